@@ -1,0 +1,1 @@
+"""Bayesian inference in one process: model, density, draws, diagnostics."""

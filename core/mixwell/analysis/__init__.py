@@ -1,0 +1,1 @@
+"""What is made from draws: diagnostics, LOO, predictions, plots, reports and exports."""

@@ -1,0 +1,1 @@
+"""From an expression graph to machine code for the host CPU."""

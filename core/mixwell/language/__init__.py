@@ -1,0 +1,1 @@
+"""The model language: grammar, checks, distributions and constraints."""

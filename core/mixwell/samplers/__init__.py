@@ -1,0 +1,1 @@
+"""Kernels, adaptation and starts. They see a density and know nothing of models."""

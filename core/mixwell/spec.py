@@ -1,0 +1,103 @@
+"""What a job asks for, shared by the library and the service. Imports nothing numerical."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+
+SEED_LIMIT = 2**53  # Larger integers lose digits in JavaScript.
+
+Method = Literal["auto", "nuts", "rotation_hmc", "spectral_rwm", "adaptive_rwm", "metropolis"]
+Family = Literal[
+    "gaussian",
+    "student_t",
+    "skew_normal",
+    "lognormal",
+    "gamma",
+    "beta",
+    "bernoulli",
+    "binomial",
+    "poisson",
+    "negative_binomial",
+    "ordinal",
+]
+
+
+class Strict(BaseModel):
+    """Part of a request: an unknown field is an error, and so is a number that is not finite."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Formula(Strict):
+    """A regression in lme4's syntax."""
+
+    formula: str
+    family: Family = "gaussian"
+    priors: dict[str, str] = {}
+    """A distribution in the model language for each coefficient named."""
+    levels: list[str] | None = None
+    """The order of a text outcome's values, lowest first."""
+
+
+class StanProgram(Strict):
+    """A program in the Stan language."""
+
+    stan: str
+
+
+def _kind_of_model(model: Any) -> str:
+    if isinstance(model, StanProgram) or (isinstance(model, dict) and "stan" in model):
+        return "StanProgram"
+    return "Formula" if isinstance(model, Formula | dict) else "ModelText"
+
+
+ModelSource = Annotated[
+    Annotated[str, Tag("ModelText")]
+    | Annotated[Formula, Tag("Formula")]
+    | Annotated[StanProgram, Tag("StanProgram")],
+    Discriminator(_kind_of_model),
+]
+
+
+class SamplerSpec(Strict):
+    """How to sample. Every field may be left out."""
+
+    method: Method = "auto"
+    chains: int = Field(4, ge=1, le=64)
+    draws: int | None = Field(None, ge=1, le=10**9)
+    """Kept per chain. Without it, sampling goes on until the job has converged or reaches a cap."""
+    warmup: int | None = Field(None, ge=0, le=10**9)
+    """Tuning steps per chain, which are not kept."""
+    thin: int = Field(1, ge=1, le=10**6)
+    """Steps taken for each draw that is kept."""
+    seed: int | None = Field(None, ge=0, lt=SEED_LIMIT)
+    init: dict[str, Any] = {}
+    """Starting values by parameter name, on the model's own scale."""
+    step_size: float | None = Field(None, gt=0)
+    """The proposal's sd for `metropolis`; for the other methods, where tuning starts."""
+    target_accept: float | None = Field(None, gt=0, lt=1)
+    target_ess: float = Field(400, ge=1, le=10**9)
+    """The bulk and tail effective sample size that every variable must reach."""
+    keep_proposals: bool = False
+    """Keep each step's current value, proposal and verdict. For the random walks."""
+
+
+class BaggingSpec(Strict):
+    """BayesBag: pool the posteriors of bootstrap data sets."""
+
+    bags: int = Field(50, ge=2, le=10_000)
+    sample_size: int | None = Field(None, ge=1, le=10**9)
+    """Rows in each bag, or groups with `by`. The default is as many as the data has."""
+    by: str | None = None
+    """Resample whole groups of this column."""
+
+
+class FitSpec(Strict):
+    """Everything but the data that decides a job's draws."""
+
+    model: ModelSource
+    """Model text, a formula or a Stan program."""
+    missing: Literal["refuse", "drop"] = "refuse"
+    """What to do with rows that lack a value which the model uses."""
+    sampler: SamplerSpec = Field(default_factory=SamplerSpec)
+    bagging: BaggingSpec | None = None
