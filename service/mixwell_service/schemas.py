@@ -1,0 +1,190 @@
+"""The bodies of the HTTP API. Imports nothing numerical, so that clients can share it."""
+
+import base64
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field, HttpUrl, WithJsonSchema
+
+from mixwell.errors import Problem
+from mixwell.result import Documented, Result
+from mixwell.spec import FitSpec, Strict
+from mixwell.variables import Variable
+
+Status = Literal["queued", "running", "succeeded", "unconverged", "failed", "cancelled"]
+
+# Typed `Any` so that pydantic does not walk the cells: `mixwell.data` reads them.
+Table = Annotated[
+    Any,
+    WithJsonSchema(
+        {
+            "anyOf": [
+                {"type": "object", "additionalProperties": True},
+                {"type": "array", "items": {"type": "object", "additionalProperties": True}},
+                {"type": "null"},
+            ]
+        }
+    ),
+]
+
+
+def _signing_secret(secret: str) -> str:
+    try:
+        key = base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+    except ValueError:
+        key = b""
+    if not 24 <= len(key) <= 64:
+        raise ValueError("a secret is `whsec_` followed by 24 to 64 random bytes in base64")
+    return secret
+
+
+class Webhook(Strict):
+    """Where to POST a signed notice when the job ends."""
+
+    url: HttpUrl
+    secret: Annotated[str, AfterValidator(_signing_secret)] | None = None
+    """A Standard Webhooks secret. Without it one is made, and shown in the job."""
+
+
+class JobRequest(FitSpec):
+    """A model to fit. Only `model` is required."""
+
+    data: Table = None
+    """Named scalars, vectors and matrices; or a list of row objects."""
+    time_limit_seconds: float | None = Field(None, gt=0)
+    """Running time, an hour by default, at which the job ends with the draws so far."""
+    ttl_seconds: float | None = Field(None, gt=0, le=10**9)
+    """How long to keep the job once it has ended. Without it, until it is deleted."""
+    webhook: Webhook | HttpUrl | None = None
+    metadata: dict[str, Any] = {}
+    """Anything of yours, returned with the job and its webhook."""
+
+
+class PredictionRequest(Strict):
+    """New rows to predict."""
+
+    data: Table
+    """The columns that the model reads, apart from its outcome."""
+    seed: int | None = Field(None, ge=0, lt=2**53)
+    """The job's own by default."""
+
+
+class ComparisonRequest(Strict):
+    """Jobs to rank by PSIS-LOO. They must explain the same observations."""
+
+    jobs: list[str] = Field(min_length=2, max_length=100)
+
+
+class ProblemDocument(Documented):
+    """An error, as RFC 9457 describes."""
+
+    type: str
+    """Stable across releases, such as `urn:mixwell:invalid-input`."""
+    title: str
+    status: int
+    detail: str
+    errors: list[Problem] = []
+    """Each thing to change, and where."""
+
+
+class Progress(Documented):
+    fraction: float
+    """An estimate from 0 to 1."""
+    phase: Literal["queued", "starts", "warmup", "sampling", "bagging", "done"]
+
+
+class Delivery(Documented):
+    """How the job's webhook stands."""
+
+    state: Literal["pending", "delivered", "refused", "failed"]
+    """`refused`: the destination is not public. `failed`: every attempt was used."""
+    attempts: int
+    secret: str | None = None
+    """The signing secret, if the service made it."""
+
+
+class Links(Documented):
+    """Paths on this service."""
+
+    self: str
+    events: str
+    draws: str
+    report: str
+    """Opens in a browser. With API keys it carries a token that gives this report and nothing else."""
+
+
+class JobOverview(Documented):
+    """A job without its result."""
+
+    id: str
+    status: Status
+    """Act on the draws only if this is `succeeded`."""
+    progress: Progress
+    created_at: datetime
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    expires_at: datetime | None = None
+    size_bytes: int
+    """What the job holds in the store, with its data."""
+    metadata: dict[str, Any] = {}
+    webhook: Delivery | None = None
+    links: Links
+    error: ProblemDocument | None = None
+    """Why the job is `failed` or `cancelled`."""
+
+    @property
+    def ended(self) -> bool:
+        return self.status not in ("queued", "running")
+
+
+class Job(JobOverview):
+    """A fit, from submission to result."""
+
+    result: Result | None = None
+    """Present once the job is `succeeded` or `unconverged`."""
+
+
+class JobPage(Documented):
+    """Jobs, newest first."""
+
+    jobs: list[JobOverview]
+    next_cursor: str | None
+    """Pass it as `cursor` for the next page; null on the last."""
+
+
+class Deleted(Documented):
+    deleted: int
+    """How many jobs were removed."""
+
+
+class Pending(Documented):
+    """An output that a worker has yet to finish."""
+
+    status: Literal["queued", "running"]
+    location: str
+    """GET this until it answers 200."""
+
+
+class Parameter(Documented):
+    name: str
+    shape: list[int]
+
+
+class ModelCheck(Documented):
+    """A model that would be accepted with this data."""
+
+    parameters: list[Parameter]
+    """Empty for a Stan program, whose shapes are known only once it runs."""
+    variables: list[Variable]
+    """Parameters and reported values, with their axes and labels."""
+    dimension: int | None
+    """The number of unconstrained coordinates."""
+    model_text: str | None
+    """What a formula becomes."""
+    dropped_rows: list[int]
+    expected_bytes: int
+    """Roughly what the draws would take in the store."""
+
+
+class Health(Documented):
+    status: Literal["ok"] = "ok"
