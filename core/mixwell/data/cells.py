@@ -1,0 +1,79 @@
+"""Cells of text become a column. The work is Arrow's, which releases the GIL."""
+
+import unicodedata
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mixwell.arrays import Flags, Floats
+from mixwell.data import spelling
+from mixwell.data.column import Column, Texts
+
+# Fractions with more distinct values than this are measurements, whose spelling cannot matter.
+_MOST_FRACTIONAL_LABELS = 20_000
+
+
+def tidy(cells: pa.Array) -> pa.Array:
+    """Without padding, and null where missing."""
+    cells = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
+    gaps = pc.is_in(cells, pa.array(spelling.GAPS, cells.type))
+    return pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
+
+
+def matches(cells: pa.Array, pattern: str) -> Flags:
+    return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
+
+
+def column_of_text(name: str, cells: pa.Array) -> Column:
+    """From tidy cells. The text is kept only if it says more than the numbers do: `01`, `1.10`, a word."""
+    measurements = _measurements(cells)
+    if measurements is not None:
+        return Column(name, measurements)
+    codes, distinct = _encode(cells)
+    merged, distinct = _encode(_respell(distinct))
+    numbers = _parse(distinct)
+    plain = matches(distinct, spelling.PLAIN_NUMBER) | matches(distinct, "^(?i:true|false)$")
+    if plain.all():
+        return Column(name, np.append(numbers[merged], np.nan)[codes])
+    order = np.asarray(pc.sort_indices(distinct))
+    if not np.isnan(numbers).any():
+        order = order[np.argsort(numbers[order], kind="stable")]
+    ranks = np.append(np.argsort(order)[merged], -1).astype(np.int32)
+    _, offsets, utf8 = distinct.take(order).buffers()
+    ends = np.frombuffer(offsets, np.int64, len(order) + 1)
+    return Column(name, ranks[codes], Texts(np.frombuffer(utf8, np.uint8, ends[-1]), ends, numbers[order]))
+
+
+def _measurements(cells: pa.Array) -> Floats | None:
+    """The short way for a long column of fractions, which is most of a large table."""
+    if len(cells) <= _MOST_FRACTIONAL_LABELS:
+        return None
+    try:
+        numbers: Floats = np.asarray(cells.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    sample = numbers[: 4 * _MOST_FRACTIONAL_LABELS]
+    varied = len(np.unique(sample[sample != np.floor(sample)])) > _MOST_FRACTIONAL_LABELS
+    return numbers if varied and np.isnan(numbers).sum() == cells.null_count else None
+
+
+def _encode(cells: pa.Array) -> tuple[np.ndarray[tuple[int], np.dtype[np.int32]], pa.Array]:
+    encoded = cells.dictionary_encode()
+    return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary
+
+
+def _respell(texts: pa.Array) -> pa.Array:
+    """One spelling for what a reader takes to be the same: `308.0` and `308`, `é` in one code or two."""
+    texts = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0*$", r"\1")
+    if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        return texts
+    texts = pa.array([unicodedata.normalize("NFC", text) for text in texts.to_pylist()], texts.type)
+    return pc.replace_substring_regex(texts, r"^−([0-9.])", r"-\1")
+
+
+def _parse(texts: pa.Array) -> Floats:
+    numbers = np.array(pc.if_else(matches(texts, spelling.NUMBER), texts, None).cast(pa.float64()))
+    for word, value in spelling.TRUTHS.items():
+        numbers[matches(texts, f"^(?i:{word})$")] = value
+    return numbers

@@ -1,0 +1,170 @@
+"""A column keeps what the user gave. Its use decides its meaning, and nothing is refused until then."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from mixwell.arrays import Flags, Floats, Ints
+from mixwell.data import spelling
+from mixwell.errors import InputError, Problem, pointer
+
+
+class Labels(NamedTuple):
+    codes: Ints
+    """Indices into `levels`; -1 where missing."""
+    levels: tuple[str, ...]
+    """Sorted: by value if all are numbers, else by code point."""
+
+
+@dataclass(frozen=True, eq=False)
+class Texts:
+    """A column's distinct cells, in order. Packed, so that an unused column of ids costs no objects."""
+
+    utf8: NDArray[np.uint8]
+    offsets: Ints
+    numbers: Floats
+    """The value of each text; NaN if it has none."""
+
+    def pick(self, indices: Ints) -> list[str]:
+        packed = self.utf8.data
+        starts, ends = self.offsets[indices].tolist(), self.offsets[indices + 1].tolist()
+        return [str(packed[start:end], "utf-8") for start, end in zip(starts, ends, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A scalar, vector or matrix. Arrays that it returns may be shared and read-only."""
+
+    name: str
+    cells: NDArray[Any]
+    """Floats with NaN where missing; or, with `texts`, indices into them with -1 where missing."""
+    texts: Texts | None = None
+    fault: str | None = None
+    """Why the column cannot be used, if it cannot."""
+    source: str | None = None
+    """The JSON that was given, kept where only a Stan program can make sense of it."""
+    rows: Ints | None = None
+    """The user's row numbers, after `take`."""
+
+    @classmethod
+    def of_labels(cls, name: str, labels: Labels) -> "Column":
+        """The levels keep the order given."""
+        encoded = [level.encode() for level in labels.levels]
+        texts = Texts(
+            np.frombuffer(b"".join(encoded), np.uint8),
+            np.array([0, *itertools.accumulate(map(len, encoded))], np.int64),
+            np.array([spelling.number_in(level) for level in labels.levels], np.float64),
+        )
+        return cls(name, np.asarray(labels.codes, np.int32), texts)
+
+    @classmethod
+    def unusable(cls, name: str, rows: int, fault: str, source: str | None = None) -> "Column":
+        return cls(name, np.zeros(rows), fault=fault, source=source)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.cells.shape
+
+    @property
+    def nbytes(self) -> int:
+        parts = vars(self.texts).values() if self.texts else ()
+        return self.cells.nbytes + sum(part.nbytes for part in parts)
+
+    @property
+    def missing(self) -> Flags:
+        self._check_usable()
+        return np.asarray(np.isnan(self.cells) if self.texts is None else self.cells < 0)
+
+    @cached_property
+    def is_text(self) -> bool:
+        """Whether the cells are categories by nature: none is a number, however badly spelt."""
+        if self.texts is None or not self._used.size or not np.isnan(self.texts.numbers[self._used]).all():
+            return False
+        return spelling.are_words(self.texts.pick(self._used))
+
+    def numbers(self) -> Floats:
+        """NaN exactly where missing, and finite elsewhere."""
+        self._check_usable()
+        values = self.cells
+        if self.texts is not None:
+            values = np.asarray(np.append(self.texts.numbers, np.nan)[self.cells])
+        wrong = ~(np.isfinite(values) | self.missing)
+        if wrong.any():
+            self._refuse_cells(np.flatnonzero(wrong))
+        return values
+
+    def labels(self) -> Labels:
+        self._check_usable()
+        if self.texts is None:
+            present = ~self.missing
+            values, inverse = np.unique(self.cells[present], return_inverse=True)
+            codes = np.full(self.shape, -1, np.int64)
+            codes[present] = inverse
+            return Labels(codes, tuple(map(spelling.label_of, values.tolist())))
+        renumbered = np.full(len(self.texts.numbers) + 1, -1, np.int64)
+        renumbered[self._used] = np.arange(len(self._used))
+        return Labels(np.asarray(renumbered[self.cells]), tuple(self.texts.pick(self._used)))
+
+    def take(self, rows: Ints) -> "Column":
+        """These rows. Errors still name the rows as the user counts them."""
+        rows = np.asarray(rows, np.int64)
+        origins = rows if self.rows is None else self.rows[rows]
+        return replace(self, cells=self.cells[rows], source=None, rows=origins)
+
+    def row_number(self, index: int) -> int:
+        return int(index if self.rows is None else self.rows[index])
+
+    def to_json(self) -> Any:
+        """Nested lists in Stan's form: whole numbers are ints, infinities "Inf", and gaps None."""
+        if self.source is not None:
+            return orjson.loads(self.source)
+        self._check_usable()
+        if self.texts is None:
+            return _json_numbers(self.cells).tolist()
+        cells = _json_numbers(np.append(self.texts.numbers, np.nan))
+        words = np.flatnonzero(~np.isfinite(self.texts.numbers))
+        cells[words] = self.texts.pick(words)
+        return np.asarray(cells[self.cells], object).tolist()
+
+    @cached_property
+    def _used(self) -> Ints:
+        return np.flatnonzero(np.bincount(self.cells.ravel() + 1)[1:])
+
+    def _check_usable(self) -> None:
+        if self.fault:
+            self._refuse(self.fault)
+
+    def _refuse_cells(self, places: Ints) -> NoReturn:
+        cell = self.cells.ravel()[places[:1]]
+        text = self.texts.pick(cell)[0] if self.texts else str(cell[0])
+        found, row = f"holds {spelling.quoted(text)}", None
+        if self.shape:
+            row = self.row_number(int(np.unravel_index(places[0], self.shape)[0]))
+            found += f" in row {row} (counting from 0)"
+        others = f" In all, {len(places):,} cells are not numbers." if len(places) > 1 else ""
+        self._refuse(f"{found}, {spelling.why_not_a_number(text)}{others}", row)
+
+    def _refuse(self, reason: str, row: int | None = None) -> NoReturn:
+        detail = f"Column `{self.name}` {reason}"
+        raise InputError(
+            Problem(detail=detail, pointer=pointer("data", self.name), column=self.name, row=row)
+        )
+
+
+Data = Mapping[str, Column]
+
+
+def _json_numbers(values: Floats) -> NDArray[np.object_]:
+    whole = (values == np.floor(values)) & (np.abs(values) <= spelling.EXACT_INTEGERS)
+    cells = values.astype(object)
+    cells[whole] = values[whole].astype(np.int64)
+    cells[np.isnan(values)] = None
+    cells[values == np.inf] = "Inf"
+    cells[values == -np.inf] = "-Inf"
+    return cells

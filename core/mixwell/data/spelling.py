@@ -1,0 +1,84 @@
+"""What the text of a cell means. Patterns in plain strings suit both Python's engine and Arrow's."""
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+EXACT_INTEGERS = 2**53
+
+# "None" and "-" are left out: they are often real categories.
+GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "\\N")
+TRUTHS = {"false": 0.0, "true": 1.0}
+NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+# The spellings that `label_of` gives back, whose text need not be kept.
+PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9]|\.0*)?$"
+
+_SIGN = r"[-+−–]?"
+_MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
+_DIGITS = r"[.,]?\d[\d.,'’\s]*"
+_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m|Z|UTC|[-+]\d\d(:?\d\d)?)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = rf"\d{{1,4}}[-/. ](\d\d?|{_MONTH})[-/. ]\d{{1,4}}|{_MONTH} \d\d?,? \d{{4}}"
+
+# Cells that were meant as quantities. They must never pass for categories.
+_NEAR_NUMBERS = [
+    (re.compile(pattern, re.IGNORECASE), reason)
+    for pattern, reason in [
+        (
+            rf"{_SIGN}(inf|infinity|∞|[\d.]+e\+?\d{{3,}})",
+            "which is not finite. Correct it or leave it empty.",
+        ),
+        (rf"({_DATE})([T ]{_TIME})?|{_TIME}", "which is a date or time. Give it as a number, such as days."),
+        (
+            rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}",
+            "where the mark could be a decimal one or separate thousands. Write numbers like 1234.5.",
+        ),
+        (rf"{_SIGN}\d*,\d+(e[-+]?\d+)?", "which seems to have a decimal comma. Write numbers like 1234.5."),
+        (
+            rf"{_SIGN}\d{{1,3}}([.,'’\s]\d{{2,3}})+([.,]\d+)?",
+            "which has thousands separators. Write numbers like 1234.5.",
+        ),
+        (
+            rf"[(<>≤≥~=\"']*\s?{_SIGN}{_MONEY}?\s?{_SIGN}{_DIGITS}(%|‰|{_MONEY})?[-)\"]?",
+            "which has marks around its digits. Write the bare number, like -1234.5.",
+        ),
+    ]
+]
+_WITH_UNIT = re.compile(rf"{_SIGN}{_DIGITS}(°?[^\W\d]+(?:/\w+)?)")
+_LONGEST_QUANTITY = 64
+
+
+def number_in(text: str) -> float:
+    return float(text) if re.match(NUMBER, text) else TRUTHS.get(text.lower(), math.nan)
+
+
+def label_of(number: float) -> str:
+    """A number as a label: 308.0 is `308`."""
+    if number.is_integer() and abs(number) <= EXACT_INTEGERS:
+        return str(int(number))
+    return np.format_float_positional(number, trim="-")
+
+
+def are_words(texts: Sequence[str]) -> bool:
+    """Whether these distinct texts, none of which parses as a number, can only be categories."""
+    if any(map(_near_number, texts)):
+        return False
+    # "5 kg" and "7 kg" are quantities; "1st" and "2nd" are not.
+    units = {match and match[1] for match in (_WITH_UNIT.fullmatch(t[:_LONGEST_QUANTITY]) for t in texts)}
+    return None in units or len(units) > 1
+
+
+def why_not_a_number(text: str) -> str:
+    return _near_number(text) or "which is not a number. Correct it, or leave it empty if it is missing."
+
+
+def quoted(text: str) -> str:
+    return f'"{text[:40]}…"' if len(text) > 40 else f'"{text}"'
+
+
+def _near_number(text: str) -> str | None:
+    if len(text) > _LONGEST_QUANTITY:
+        return None
+    return next((reason for pattern, reason in _NEAR_NUMBERS if pattern.fullmatch(text)), None)

@@ -1,0 +1,64 @@
+"""The stored form of data: a tag, the length of a JSON index, the index, then arrays on 8-byte bounds."""
+
+import math
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from mixwell.data.column import Column, Data, Texts
+
+_TAG = b"MXWDATA1"  # Its last byte is the version.
+_INDEX_START = len(_TAG) + 8
+
+
+def encode(data: Data) -> bytes:
+    """Equal data gives equal bytes."""
+    chunks: list[bytes | memoryview] = []
+    size = 0
+
+    def put(array: NDArray[Any]) -> tuple[str, tuple[int, ...], int]:
+        nonlocal size
+        start, padding = size, bytes(-array.nbytes % 8)
+        chunks.extend([array.ravel().view(np.uint8).data, padding])
+        size += array.nbytes + len(padding)
+        return array.dtype.str, array.shape, start
+
+    index = orjson.dumps(
+        {
+            name: {
+                "cells": put(column.cells),
+                "texts": column.texts and {part: put(array) for part, array in vars(column.texts).items()},
+                "fault": column.fault,
+                "source": column.source,
+                "rows": None if column.rows is None else put(column.rows),
+            }
+            for name, column in data.items()
+        }
+    )
+    index += b" " * (-len(index) % 8)
+    return b"".join([_TAG, len(index).to_bytes(8, "little"), index, *chunks])
+
+
+def decode(stored: bytes | memoryview) -> Data:
+    """The columns are views of `stored`."""
+    view = memoryview(stored)
+    if view[: len(_TAG)] != _TAG:
+        raise ValueError("This is not data stored by this version of Mixwell.")
+    arrays_start = _INDEX_START + int.from_bytes(view[len(_TAG) : _INDEX_START], "little")
+
+    def get(dtype: str, shape: list[int], start: int) -> NDArray[Any]:
+        return np.frombuffer(view, dtype, math.prod(shape), arrays_start + start).reshape(shape)
+
+    return {
+        name: Column(
+            name,
+            get(*entry["cells"]),
+            entry["texts"] and Texts(**{part: get(*place) for part, place in entry["texts"].items()}),
+            entry["fault"],
+            entry["source"],
+            entry["rows"] and get(*entry["rows"]),
+        )
+        for name, entry in orjson.loads(view[_INDEX_START:arrays_start]).items()
+    }
