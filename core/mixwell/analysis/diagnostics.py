@@ -1,0 +1,222 @@
+"""Summaries and convergence diagnostics (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
+
+A column is sorted once. Its quantiles, normal scores and folded normal scores all come from that order.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.analysis.autocorrelation import NEEDS_MORE_LAGS, autocovariances, centre_chains, effective_size
+from mixwell.arrays import Flags, Floats, Ints
+from mixwell.jit import jit_leaf
+
+FEWEST_DRAWS = 4  # A variance within each half of a chain needs two.
+_BLOCK_VALUES = 2**16
+_CACHED_SCORES = 2**17
+# A column's figures. The first four are effective sizes, and also number the series that they come from.
+_BULK, _PLAIN, _LOW, _HIGH, _R_HAT, _MEAN, _SD, _Q5, _Q50, _Q95 = range(10)
+_SERIES = 4
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """One entry for each column.
+
+    ESS and R-hat are NaN for a column that is constant, has a draw that is not finite, or is too short.
+    R-hat is infinite, or nearly, for chains stuck at different values.
+    """
+
+    mean: Floats
+    sd: Floats
+    q5: Floats
+    q50: Floats
+    q95: Floats
+    mcse_mean: Floats
+    ess_bulk: Floats
+    ess_tail: Floats
+    r_hat: Floats
+    constant: Flags
+    """Two or more draws, all the same finite number."""
+
+
+def summarise(draws: Floats) -> Statistics:
+    """Of chains × draws × columns. Extra memory is about a dozen columns' worth."""
+    figures = np.full((draws.shape[2], _Q95 + 1), np.nan)
+    if draws.size:
+        _fill(draws, figures)
+    ess, plain, low, high, r_hat, mean, sd, q5, q50, q95 = np.ascontiguousarray(figures.T)
+    constant = sd == 0
+    mcse = np.where(constant, 0.0, sd / np.sqrt(plain))
+    return Statistics(mean, sd, q5, q50, q95, mcse, ess, np.minimum(low, high), r_hat, constant)
+
+
+def warm_up() -> None:
+    """Compile or load the kernels, and import what they need."""
+    summarise(np.arange(1000.0).reshape(1, -1, 1))
+
+
+def _fill(draws: Floats, figures: Floats) -> None:
+    chains, length, _ = draws.shape
+    series = np.empty((_SERIES, 2 * chains, length // 2))
+    kept = series[0].size
+    scores = (_cached_scores if kept <= _CACHED_SCORES else _normal_scores)(kept)
+    ordered, distances, folded_order = np.empty(chains * length), np.empty(kept), np.empty(kept, np.int64)
+    variances = np.empty((_SERIES, 2))
+    for column, out in zip(_split_columns(draws), figures, strict=True):
+        order = column.argsort()
+        if not _locate(column, order, ordered, out) or length < FEWEST_DRAWS:
+            continue
+        if _diagnose(column, order, ordered, scores, distances, folded_order, series, variances, out):
+            for slow in np.flatnonzero(out[:_SERIES] == NEEDS_MORE_LAGS):
+                within, between = variances[slow]
+                out[slow] = effective_size(series[slow], within, between, autocovariances(series[slow]))
+
+
+def _split_columns(draws: Floats) -> Iterator[Floats]:
+    """Each column as one vector: the half chains in turn, then the middle draws of chains of odd length."""
+    chains, length, width = draws.shape
+    half = length // 2
+    step = min(width, max(4, _BLOCK_VALUES // (chains * length)))
+    block = np.empty((step, chains * length))
+    for start in range(0, width, step):
+        source = draws[:, :, start : start + step].transpose(2, 0, 1)
+        columns = block[: len(source)]
+        for chain in range(chains):
+            columns[:, 2 * chain * half : (2 * chain + 1) * half] = source[:, chain, :half]
+            columns[:, (2 * chain + 1) * half : (2 * chain + 2) * half] = source[:, chain, length - half :]
+        if length % 2:
+            columns[:, -chains:] = source[:, :, half]
+        yield from columns
+
+
+def _normal_scores(count: int) -> Floats:
+    """Blom's scores of the ranks 1, 1.5, 2, … `count`; the halves are for ties."""
+    from scipy.special import ndtri
+
+    return np.asarray(ndtri((np.arange(2, 2 * count + 1) / 2 - 0.375) / (count + 0.25)))
+
+
+_cached_scores = functools.lru_cache(maxsize=8)(_normal_scores)
+
+
+@jit_leaf
+def _quantile(ordered: Floats, probability: float) -> float:
+    place = (len(ordered) - 1) * probability
+    below = int(place)
+    low, high = ordered[below], ordered[min(below + 1, len(ordered) - 1)]
+    return float(low if low == high else low + (high - low) * (place - below))
+
+
+@jit_leaf
+def _locate(column: Floats, order: Ints, ordered: Floats, out: Floats) -> bool:
+    """Quantiles, mean and sd. Says whether the column is finite and varies."""
+    count = len(column)
+    for i in range(count):
+        ordered[i] = column[np.uint64(order[i])]
+    if math.isnan(ordered[-1]):
+        return False
+    out[_Q5], out[_Q50], out[_Q95] = (
+        _quantile(ordered, 0.05),
+        _quantile(ordered, 0.5),
+        _quantile(ordered, 0.95),
+    )
+    centre, extent = ordered[count // 2], ordered[-1] - ordered[0]
+    if not math.isfinite(extent):
+        return False
+    if extent == 0:
+        out[_MEAN], out[_SD] = centre, 0.0 if count > 1 else math.nan
+        return False
+    # In units of the extent, so that no square overflows or underflows.
+    total = squares = 0.0
+    for i in range(count):
+        deviation = (column[i] - centre) / extent
+        total += deviation
+        squares += deviation * deviation
+    out[_MEAN] = centre + extent * (total / count)
+    out[_SD] = extent * math.sqrt((squares - total * total / count) / (count - 1))
+    return True
+
+
+@jit_leaf
+def _score(ordered: Floats, order: Ints, scores: Floats, out: Floats) -> None:
+    """Put each draw's normal score in its place. Equal draws share the score of their mean rank."""
+    first, count = 0, len(ordered)
+    while first < count:
+        last = first
+        while last + 1 < count and ordered[last + 1] == ordered[first]:
+            last += 1
+        for i in range(first, last + 1):
+            out[np.uint64(order[i])] = scores[first + last]
+        first = last + 1
+
+
+@jit_leaf
+def _fold(ordered: Floats, order: Ints, distances: Floats, folded_order: Ints) -> None:
+    """Sort by distance from the median: the farthest draw left is always at one end of the sorted ones."""
+    count = len(ordered)
+    median = (ordered[count // 2 - 1] + ordered[count // 2]) / 2
+    low, high = np.uint64(0), np.uint64(count - 1)
+    for i in range(count - 1, -1, -1):
+        below, above = median - ordered[low], ordered[high] - median
+        take_low = below > above
+        distances[i] = max(below, above)
+        folded_order[i] = order[low if take_low else high]
+        low += np.uint64(take_low)
+        high -= np.uint64(not take_low)
+
+
+@jit_leaf
+def _r_hat(within: float, between: float, length: int) -> float:
+    if within == 0:
+        return math.inf if between > 0 else math.nan
+    return math.sqrt(between / within + (length - 1) / length)
+
+
+@jit_leaf
+def _diagnose(
+    column: Floats,
+    order: Ints,
+    ordered: Floats,
+    scores: Floats,
+    distances: Floats,
+    folded_order: Ints,
+    series: Floats,
+    variances: Floats,
+    out: Floats,
+) -> bool:
+    """R-hat and the effective sizes. Says whether a series, left centred in `series`, needs more lags."""
+    _, halves, length = series.shape
+    kept, count = halves * length, len(column)
+    flat = series.reshape(_SERIES, kept)
+    low, high = ordered[int((count - 1) * 0.05)], ordered[int((count - 1) * 0.95)]
+    centre, extent = ordered[count // 2], ordered[-1] - ordered[0]
+    if kept < count:
+        filled = 0
+        for i in range(count):
+            order[filled], ordered[filled] = order[i], ordered[i]
+            filled += order[i] < kept
+
+    _fold(ordered[:kept], order, distances, folded_order)
+    _score(distances, folded_order, scores, flat[_BULK])
+    within, between = centre_chains(series[_BULK])
+    folded_r_hat = _r_hat(within, between, length)
+
+    _score(ordered[:kept], order, scores, flat[_BULK])
+    for i in range(kept):
+        flat[_PLAIN, i] = (column[i] - centre) / extent
+        flat[_LOW, i] = column[i] <= low
+        flat[_HIGH, i] = column[i] <= high
+    slow = False
+    for s in range(_SERIES):
+        within, between = centre_chains(series[s])
+        variances[s, 0], variances[s, 1] = within, between
+        out[s] = effective_size(series[s], within, between, scores[:0])
+        slow |= out[s] == NEEDS_MORE_LAGS
+    # Two values that are equally common fold into one, which leaves only the plain R-hat.
+    r_hat = _r_hat(variances[_BULK, 0], variances[_BULK, 1], length)
+    out[_R_HAT] = folded_r_hat if folded_r_hat > r_hat else r_hat
+    return slow
