@@ -1,0 +1,63 @@
+"""The cost of one gradient, from stanli's report of its graph. A thousand units are about 0.1 µs.
+
+The data's size would mislead: a regression on any number of rows is a few dozen operations once it is reduced
+to sufficient statistics, and a differential equation on twenty numbers is millions.
+"""
+
+from typing import Any
+
+import orjson
+
+_CALL = 300
+_OPERATION = 200
+_PLAIN_ELEMENT = 4
+_NORMAL_ELEMENT = 25
+_TRANSCENDENTAL_ELEMENT = 150
+_INSTRUCTION = 90
+_SOLVED_ELEMENT = 20_000
+_LARGEST_PARSED = 2**25
+
+_SOLVERS = ("ODE", "DAE", "ALGEBRA", "QUADRATURE")
+_PARTIAL_ACCESS = ("INDEX", "SLICE", "GATHER")
+_FACTORISATIONS = ("CHOLESKY", "EIGEN", "INVERSE", "MDIVIDE", "DETERMINANT", "MATRIX_EXP", "MULTI_")
+_TRANSCENDENTAL = ("LPDF", "LPMF", "CDF", "LOG", "EXP", "LSE", "POW", "GAMMA", "PHI", "TANH", "SOFTMAX")
+
+
+def cost_of(report: bytes) -> float:
+    if len(report) > _LARGEST_PARSED:
+        # Only an unrolled loop of scalar operations is this long, and each takes about `_OPERATION` bytes.
+        return float(len(report))
+    return _CALL + _nested_cost(orjson.loads(report)["log_prob"])
+
+
+def _nested_cost(node: Any) -> float:
+    """Operations, and the register programs that stand for loops, at any depth."""
+    if isinstance(node, list):
+        return sum(map(_nested_cost, node))
+    if not isinstance(node, dict):
+        return 0.0
+    own = _operation_cost(node) if "input_elements" in node else _INSTRUCTION * node.get("instructions", 0)
+    return own + sum(_nested_cost(value) for key, value in node.items() if key != "input_elements")
+
+
+def _operation_cost(operation: dict[str, Any]) -> float:
+    name, inputs = operation["operation"], operation["input_elements"]
+    output = operation["output_elements"]
+    largest = max([output, *inputs])
+
+    def is_one_of(words: tuple[str, ...]) -> bool:
+        return any(word in name for word in words)
+
+    if is_one_of(_SOLVERS):
+        work = _SOLVED_ELEMENT * output
+    elif is_one_of(_PARTIAL_ACCESS):
+        work = _PLAIN_ELEMENT * min([output, *inputs[1:2]])
+    elif is_one_of(_FACTORISATIONS):
+        work = _PLAIN_ELEMENT * largest**1.5
+    elif is_one_of(("GAUSSIAN", "NORMAL_LPDF", "GLM")):
+        work = _NORMAL_ELEMENT * largest
+    elif is_one_of(_TRANSCENDENTAL):
+        work = _TRANSCENDENTAL_ELEMENT * largest
+    else:
+        work = _PLAIN_ELEMENT * (output + sum(inputs))
+    return float(_OPERATION + work)
