@@ -13,7 +13,7 @@ NEEDS_MORE_LAGS = -1.0
 
 @jit_leaf
 def centre_chains(chains: Floats) -> tuple[float, float]:
-    """Subtract each chain's mean in place. Gives the mean variance within chains and the variance of means."""
+    """Subtract each chain's mean in place. Gives the variance within chains and that of their means."""
     count, length = chains.shape
     squares = grand_mean = between = 0.0
     for c in range(count):

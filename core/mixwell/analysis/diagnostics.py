@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixwell.analysis.autocorrelation import NEEDS_MORE_LAGS, autocovariances, centre_chains, effective_size
+from mixwell.analysis.sorting import Sorter
 from mixwell.arrays import Flags, Floats, Ints
 from mixwell.jit import jit_leaf
 
@@ -64,11 +65,12 @@ def _fill(draws: Floats, figures: Floats) -> None:
     series = np.empty((_SERIES, 2 * chains, length // 2))
     kept = series[0].size
     scores = (_cached_scores if kept <= _CACHED_SCORES else _normal_scores)(kept)
-    ordered, distances, folded_order = np.empty(chains * length), np.empty(kept), np.empty(kept, np.int64)
+    sorter, distances, folded_order = Sorter(chains * length), np.empty(kept), np.empty(kept, np.int64)
+    order, ordered = sorter.order, sorter.ordered
     variances = np.empty((_SERIES, 2))
     for column, out in zip(_split_columns(draws), figures, strict=True):
-        order = column.argsort()
-        if not _locate(column, order, ordered, out) or length < FEWEST_DRAWS:
+        sorter.sort(column)
+        if not _locate(ordered, out) or length < FEWEST_DRAWS:
             continue
         if _diagnose(column, order, ordered, scores, distances, folded_order, series, variances, out):
             for slow in np.flatnonzero(out[:_SERIES] == NEEDS_MORE_LAGS):
@@ -112,18 +114,14 @@ def _quantile(ordered: Floats, probability: float) -> float:
 
 
 @jit_leaf
-def _locate(column: Floats, order: Ints, ordered: Floats, out: Floats) -> bool:
+def _locate(ordered: Floats, out: Floats) -> bool:
     """Quantiles, mean and sd. Says whether the column is finite and varies."""
-    count = len(column)
-    for i in range(count):
-        ordered[i] = column[np.uint64(order[i])]
+    count = len(ordered)
     if math.isnan(ordered[-1]):
         return False
-    out[_Q5], out[_Q50], out[_Q95] = (
-        _quantile(ordered, 0.05),
-        _quantile(ordered, 0.5),
-        _quantile(ordered, 0.95),
-    )
+    out[_Q5] = _quantile(ordered, 0.05)
+    out[_Q50] = _quantile(ordered, 0.5)
+    out[_Q95] = _quantile(ordered, 0.95)
     centre, extent = ordered[count // 2], ordered[-1] - ordered[0]
     if not math.isfinite(extent):
         return False
@@ -133,7 +131,7 @@ def _locate(column: Floats, order: Ints, ordered: Floats, out: Floats) -> bool:
     # In units of the extent, so that no square overflows or underflows.
     total = squares = 0.0
     for i in range(count):
-        deviation = (column[i] - centre) / extent
+        deviation = (ordered[i] - centre) / extent
         total += deviation
         squares += deviation * deviation
     out[_MEAN] = centre + extent * (total / count)

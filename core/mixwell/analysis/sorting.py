@@ -1,0 +1,80 @@
+"""Sorting draws in linear time, several times faster than NumPy, by using that they are smoothly spread."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mixwell.arrays import Floats, Ints
+from mixwell.jit import jit_leaf
+
+_PILOT = 32
+_MOVES_PER_VALUE = 12  # Past this, a comparison sort is quicker.
+
+
+class Sorter:
+    """Sorts vectors of one length into `ordered`, and keeps in `order` where each value came from."""
+
+    def __init__(self, length: int) -> None:
+        self.ordered = np.empty(length)
+        self.order = np.empty(length, np.int64)
+        self._buckets = np.empty(length, np.uint32)
+        self._starts = np.empty(2 * length + 1, np.uint32)
+
+    def sort(self, values: Floats) -> None:
+        """NaN goes last."""
+        if not _bucket_sort(values, self.ordered, self.order, self._buckets, self._starts):
+            self.order[:] = values.argsort()
+            self.ordered[:] = values[self.order]
+
+
+@jit_leaf
+def _insertion_sort(values: Floats, order: Ints, moves: int) -> bool:
+    """Gives up after `moves`."""
+    for i in range(1, len(values)):
+        value = values[i]
+        if value < values[i - 1]:
+            origin, j = order[i], i
+            while j > 0 and value < values[j - 1]:
+                values[j], order[j] = values[j - 1], order[j - 1]
+                j -= 1
+            values[j], order[j] = value, origin
+            moves -= i - j
+            if moves < 0:
+                return False
+    return True
+
+
+@jit_leaf
+def _bucket_sort(
+    values: Floats, ordered: Floats, order: Ints, buckets: NDArray[np.uint32], starts: NDArray[np.uint32]
+) -> bool:
+    """Deal the values into buckets, then mend the order within each. Gives up on values that bunch."""
+    count = len(values)
+    total = 0.0
+    for i in range(count):
+        total += abs(values[i])
+    if count < _PILOT or not math.isfinite(total):
+        return False
+    for i in range(_PILOT):
+        ordered[i] = values[i * count // _PILOT]
+    _insertion_sort(ordered[:_PILOT], order, _PILOT**2)
+    centre, spread = ordered[_PILOT // 2], ordered[3 * _PILOT // 4] - ordered[_PILOT // 4]
+    inverse = 1 / max(spread, 1e-300)
+    for i in range(count):
+        # The distribution function of Student's t with two degrees of freedom: cheap, and wide in the tails.
+        u = min(max((values[i] - centre) * inverse, -1e4), 1e4)
+        buckets[i] = np.int32(count * (1 + u / math.sqrt(1.2 + u * u)))
+    starts[:] = 0
+    for i in range(count):
+        starts[buckets[i]] += 1
+    filled = np.uint32(0)
+    for bucket in range(len(starts)):
+        size = starts[bucket]
+        starts[bucket] = filled
+        filled += size
+    for i in range(count):
+        place = starts[buckets[i]]
+        starts[buckets[i]] = place + 1
+        ordered[place], order[place] = values[i], i
+    return _insertion_sort(ordered, order, _MOVES_PER_VALUE * count)
