@@ -4,7 +4,7 @@ import base64
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, HttpUrl, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, WithJsonSchema
 
 from mixwell.errors import Problem
 from mixwell.result import Documented, Result
@@ -46,6 +46,10 @@ class Webhook(Strict):
     """A Standard Webhooks secret. Without it one is made, and shown in the job."""
 
 
+def _url_as_webhook(webhook: Any) -> Any:
+    return {"url": webhook} if isinstance(webhook, str) else webhook
+
+
 class JobRequest(FitSpec):
     """A model to fit. Only `model` is required."""
 
@@ -55,7 +59,10 @@ class JobRequest(FitSpec):
     """Running time, an hour by default, at which the job ends with the draws so far."""
     ttl_seconds: float | None = Field(None, gt=0, le=10**9)
     """How long to keep the job once it has ended. Without it, until it is deleted."""
-    webhook: Webhook | HttpUrl | None = None
+    webhook: Annotated[
+        Webhook | None, BeforeValidator(_url_as_webhook, json_schema_input_type=Webhook | HttpUrl | None)
+    ] = None
+    """Where to POST a signed notice when the job ends: a URL, or one with its secret."""
     metadata: dict[str, Any] = {}
     """Anything of yours, returned with the job and its webhook."""
 

@@ -1,0 +1,1 @@
+"""The HTTP API. It checks, stores and reads; it never runs a model."""

@@ -1,0 +1,99 @@
+"""Who may call, and whose jobs they see."""
+
+import hashlib
+import secrets
+from typing import Annotated
+
+from fastapi import Depends, Path
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from mixwell_service.api.context import Context, Shared
+from mixwell_service.api.problems import Rejection, describe, respond
+from mixwell_service.settings import Settings, is_loopback
+from mixwell_worker.store.records import StoredJob
+
+Credentials = Annotated[
+    HTTPAuthorizationCredentials | None,
+    Depends(
+        HTTPBearer(auto_error=False, scheme_name="apiKey", description="One of MIXWELL_API_KEYS, if set.")
+    ),
+]
+JobId = Annotated[str, Path(description="The `id` that submitting the job gave.")]
+
+
+class SameSiteOnly:
+    """Stops a web page from reaching the service through its visitor's browser."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app = app
+        self._names = {name.lower() for name in settings.allowed_hosts}
+        # On another address keys are required, and the service cannot know the names it goes by.
+        self._checks_host = is_loopback(settings.host) or bool(self._names)
+
+    def _refusal(self, headers: Headers) -> str | None:
+        host = headers.get("host", "").lower()
+        name = (host if host.endswith("]") else host.rsplit(":", 1)[0]).strip("[]")
+        if self._checks_host and not is_loopback(name) and name not in self._names:
+            return "foreign-host"
+        origin = headers.get("origin")
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            return "foreign-origin"
+        return None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
+        await (respond(describe(refusal)) if refusal else self._app)(scope, receive, send)
+
+
+def is_same_secret(given: str, known: str) -> bool:
+    return secrets.compare_digest(given.encode(), known.encode())
+
+
+async def identify(context: Shared, credentials: Credentials) -> str:
+    """The name under which the caller's jobs are stored: a digest, so that no key is stored."""
+    keys = context.settings.api_keys
+    if not keys:
+        return "local"
+    if credentials is None or not any(is_same_secret(credentials.credentials, key) for key in keys):
+        raise Rejection("unauthorized")
+    return hashlib.sha256(credentials.credentials.encode()).hexdigest()[:32]
+
+
+Owner = Annotated[str, Depends(identify)]
+
+
+async def find_job(context: Context, job_id: str, owner: str | None, kind: str = "fit") -> StoredJob:
+    job = await run_in_threadpool(context.jobs.get, job_id, owner)
+    if job.state.kind != kind:
+        raise Rejection("not-found")
+    return job
+
+
+async def _own_job(context: Shared, owner: Owner, job_id: JobId) -> StoredJob:
+    return await find_job(context, job_id, owner)
+
+
+OwnJob = Annotated[StoredJob, Depends(_own_job)]
+
+
+async def with_result(job: OwnJob) -> StoredJob:
+    if not job.state.has_result:
+        raise Rejection("no-result" if job.state.ended else "not-ended")
+    return job
+
+
+FinishedJob = Annotated[StoredJob, Depends(with_result)]
+
+CALLER_ERRORS = (
+    "unauthorized",
+    "foreign-host",
+    "foreign-origin",
+    "invalid-input",
+    "newer-format",
+    "unavailable",
+)
+JOB_ERRORS = (*CALLER_ERRORS, "not-found")
+RESULT_ERRORS = (*JOB_ERRORS, "not-ended", "no-result")

@@ -1,0 +1,31 @@
+"""What the routes share."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+from anyio import CapacityLimiter
+from fastapi import Depends, Request
+
+from mixwell_service.api.waiting import Endings
+from mixwell_service.settings import Settings
+from mixwell_worker.store.connection import Connection
+from mixwell_worker.store.jobs import Jobs
+
+
+class Context:
+    def __init__(self, settings: Settings, is_stopping: Callable[[], bool]) -> None:
+        self.settings = settings
+        self.limits = settings.limits
+        self.jobs = Jobs(Connection(settings))
+        self.endings = Endings(settings, self.jobs, is_stopping)
+        # Apart, so that a small request never queues behind large ones.
+        self.small_checks = CapacityLimiter(4)
+        self.large_checks = CapacityLimiter(2)
+
+
+async def _context(request: Request) -> Context:
+    context: Context = request.state.context
+    return context
+
+
+Shared = Annotated[Context, Depends(_context)]

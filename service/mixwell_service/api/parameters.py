@@ -1,0 +1,54 @@
+"""Query parameters and headers that several routes take."""
+
+import re
+from collections.abc import Mapping
+from typing import Annotated, TypeVar
+
+from fastapi import Depends, Header, Query, Request
+
+from mixwell_service.api.problems import Rejection
+from mixwell_service.api.waiting import preferred_wait
+
+Format = TypeVar("Format", bound=str)
+
+_NAME = re.compile(r"(?:\[[^\[\]]*\]|[^,])+")
+
+
+async def _wait(
+    prefer: Annotated[
+        str | None,
+        Header(
+            alias="Prefer",
+            description="`wait=N` answers as soon as the work ends, or after N seconds.",
+            openapi_examples={"wait": {"summary": "Wait up to 30 s", "value": "wait=30"}},
+        ),
+    ] = None,
+) -> float | None:
+    return preferred_wait(prefer)
+
+
+async def _variables(
+    variables: Annotated[
+        list[str] | None,
+        Query(description="Variables or elements, such as `beta,m[2,1]`: repeated, or separated by commas."),
+    ] = None,
+) -> list[str] | None:
+    return [name.strip() for listed in variables or () for name in _NAME.findall(listed)] or None
+
+
+Wait = Annotated[float | None, Depends(_wait)]
+Variables = Annotated[list[str] | None, Depends(_variables)]
+
+
+def negotiate(request: Request, media_types: Mapping[Format, str]) -> Format:
+    """The format that the Accept header likes best; the first where it does not mind."""
+    wanted = []
+    for entry in (request.headers.get("accept") or "*/*").lower().split(","):
+        weight = re.search(r";\s*q=([01](?:\.[0-9]*)?)", entry)
+        wanted.append((float(weight[1]) if weight else 1, entry.partition(";")[0].strip()))
+    for quality, pattern in sorted(wanted, key=lambda each: (-each[0], each[1].count("*"))):
+        for name, media_type in media_types.items():
+            plain = media_type.partition(";")[0]
+            if quality > 0 and pattern in (plain, plain.partition("/")[0] + "/*", "*/*"):
+                return name
+    raise Rejection("not-acceptable")

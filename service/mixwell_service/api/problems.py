@@ -1,0 +1,167 @@
+"""Every error as an RFC 9457 problem document."""
+
+import difflib
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+import redis
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from mixwell import spec
+from mixwell.errors import LimitError, MixwellError, Problem, pointer
+from mixwell_service import schemas
+from mixwell_service.schemas import ProblemDocument
+from mixwell_worker.store.connection import UNREACHABLE
+from mixwell_worker.store.records import Refused
+
+MEDIA_TYPE = "application/problem+json"
+
+# For each type: its status, and what to say where nothing more particular is known.
+KINDS = {
+    "malformed-body": (400, "The body could not be read."),
+    "unauthorized": (401, "Send an API key as `Authorization: Bearer KEY`."),
+    "foreign-origin": (403, "Requests from other sites' pages are refused."),
+    "foreign-host": (
+        403,
+        "The Host header names another server. To serve that name, add it to allowed_hosts.",
+    ),
+    "not-found": (404, "There is no such job or output. It may have been deleted, or have expired."),
+    "not-acceptable": (406, "No format on offer matches the Accept header. Choose one with `format`."),
+    "not-ended": (409, "The job has not ended. Poll it, or GET it with `Prefer: wait=60`."),
+    "no-result": (409, "The job failed or was cancelled, so it has no result. Its `error` says why."),
+    "newer-format": (409, "A newer release of Mixwell wrote this. Upgrade to use it; nothing was changed."),
+    "cancelled": (409, "The job was cancelled."),
+    "too-large": (413, "The body is too large."),
+    "limit-exceeded": (413, "The request is past a limit."),
+    "unsupported-encoding": (415, "Send the body as it is, or with `Content-Encoding: gzip`."),
+    "invalid-input": (422, "The request is not valid."),
+    "idempotency-key-reused": (422, "This Idempotency-Key came with another request before. Use a new key."),
+    "sampling-failed": (422, "The model could not be sampled."),
+    "time-limit": (
+        422,
+        "The time limit came before there was anything to keep. Raise time_limit_seconds (for a plot or "
+        "other output, max_output_seconds), or look for a loop in the model that never ends.",
+    ),
+    "out-of-memory": (422, "The job needs more memory than max_process_bytes. Make its arrays smaller."),
+    "crashed": (
+        422,
+        "The job's process died three times in the same step. Look for recursion that never ends, or "
+        "arrays too large for max_process_bytes.",
+    ),
+    "queue-full": (429, "The queue is at its limit (max_queued_jobs). Try again shortly."),
+    "internal": (500, "The service failed. Its log has the place."),
+    "unavailable": (503, "Redis cannot be reached. Try again shortly."),
+    "not-ready": (503, "No worker is ready yet."),
+    "store-full": (507, "The store is at its limit (max_store_bytes). Delete old jobs, or keep fewer draws."),
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}
+_UNION_TAGS = {"ModelText", "Formula", "StanProgram"}
+_FIELDS = {
+    name
+    for body in (schemas.JobRequest, schemas.Webhook, spec.SamplerSpec, spec.BaggingSpec, spec.Formula)
+    for name in body.model_fields
+}
+
+log = logging.getLogger(__name__)
+
+
+def describe(kind: str, problems: Sequence[Problem] = (), detail: str | None = None) -> ProblemDocument:
+    status, usual = KINDS[kind]
+    return ProblemDocument(
+        type=f"urn:mixwell:{kind}",
+        title=kind.replace("-", " ").capitalize(),
+        status=status,
+        detail=detail or str(MixwellError(*problems[:3])) or usual,
+        errors=list(problems) or ([Problem(detail=detail or usual)] if status == 422 else []),
+    )
+
+
+class Rejection(Exception):
+    """Answers a request with a problem document."""
+
+    def __init__(self, kind: str, detail: str | None = None, problems: Sequence[Problem] = ()) -> None:
+        super().__init__(kind)
+        self.document = describe(kind, problems, detail)
+
+
+def _problem_of(error: Mapping[str, Any], path: Sequence[str | int]) -> Problem:
+    if len(path) > 1 and path[0] == "model" and path[1] in _UNION_TAGS:
+        path = [path[0], *path[2:]]
+    detail = error["msg"].removeprefix("Value error, ") + "."
+    if error["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(str(path[-1])[:100], _FIELDS - {path[-1]}, 1)
+        detail = "There is no such field here." + (f" Did you mean `{close[0]}`?" if close else "")
+    elif error["type"] == "model_type":
+        detail = "Input should be a JSON object."
+    place = f"`{'.'.join(map(str, path))[:200]}`" if path else "The body"
+    return Problem(detail=f"{place}: {detail}", pointer=pointer(*path))
+
+
+def invalid_body(error: ValidationError) -> Rejection:
+    problems = [_problem_of(each, each["loc"]) for each in error.errors(include_input=False)[:50]]
+    return Rejection("invalid-input", problems=problems)
+
+
+def _document_for(error: Exception) -> ProblemDocument:
+    match error:
+        case Rejection():
+            return error.document
+        case Refused():
+            return describe(error.reason)
+        case MixwellError():
+            return describe(
+                "limit-exceeded" if isinstance(error, LimitError) else "invalid-input", error.problems
+            )
+        case RequestValidationError():
+            details = [_problem_of(each, each["loc"][1:]).detail for each in error.errors()]
+            return describe("invalid-input", [Problem(detail=detail) for detail in details])
+        case HTTPException():
+            title = HTTPStatus(error.status_code).phrase
+            kind = title.lower().replace(" ", "-")
+            detail = f"{title}. /docs lists the paths and their methods."
+            return ProblemDocument(
+                type=f"urn:mixwell:{kind}", title=title, status=error.status_code, detail=detail
+            )
+        case ClientDisconnect():
+            return describe("malformed-body")
+        case redis.OutOfMemoryError():
+            return describe("store-full")
+        case redis.RedisError():
+            if not isinstance(error, UNREACHABLE):
+                log.error("Redis refused a command", exc_info=error)
+            return describe("unavailable")
+    return describe("internal")
+
+
+def respond(document: ProblemDocument, headers: Mapping[str, str] | None = None) -> Response:
+    headers = {**_HEADERS.get(document.status, {}), **(headers or {})}
+    return Response(document.model_dump_json(), document.status, headers, MEDIA_TYPE)
+
+
+def handle_errors(app: FastAPI) -> None:
+    async def answer(_: Request, error: Exception) -> Response:
+        return respond(_document_for(error), getattr(error, "headers", None))
+
+    known = (Rejection, Refused, MixwellError, RequestValidationError, HTTPException, ClientDisconnect)
+    for kind in (*known, redis.RedisError, Exception):
+        app.add_exception_handler(kind, answer)
+
+
+def problem_responses(*kinds: str) -> dict[int | str, dict[str, Any]]:
+    """For the OpenAPI document: the errors that a route can give."""
+    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}
+    return {
+        status: {
+            "description": "\n".join(
+                f"- `{kind}`: {KINDS[kind][1]}" for kind in kinds if KINDS[kind][0] == status
+            ),
+            "content": content,
+        }
+        for status in sorted({KINDS[kind][0] for kind in kinds})
+    }

@@ -1,0 +1,178 @@
+"""Submitting, following and deleting jobs."""
+
+import contextlib
+import logging
+import math
+import time
+from collections.abc import AsyncIterator
+from datetime import UTC, datetime
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+
+from mixwell_service.api import submission
+from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, Owner, OwnJob
+from mixwell_service.api.bodies import BODY_ERRORS, read_body
+from mixwell_service.api.context import Context, Shared
+from mixwell_service.api.openapi import JOB_BODY
+from mixwell_service.api.parameters import Wait
+from mixwell_service.api.problems import problem_responses
+from mixwell_service.api.views import job_response, json_response, overview
+from mixwell_service.schemas import Deleted, Job, JobPage, JobRequest, ModelCheck, Status
+from mixwell_worker.store.connection import UNREACHABLE
+from mixwell_worker.store.records import Refused, StoredJob
+
+router = APIRouter(prefix="/v1", tags=["Jobs"])
+log = logging.getLogger(__name__)
+
+_LAST_EVENT = "end"
+_KEEP_ALIVE_SECONDS = 15
+_LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "string"}}}
+
+
+@router.post(
+    "/jobs",
+    status_code=202,
+    response_model=Job,
+    openapi_extra=JOB_BODY,
+    responses={
+        201: {"model": Job, "description": "The job, which has ended.", "headers": _LOCATION},
+        202: {"description": "The job, stored and still to end.", "headers": _LOCATION},
+        **problem_responses(
+            *CALLER_ERRORS, *BODY_ERRORS, "idempotency-key-reused", "queue-full", "store-full"
+        ),
+    },
+)
+async def submit_job(
+    request: Request,
+    context: Shared,
+    owner: Owner,
+    wait: Wait,
+    idempotency_key: Annotated[
+        str | None,
+        Header(
+            alias="Idempotency-Key",
+            description="A repeat with this key gives the first job, while it exists.",
+        ),
+    ] = None,
+) -> Response:
+    """Check a model and its data, and queue the fit. Once this answers 201 or 202 the job is stored, and
+    will end whatever restarts."""
+    accepted = await read_body(
+        request, context, JobRequest, partial(submission.submit, context, owner, idempotency_key)
+    )
+    log.info("job accepted", extra={"job": accepted.state.id})
+    try:
+        job = await context.endings.wait(request, accepted, wait)
+        return await run_in_threadpool(
+            job_response, context, job, 201 if job.state.ended else 202, locate=True
+        )
+    except (Refused, *UNREACHABLE):
+        # The job was accepted, whatever has happened since, and the caller must not send it again.
+        return job_response(context, accepted, 202, locate=True)
+
+
+@router.post(
+    "/models/check",
+    response_model=ModelCheck,
+    openapi_extra=JOB_BODY,
+    responses=problem_responses(*CALLER_ERRORS, *BODY_ERRORS),
+)
+async def check_model(request: Request, context: Shared, _: Owner) -> Response:
+    """Make every check that submitting would, without sampling or storing anything."""
+    return json_response(
+        await read_body(request, context, JobRequest, partial(submission.check_model, context))
+    )
+
+
+@router.get("/jobs", responses=problem_responses(*CALLER_ERRORS))
+def list_jobs(
+    context: Shared,
+    owner: Owner,
+    status: Annotated[Status | None, Query(description="Only jobs with this status.")] = None,
+    limit: Annotated[int, Query(ge=1, le=1000, description="Jobs on a page.")] = 50,
+    cursor: Annotated[
+        str | None, Query(pattern="^[0-9]{1,15}$", description="The last page's `next_cursor`.")
+    ] = None,
+) -> JobPage:
+    """Your jobs, newest first, without their results."""
+    jobs = context.jobs.page(owner, status, int(cursor) if cursor else None, limit + 1)
+    return JobPage(
+        jobs=[overview(context, job) for job in jobs[:limit]],
+        next_cursor=str(jobs[limit - 1].state.number) if len(jobs) > limit else None,
+    )
+
+
+@router.delete("/jobs", responses=problem_responses(*CALLER_ERRORS))
+def delete_ended_jobs(
+    context: Shared,
+    owner: Owner,
+    ended_before: Annotated[datetime, Query(description="An RFC 3339 time; UTC if it names no zone.")],
+) -> Deleted:
+    """Delete all your jobs that ended before a time, to free the store."""
+    before = ended_before.replace(tzinfo=ended_before.tzinfo or UTC).timestamp()
+    return Deleted(deleted=context.jobs.delete_ended(owner, max(0, round(1000 * before))))
+
+
+@router.get("/jobs/{job_id}", response_model=Job, responses=problem_responses(*JOB_ERRORS))
+async def get_job(request: Request, context: Shared, job: OwnJob, wait: Wait) -> Response:
+    """The job, with its result once it has one. Until it ends, `Retry-After` says when to ask again."""
+    return await run_in_threadpool(job_response, context, await context.endings.wait(request, job, wait))
+
+
+@router.delete("/jobs/{job_id}", status_code=204, responses=problem_responses(*JOB_ERRORS))
+def delete_job(context: Shared, job: OwnJob) -> None:
+    """Delete a job with its draws and outputs, cancelling it if it has not ended."""
+    context.jobs.delete(job.state.id)
+    log.info("job deleted", extra={"job": job.state.id})
+
+
+@router.post("/jobs/{job_id}/cancel", response_model=Job, responses=problem_responses(*JOB_ERRORS))
+def cancel_job(context: Shared, job: OwnJob) -> Response:
+    """Stop a job and discard its draws. A job that has already ended stays as it is."""
+    context.jobs.cancel(job.state.id)
+    log.info("job cancelled", extra={"job": job.state.id})
+    return job_response(context, context.jobs.get(job.state.id))
+
+
+async def _events(context: Context, job: StoredJob) -> AsyncIterator[str]:
+    shown, sent_at = None, time.monotonic()
+    with contextlib.suppress(Refused):  # The job was deleted.
+        async with contextlib.aclosing(context.endings.follow(job, every=0.2, seconds=math.inf)) as states:
+            async for latest in states:
+                view = overview(context, latest)
+                if view.ended:
+                    yield f"event: end\nid: {_LAST_EVENT}\ndata: {view.model_dump_json()}\n\n"
+                elif view.progress != shown:
+                    yield f"event: progress\ndata: {view.model_dump_json()}\n\n"
+                elif time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
+                    yield ": keep-alive\n\n"
+                else:
+                    continue
+                shown, sent_at = view.progress, time.monotonic()
+
+
+@router.get(
+    "/jobs/{job_id}/events",
+    response_class=Response,
+    responses={
+        200: {"description": "The events.", "content": {"text/event-stream": {}}},
+        204: {"description": "The client has already seen the last event."},
+        **problem_responses(*JOB_ERRORS),
+    },
+)
+async def stream_events(
+    context: Shared,
+    job: OwnJob,
+    last_event_id: Annotated[
+        str | None, Header(alias="Last-Event-ID", description="Sent on reconnecting.")
+    ] = None,
+) -> Response:
+    """Server-sent events: `progress` at each change, then one `end`. Each holds the job, less its result."""
+    if job.state.ended and last_event_id == _LAST_EVENT:
+        return Response(status_code=204)
+    headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+    return StreamingResponse(_events(context, job), media_type="text/event-stream", headers=headers)

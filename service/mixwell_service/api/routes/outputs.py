@@ -1,0 +1,160 @@
+"""What workers make from finished jobs: plots, reports, LOO, comparisons and predictions."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi.responses import HTMLResponse
+from starlette.concurrency import run_in_threadpool
+
+from mixwell.data import Data
+from mixwell.errors import Problem
+from mixwell.outputs import PLOT_MEDIA_TYPES, Comparison, Loo, PlotFormat, PlotKind, Predictions
+from mixwell_service.api.access import (
+    Credentials,
+    FinishedJob,
+    JobId,
+    Owner,
+    find_job,
+    identify,
+    is_same_secret,
+    with_result,
+)
+from mixwell_service.api.bodies import BODY_ERRORS, read_body
+from mixwell_service.api.context import Context, Shared
+from mixwell_service.api.deferred import INERT, deferred_responses, deliver, order, order_and_deliver
+from mixwell_service.api.openapi import COMPARISON_BODY, PREDICTION_BODY, contents
+from mixwell_service.api.parameters import Variables, Wait
+from mixwell_service.api.problems import Rejection
+from mixwell_service.api.views import overview
+from mixwell_service.schemas import ComparisonRequest, PredictionRequest
+from mixwell_worker.store.records import (
+    CompareRequest,
+    LooRequest,
+    PlotRequest,
+    PredictRequest,
+    ReportRequest,
+    StoredJob,
+)
+
+router = APIRouter(prefix="/v1", tags=["Outputs"])
+
+
+@router.get(
+    "/jobs/{job_id}/plots/{kind}",
+    response_class=Response,
+    responses={
+        200: {"description": "The plot.", "content": contents(PLOT_MEDIA_TYPES.values())},
+        **deferred_responses(),
+    },
+)
+async def get_plot(
+    request: Request,
+    context: Shared,
+    job: FinishedJob,
+    kind: Annotated[PlotKind, Path(description="What to draw.")],
+    variables: Variables,
+    wait: Wait,
+    format: Annotated[PlotFormat, Query(description="The kind of image.")] = "png",
+    against: Annotated[
+        str | None, Query(description="For `predictive`: the column to plot residuals against.")
+    ] = None,
+) -> Response:
+    """One picture of the fit."""
+    wanted = PlotRequest(plot=kind, format=format, variables=variables, against=against)
+    return await order_and_deliver(request, context, [job], wanted, wait)
+
+
+def _page_without_result(context: Context, job: StoredJob) -> Response:
+    from mixwell.analysis.report import render_unfinished
+
+    view = overview(context, job)
+    page = render_unfinished(
+        job_id=view.id,
+        status=view.status,
+        fraction=view.progress.fraction,
+        phase=view.progress.phase,
+        problems=(view.error.errors or [Problem(detail=view.error.detail)]) if view.error else [],
+    )
+    return HTMLResponse(page, headers=INERT)
+
+
+@router.get(
+    "/jobs/{job_id}/report",
+    response_class=Response,
+    responses={200: {"description": "The page.", "content": contents(["text/html"])}, **deferred_responses()},
+)
+async def get_report(
+    request: Request,
+    context: Shared,
+    credentials: Credentials,
+    job_id: JobId,
+    wait: Wait,
+    token: Annotated[
+        str | None, Query(description="From the job's `links.report`, in place of a key.")
+    ] = None,
+) -> Response:
+    """One self-contained HTML page: verdict, summary, plots, warnings and model. Until the job ends, it shows
+    progress and reloads itself."""
+    job = await find_job(context, job_id, None if token else await identify(context, credentials))
+    if token and not is_same_secret(token, job.state.report_token or ""):
+        raise Rejection("not-found")
+    if not job.state.has_result:
+        return await run_in_threadpool(_page_without_result, context, job)
+    response = await order_and_deliver(request, context, [job], ReportRequest(), wait)
+    if response.status_code == 202:
+        response.headers["Refresh"] = "1"  # A browser then does the polling.
+    return response
+
+
+@router.get("/jobs/{job_id}/loo", response_model=Loo, responses=deferred_responses())
+async def get_loo(
+    request: Request,
+    context: Shared,
+    job: FinishedJob,
+    wait: Wait,
+    pointwise: Annotated[bool, Query(description="Add each row's elpd and Pareto k.")] = False,
+) -> Response:
+    """How well the model predicts rows that it has not seen, by PSIS-LOO."""
+    return await order_and_deliver(request, context, [job], LooRequest(pointwise=pointwise), wait)
+
+
+@router.post(
+    "/comparisons",
+    response_model=Comparison,
+    openapi_extra=COMPARISON_BODY,
+    responses=deferred_responses(*BODY_ERRORS),
+)
+async def compare_jobs(request: Request, context: Shared, owner: Owner, wait: Wait) -> Response:
+    """Rank jobs by PSIS-LOO, best first. Jobs on different observations are refused."""
+    ids = await read_body(request, context, ComparisonRequest, lambda body, _: body.jobs)
+    if len(set(ids)) < len(ids):
+        raise Rejection("invalid-input", problems=[Problem(detail="List each job once.", pointer="/jobs")])
+    jobs = [await with_result(await find_job(context, job_id, owner)) for job_id in ids]
+    return await order_and_deliver(request, context, jobs, CompareRequest(), wait)
+
+
+@router.post(
+    "/jobs/{job_id}/predictions",
+    response_model=Predictions,
+    openapi_extra=PREDICTION_BODY,
+    responses=deferred_responses(*BODY_ERRORS),
+)
+async def predict(request: Request, context: Shared, job: FinishedJob, wait: Wait) -> Response:
+    """The outcome of new rows under the job's posterior."""
+
+    def ask(body: PredictionRequest, rows: Data) -> StoredJob:
+        return order(context, [job], PredictRequest(seed=body.seed), rows)
+
+    return await deliver(request, context, await read_body(request, context, PredictionRequest, ask), wait)
+
+
+@router.get("/outputs/{output_id}", response_model=Predictions | Comparison, responses=deferred_responses())
+async def get_output(
+    request: Request,
+    context: Shared,
+    owner: Owner,
+    output_id: Annotated[str, Path(description="From the `Location` of a 202.")],
+    wait: Wait,
+) -> Response:
+    """Predictions or a comparison that were not ready at once. They are kept for an hour."""
+    return await deliver(request, context, await find_job(context, output_id, owner, kind="output"), wait)

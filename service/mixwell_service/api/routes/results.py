@@ -1,0 +1,102 @@
+"""A finished job's summary, diagnostics and draws."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import StreamingResponse
+from pydantic import StringConstraints
+from starlette.concurrency import run_in_threadpool
+
+from mixwell.analysis import export
+from mixwell.outputs import ExportFormat, ExportGroup
+from mixwell.result import Diagnostics, SummaryRow
+from mixwell_service.api.access import RESULT_ERRORS, FinishedJob
+from mixwell_service.api.context import Context, Shared
+from mixwell_service.api.deferred import deferred_responses, order_and_deliver
+from mixwell_service.api.openapi import contents
+from mixwell_service.api.parameters import Variables, Wait, negotiate
+from mixwell_service.api.problems import Rejection, problem_responses
+from mixwell_worker.store.records import ExportRequest
+
+router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Results"])
+
+_SUMMARY_TYPES = {name: export.MEDIA_TYPES[name] for name in export.MEDIA_TYPES if name in ("json", "csv")}
+_FORMAT = Query(description="Without it, the Accept header decides, and JSON is the default.")
+Numbers = Annotated[str, StringConstraints(pattern="^[0-9]{1,9}(,[0-9]{1,9})*$")]
+
+
+@router.get(
+    "/summary",
+    response_model=list[SummaryRow],
+    responses={
+        200: {"content": contents(["text/csv"])},
+        **problem_responses(*RESULT_ERRORS, "not-acceptable"),
+    },
+)
+def get_summary(
+    request: Request,
+    context: Shared,
+    job: FinishedJob,
+    format: Annotated[Literal["json", "csv"] | None, _FORMAT] = None,
+) -> Response | list[SummaryRow]:
+    """Mean, sd, quantiles, effective sample size and R-hat for each scalar."""
+    result = context.jobs.result(job.state.id)
+    if (format or negotiate(request, _SUMMARY_TYPES)) == "csv":
+        return Response(export.summary_csv(result), media_type=export.MEDIA_TYPES["csv"])
+    return result.summary
+
+
+@router.get("/diagnostics", responses=problem_responses(*RESULT_ERRORS))
+def get_diagnostics(context: Shared, job: FinishedJob) -> Diagnostics:
+    """Whether the chains converged, and what to do if they did not."""
+    return context.jobs.result(job.state.id).diagnostics
+
+
+def _stream_draws(context: Context, job_id: str, wanted: ExportRequest) -> Response:
+    observed = context.jobs.observed(job_id) if wanted.format == "netcdf" else {}
+    chunks = export.export_draws(
+        context.jobs.draws(job_id), observed=observed, **wanted.model_dump(exclude={"kind"})
+    )
+    name = f"{job_id}-{wanted.group}.{'nc' if wanted.format == 'netcdf' else wanted.format}"
+    headers = {} if wanted.format == "json" else {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(chunks, headers=headers, media_type=export.MEDIA_TYPES[wanted.format])
+
+
+@router.get(
+    "/draws",
+    response_class=Response,
+    responses={
+        200: {"description": "The draws.", "content": contents(export.MEDIA_TYPES.values())},
+        **deferred_responses("not-acceptable"),
+    },
+)
+async def get_draws(
+    request: Request,
+    context: Shared,
+    job: FinishedJob,
+    variables: Variables,
+    wait: Wait,
+    format: Annotated[ExportFormat | None, _FORMAT] = None,
+    group: Annotated[ExportGroup, Query(description="Which of the job's draws.")] = "posterior",
+    chains: Annotated[
+        list[Numbers] | None, Query(description="From 0: repeated, or separated by commas.")
+    ] = None,
+    thin: Annotated[int, Query(ge=1, le=10**9, description="Give one draw in this many.")] = 1,
+    log_likelihood: Annotated[
+        bool,
+        Query(description="Add the netCDF group that ArviZ's `loo` needs. A worker then makes the file."),
+    ] = False,
+) -> Response:
+    """Every draw, streamed with no digit lost. JSON is `{name: [chain][draw]…}`; netCDF is for ArviZ."""
+    wanted = ExportRequest(
+        format=format or negotiate(request, export.MEDIA_TYPES),
+        group=group,
+        variables=variables,
+        chains=[int(number) for listed in chains or () for number in listed.split(",")] or None,
+        thin=thin,
+    )
+    if not log_likelihood:
+        return await run_in_threadpool(_stream_draws, context, job.state.id, wanted)
+    if wanted.format != "netcdf":
+        raise Rejection("invalid-input", "`log_likelihood` needs `format=netcdf`.")
+    return await order_and_deliver(request, context, [job], wanted, wait)

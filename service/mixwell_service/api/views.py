@@ -1,0 +1,51 @@
+"""Stored jobs as the API shows them."""
+
+from datetime import UTC, datetime
+
+from fastapi import Response
+from pydantic import BaseModel
+
+from mixwell_service.api.context import Context
+from mixwell_service.api.problems import describe
+from mixwell_service.schemas import Delivery, Job, JobOverview, Links, Progress
+from mixwell_worker.store.records import StoredJob
+
+POLL_AGAIN = {"Retry-After": "1"}
+
+
+def _time(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+def overview(context: Context, job: StoredJob) -> JobOverview:
+    state, path = job.state, f"/v1/jobs/{job.state.id}"
+    token = f"?token={state.report_token}" if context.settings.api_keys else ""
+    secret = job.notice.secret if job.notice.secret_is_ours else None
+    return JobOverview(
+        id=state.id,
+        status=state.status,
+        progress=Progress(fraction=state.fraction, phase="done" if state.ended else state.phase),
+        created_at=_time(state.created),
+        started_at=_time(state.started) if state.started else None,
+        ended_at=_time(state.ended) if state.ended else None,
+        expires_at=_time(state.expires) if state.expires else None,
+        size_bytes=state.size_bytes + state.data_bytes,
+        metadata=job.notice.metadata,
+        webhook=Delivery(**state.webhook.model_dump(), secret=secret) if state.webhook else None,
+        links=Links(
+            self=path, events=f"{path}/events", draws=f"{path}/draws", report=f"{path}/report{token}"
+        ),
+        error=describe(state.failure, job.problems) if state.failure else None,
+    )
+
+
+def json_response(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(body.model_dump_json(), status, headers, "application/json")
+
+
+def job_response(context: Context, job: StoredJob, status: int = 200, *, locate: bool = False) -> Response:
+    """Reads the result, which may be large, so call it in a thread."""
+    result = context.jobs.result(job.state.id) if job.state.has_result else None
+    body = Job(**dict(overview(context, job)), result=result)
+    headers = ({} if job.state.ended else POLL_AGAIN) | ({"Location": body.links.self} if locate else {})
+    return json_response(body, status, headers)

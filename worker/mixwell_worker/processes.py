@@ -1,0 +1,110 @@
+"""Child processes that are restarted when they die and never outlive their parent."""
+
+import contextlib
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+
+_RESTART_SECONDS = 1.0  # The least time between two starts, so that a child that cannot start does not spin.
+
+log = logging.getLogger(__name__)
+
+
+def when_orphaned(parent: int, action: Callable[[], object]) -> None:
+    """Act once `parent` has gone, even if it was killed with no chance to say so."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        action()
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def name_process(role: str) -> None:
+    """For `top` and `ps`, since forks share their parent's command line."""
+    if sys.platform == "linux":
+        Path("/proc/self/comm").write_text(f"mixwell-{role}")
+
+
+def kill(pid: int) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+
+
+class StopSignal:
+    """Notes SIGTERM and Ctrl-C for a loop to act on."""
+
+    def __init__(self) -> None:
+        self.received = False
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._note)
+
+    def _note(self, *_: object) -> None:
+        self.received = True
+
+
+def fork(target: Callable[[], object], name: str) -> BaseProcess:
+    parent = os.getpid()
+
+    def run() -> None:
+        # Out of the terminal's reach: on Ctrl-C the parent stops its children in the right order.
+        os.setpgrp()
+        name_process(name)
+        signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        when_orphaned(parent, lambda: os.killpg(0, signal.SIGKILL))
+        try:
+            target()
+        except Exception:
+            log.exception("process failed", extra={"role": name})
+            os._exit(1)
+
+    process = multiprocessing.get_context("fork").Process(target=run, name=name)
+    process.start()
+    return process
+
+
+class Child:
+    """A role that is kept running."""
+
+    def __init__(self, name: str, target: Callable[[], object]) -> None:
+        self._name, self._target = name, target
+        self._process: BaseProcess | None = None
+        self._started = -_RESTART_SECONDS
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process is not None and self._process.is_alive()
+
+    def keep_alive(self) -> None:
+        if self.is_alive or time.monotonic() - self._started < _RESTART_SECONDS:
+            return
+        if self._process is not None:
+            log.warning("restarting", extra={"role": self._name, "exit_code": self._process.exitcode})
+            self.stop(0)
+        self._process, self._started = fork(self._target, self._name), time.monotonic()
+
+    def stop(self, patience: float) -> None:
+        """Ask it to end, and after `patience` seconds kill it with whatever it started."""
+        process, self._process = self._process, None
+        if process is None or process.pid is None:
+            return
+        if patience:
+            process.terminate()
+            deadline = time.monotonic() + patience
+            # `join` would wait for a pipe that the child's own children also hold.
+            while process.is_alive() and time.monotonic() < deadline:
+                time.sleep(0.01)
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
+        process.join()
+        process.close()

@@ -1,0 +1,116 @@
+"""Claiming a job's units of work, and committing what came of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mixwell.engine.messages import Round, Slice
+from mixwell.errors import Problem
+from mixwell_worker.store.connection import Blob, Connection, in_chunks
+from mixwell_worker.store.jobs import PROBLEMS
+from mixwell_worker.store.records import Failure, JobState, Lease, Status
+
+COORDINATE = "coordinate"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """Leased work: a task with its state, or the coordinator with the plan and all the tasks' states."""
+
+    lease: Lease
+    states: list[bytes]
+
+
+@dataclass(frozen=True)
+class Claim:
+    job: JobState
+    request: bytes
+    unit: Unit
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a unit produced, as the script's `commit` takes it."""
+
+    arguments: dict[str, Any]
+    chunks: Sequence[tuple[str, bytes]]
+    blobs: Sequence[bytes]
+
+    @classmethod
+    def of_slice(cls, piece: Slice, *, rotate: bool) -> "Outcome":
+        """With `rotate`, an unfinished task goes behind the job's others."""
+        arguments = {"kind": "slice", "fraction": float(piece.fraction), "rotate": rotate}
+        return cls(arguments, list(piece.chunks.items()), [piece.state])
+
+    @classmethod
+    def of_round(cls, decided: Round) -> "Outcome":
+        states = [decided.plan, *(task.state for task in decided.tasks)]
+        arguments = {
+            "kind": "round",
+            "discard": decided.discard,
+            "fractions": [float(task.fraction) for task in decided.tasks],
+            "phase": decided.phase,
+            "low": float(decided.progress[0]),
+            "high": float(decided.progress[1]),
+            "expected_bytes": int(decided.expected_bytes),
+            "working_bytes": sum(map(len, states)),
+        }
+        return cls(arguments, chunks_of(decided), states)
+
+    @classmethod
+    def of_ending(
+        cls,
+        status: Status,
+        fields: Mapping[str, bytes],
+        chunks: Sequence[tuple[str, bytes]] = (),
+        discard: Sequence[str] = (),
+        failure: Failure | None = None,
+    ) -> "Outcome":
+        arguments = {"kind": "ending", "status": status, "failure": failure}
+        return cls(arguments | {"fields": list(fields), "discard": discard}, chunks, list(fields.values()))
+
+    @classmethod
+    def of_failure(cls, failure: Failure, problems: Sequence[Problem] = ()) -> "Outcome":
+        return cls.of_ending("failed", {"problems": PROBLEMS.dump_json(list(problems))}, failure=failure)
+
+
+def chunks_of(decided: Round) -> list[tuple[str, bytes]]:
+    return [*decided.chunks.items(), *(item for task in decided.tasks for item in task.chunks.items())]
+
+
+def holder_name(worker: str, pid: int) -> str:
+    return f"{worker}{pid}"
+
+
+class Leases:
+    """One process's hold on work."""
+
+    def __init__(self, connection: Connection, holder: str) -> None:
+        self._connection = connection
+        self._holder = holder
+
+    def claim(self, *, unattended: bool = False) -> Claim | None:
+        """Lease a unit of the most deserving job; with `unattended`, of one that nobody is working on."""
+        answer, blobs = self._connection.call("claim", holder=self._holder, unattended=unattended)
+        if "lease" not in answer:
+            return None
+        return Claim(JobState(**answer["job"]), blobs[0], Unit(Lease(**answer["lease"]), blobs[1:]))
+
+    def commit(self, lease: Lease, outcome: Outcome, *, had_turn: bool = False) -> Unit | None:
+        """Store all of the outcome, or nothing if the lease was lost. Gives the job's next unit, if any."""
+        pieces = [(stream, piece) for stream, content in outcome.chunks for piece in in_chunks(content)]
+        blobs: list[Blob] = [*(piece for _, piece in pieces), *outcome.blobs]
+        answer, states = self._connection.call(
+            "commit",
+            blobs,
+            holder=self._holder,
+            token=lease.token,
+            had_turn=had_turn,
+            streams=[stream for stream, _ in pieces],
+            **outcome.arguments,
+        )
+        return Unit(Lease(**answer["lease"]), states) if "lease" in answer else None
+
+    def release(self, cause: str | None = None) -> None:
+        """Put back whatever is held. The cause, `crashed` or `overran`, may fail the job."""
+        self._connection.call("release", holder=self._holder, cause=cause)

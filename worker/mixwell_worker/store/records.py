@@ -1,0 +1,166 @@
+"""What the store keeps and gives back. Times are milliseconds by Redis's clock."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from mixwell.errors import Problem
+from mixwell.outputs import ExportFormat, ExportGroup, PlotFormat, PlotKind
+from mixwell.spec import FitSpec
+
+FORMAT = 1
+"""Raised whenever an older release could misread what this one writes."""
+
+Status = Literal["queued", "running", "succeeded", "unconverged", "failed", "cancelled"]
+Phase = Literal["queued", "starts", "warmup", "sampling", "bagging"]
+Stop = Literal["time-limit", "store-full"]
+Failure = Literal[
+    "invalid-input",
+    "limit-exceeded",
+    "sampling-failed",
+    "out-of-memory",
+    "crashed",
+    "cancelled",
+    "internal",
+    Stop,
+]
+DeliveryState = Literal["pending", "delivered", "refused", "failed"]
+
+
+class Refused(Exception):
+    """The store will not do what was asked."""
+
+    def __init__(
+        self,
+        reason: Literal["idempotency-key-reused", "not-found", "queue-full", "store-full", "newer-format"],
+    ) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class DeliveryRecord(BaseModel):
+    state: DeliveryState = "pending"
+    attempts: int = 0
+
+
+class NewJob(BaseModel):
+    """What is fixed when a job is accepted. An output is a job too, which no list shows."""
+
+    id: str
+    kind: Literal["fit", "output"]
+    owner: str
+    fingerprint: str
+    time_limit: float
+    ttl: int | None = None
+    idempotency_key: str | None = None
+    report_token: str | None = None
+    sources: list[str] | None = None
+    """The jobs that an output is made from, and is deleted with."""
+    webhook: DeliveryRecord | None = None
+    reserved_bytes: int = 0
+
+
+class JobState(NewJob):
+    format: int
+    status: Status
+    phase: Phase
+    fraction: float
+    number: int = 0
+    """Counts one owner's jobs."""
+    created: int
+    started: int | None = None
+    ended: int | None = None
+    expires: int | None = None
+    failure: Failure | None = None
+    data: str
+    """The digest under which its data is stored."""
+    data_bytes: int
+    size_bytes: int
+
+    @property
+    def has_result(self) -> bool:
+        return self.status in ("succeeded", "unconverged")
+
+
+class Notice(BaseModel):
+    """What a job tells its owner, kept apart from the model so that a list need not load that."""
+
+    metadata: dict[str, Any] = {}
+    url: str | None = None
+    secret: str | None = None
+    secret_is_ours: bool = False
+
+
+class StoredJob(BaseModel):
+    state: JobState
+    notice: Notice
+    problems: list[Problem]
+
+
+class Lease(BaseModel):
+    holder: str
+    job: str
+    unit: str
+    token: int
+    stop: Stop | None = None
+    """Set if this unit is to end the job with the draws so far."""
+
+
+class WatchedLease(Lease):
+    age: int
+    lost: int | None = None
+    stopping: bool = False
+    stream_bytes: int = 0
+
+
+class Census(BaseModel):
+    statuses: dict[str, int]
+    totals: dict[str, int]
+    processes: int
+    busy_processes: int
+    used_bytes: int
+    pending_webhooks: int
+
+
+class LooRequest(BaseModel):
+    kind: Literal["loo"] = "loo"
+    pointwise: bool
+
+
+class CompareRequest(BaseModel):
+    kind: Literal["comparison"] = "comparison"
+
+
+class PredictRequest(BaseModel):
+    kind: Literal["predictions"] = "predictions"
+    seed: int | None
+
+
+class PlotRequest(BaseModel):
+    kind: Literal["plot"] = "plot"
+    plot: PlotKind
+    format: PlotFormat
+    variables: list[str] | None
+    against: str | None
+
+
+class ReportRequest(BaseModel):
+    kind: Literal["report"] = "report"
+
+
+class ExportRequest(BaseModel):
+    """Which draws, in what form. A worker makes the export only if it is to hold the log likelihood."""
+
+    kind: Literal["export"] = "export"
+    format: ExportFormat
+    group: ExportGroup
+    variables: list[str] | None
+    chains: list[int] | None
+    thin: int
+
+
+OutputRequest = Annotated[
+    LooRequest | CompareRequest | PredictRequest | PlotRequest | ReportRequest | ExportRequest,
+    Field(discriminator="kind"),
+]
+Request = FitSpec | OutputRequest

@@ -1,0 +1,115 @@
+"""Delivers each ended job's notice at least once, signed as Standard Webhooks describes."""
+
+import asyncio
+import ipaddress
+import logging
+import socket
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+import httpx
+from pydantic_core import to_json
+from standardwebhooks import Webhook
+
+from mixwell_worker.settings import WorkerSettings
+from mixwell_worker.store.connection import Connection
+from mixwell_worker.store.records import DeliveryState, Notice
+
+Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+RETRY_SECONDS = (1, 2, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)
+_ATTEMPT_SECONDS = 10
+_AT_ONCE = 64
+_NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
+
+log = logging.getLogger(__name__)
+
+
+def is_allowed(address: Address, allowed: Sequence[Network]) -> bool:
+    """Whether an address is public, or in a network that the operator allows."""
+    if isinstance(address, ipaddress.IPv6Address):
+        # These forms reach the IPv4 address inside them.
+        translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
+        address = address.ipv4_mapped or address.sixtofour or translated or address
+    if any(address in network for network in allowed):
+        return True
+    is_special = address.is_multicast or address.is_reserved or getattr(address, "is_site_local", False)
+    return address.is_global and not is_special
+
+
+class Courier:
+    def __init__(self, settings: WorkerSettings) -> None:
+        self._allowed = settings.webhook_networks
+        self._connection = Connection(settings, patient=True)
+        # No proxy, redirect or reused connection: each request goes to the address that was judged.
+        transport = httpx.AsyncHTTPTransport(limits=httpx.Limits(max_keepalive_connections=0))
+        self._client = httpx.AsyncClient(transport=transport, trust_env=False, timeout=_ATTEMPT_SECONDS)
+
+    async def run(self) -> None:
+        room = asyncio.Semaphore(_AT_ONCE)
+        async with asyncio.TaskGroup() as attempts:
+            while await room.acquire():
+                due, blobs = self._connection.call("take_webhook", hide=(_ATTEMPT_SECONDS + 5) * 1000)
+                if due:
+                    attempt = attempts.create_task(self._attempt(due, Notice.model_validate_json(blobs[0])))
+                    attempt.add_done_callback(lambda _: room.release())
+                else:
+                    room.release()
+                await asyncio.sleep(0 if due else 0.1)
+
+    async def _attempt(self, due: dict[str, Any], notice: Notice) -> None:
+        job_id, attempts = due["job"], due["attempts"]
+        state: DeliveryState = "pending"
+        try:
+            async with asyncio.timeout(_ATTEMPT_SECONDS):
+                state = await self._send(due, notice)
+        except Exception as error:  # Whatever one destination does, the others must be served.
+            log.info("webhook not delivered", extra={"job": job_id, "error": type(error).__name__})
+        if state == "pending" and attempts > len(RETRY_SECONDS):
+            state = "failed"
+        retry_in = RETRY_SECONDS[attempts - 1] * 1000 if state == "pending" else None
+        self._connection.call("settle_webhook", id=job_id, state=state, attempts=attempts, retry_in=retry_in)
+        log.info("webhook attempted", extra={"job": job_id, "state": state, "attempts": attempts})
+
+    async def _send(self, due: dict[str, Any], notice: Notice) -> DeliveryState:
+        assert notice.url and notice.secret
+        url = httpx.URL(notice.url)
+        host = url.raw_host.decode()
+        found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+        addresses = [ipaddress.ip_address(entry[4][0]) for entry in found]
+        addresses = [address for address in addresses if is_allowed(address, self._allowed)]
+        if not addresses:
+            return "refused"
+        body = to_json(
+            {
+                "type": f"job.{due['status']}",
+                "timestamp": datetime.fromtimestamp(due["ended"] / 1000, UTC),
+                "data": {"id": due["job"], "status": due["status"], "metadata": notice.metadata},
+            }
+        )
+        now, message_id = datetime.now(UTC), f"msg_{due['job']}"
+        headers = {
+            "host": url.netloc.decode(),
+            "content-type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": Webhook(notice.secret).sign(message_id, now, body.decode()),
+        }
+        for address in addresses:
+            pinned = url.copy_with(host=str(address))
+            try:
+                # Streamed, so that the answer's body is never read.
+                async with self._client.stream(
+                    "POST", pinned, content=body, headers=headers, extensions={"sni_hostname": host}
+                ) as response:
+                    self._client.cookies.clear()
+                    return "delivered" if response.is_success else "pending"
+            except httpx.ConnectError:
+                continue
+        return "pending"
+
+
+def run_courier(settings: WorkerSettings) -> None:
+    asyncio.run(Courier(settings).run())
