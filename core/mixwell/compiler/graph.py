@@ -116,7 +116,7 @@ def make(op: str, args: Sequence[Node], size: int, attribute: Any = None, key: H
     node = _interned.get(identity)
     if node is None:
         level = max([arg.level for arg in args], default=Level.CONSTANT)
-        node = _interned[identity] = Node(op, tuple(args), size, attribute, level)
+        node = _interned[identity] = Node(op, tuple(args), int(size), attribute, level)
     return node
 
 
@@ -202,6 +202,8 @@ def _simplify(op: str, args: list[Node]) -> Node | None:
             return b if a.number == 0 else args[1]
         case "log" if a.op == "exp":
             return a.args[0]
+        case "log" if a.op == "mul" and any(arg.op == "exp" for arg in a.args):
+            return apply("log", a.args[0]) + apply("log", a.args[1])
         case "log" if a.op == "inv_logit":
             return -apply("softplus", -a.args[0])
         case "log1p" if a.op == "neg" and a.args[0].op == "inv_logit":

@@ -1,0 +1,118 @@
+"""Where a compiled function keeps its data and its scratch space, and how the data gets there."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.compiler.evaluate import evaluate
+from mixwell.compiler.graph import Level, Node
+
+MAX_LANES = 16
+_LINE = 8  # Doubles in a cache line.
+
+Packer = Callable[[Floats, list[Floats]], None]
+"""Writes the values of some nodes into their stretch of an arena."""
+
+
+@dataclass
+class Arena:
+    """The plan of one block of memory, counted in doubles. `name` is its pointer in the IR."""
+
+    name: str
+    size: int = _LINE
+    contents: list[tuple[slice, Sequence[Node], Packer]] = field(default_factory=list)
+
+    def reserve(self, size: int) -> int:
+        """Loops read and write whole registers, so each vector has room for one more beyond its end."""
+        start = self.size
+        self.size += -(-(size + (MAX_LANES if size > 1 else 0)) // _LINE) * _LINE
+        return start
+
+    def build(self, settings: Mapping[Node, Floats]) -> Floats:
+        raw = np.zeros(self.size + _LINE)
+        block = raw[-raw.ctypes.data // 8 % _LINE :][: self.size]
+        values = iter(evaluate([node for _, nodes, _ in self.contents for node in nodes], settings))
+        for stretch, nodes, pack in self.contents:
+            pack(block[stretch], [next(values) for _ in nodes])
+        return block
+
+
+@dataclass(frozen=True)
+class Address:
+    arena: str
+    offset: int
+
+    def __add__(self, doubles: int) -> "Address":
+        return Address(self.arena, self.offset + doubles)
+
+
+class Memory:
+    """Constants lie in an arena that all runs share. A run's own holds its settings and scratch space."""
+
+    def __init__(self) -> None:
+        self.shared = Arena("%shared")
+        self.own = Arena("%own")  # Starts with the address of the shared one.
+        self._places: dict[Hashable, Address] = {}
+
+    def scratch(self, size: int) -> Address:
+        return Address(self.own.name, self.own.reserve(size))
+
+    def vector(self, node: Node) -> Address:
+        """Where the node's value lies, once computed."""
+        if not node.varies:
+            return self._data(node, [node], node.size, _pack_vector)
+        if node.op == "part":
+            return self.vector(node.args[0]) + node.attribute
+        if node not in self._places:
+            self._places[node] = self.scratch(node.size)
+        return self._places[node]
+
+    def indices(self, node: Node) -> Address:
+        """As 64-bit integers, padded with the last, so that lanes past the end stay in bounds."""
+        return self._data(node, [node], node.size + MAX_LANES, _pack_indices)
+
+    def runs(self, indices: Node, lanes: int) -> Address:
+        """For each register of indices, the index that all its lanes hold, or -1."""
+        return self._data((indices, lanes), [indices], indices.size // lanes + 1, partial(_pack_runs, lanes))
+
+    def tiles(self, columns: Sequence[Node], lanes: int) -> Address:
+        """A register's worth of each column in turn, so that a loop over rows reads a single stream."""
+        size = -(-columns[0].size // lanes) * lanes * len(columns)
+        return self._data((*columns, lanes), columns, size, partial(_pack_tiles, lanes))
+
+    def _data(self, key: Hashable, nodes: Sequence[Node], size: int, pack: Packer) -> Address:
+        if key not in self._places:
+            arena = self.shared if all(node.level == Level.CONSTANT for node in nodes) else self.own
+            start = arena.reserve(size)
+            arena.contents.append((slice(start, start + size), nodes, pack))
+            self._places[key] = Address(arena.name, start)
+        return self._places[key]
+
+
+def constant_runs(indices: Floats, lanes: int) -> Floats:
+    registers = np.pad(indices, (0, -len(indices) % lanes), mode="edge").reshape(-1, lanes)
+    return np.where((registers == registers[:, :1]).all(axis=1), registers[:, 0], -1)
+
+
+def _pack_vector(target: Floats, values: list[Floats]) -> None:
+    target[:] = values[0]
+
+
+def _pack_indices(target: Floats, values: list[Floats]) -> None:
+    target.view(np.int64)[:] = np.pad(values[0], (0, MAX_LANES), mode="edge")
+
+
+def _pack_runs(lanes: int, target: Floats, values: list[Floats]) -> None:
+    runs = constant_runs(values[0], lanes)
+    target.view(np.int64)[: len(runs)] = runs
+
+
+def _pack_tiles(lanes: int, target: Floats, columns: list[Floats]) -> None:
+    tiles = target.reshape(-1, len(columns), lanes)
+    whole, rest = divmod(len(columns[0]), lanes)
+    for number, column in enumerate(columns):
+        tiles[:whole, number] = column[: whole * lanes].reshape(whole, lanes)
+        tiles[whole:, number, :rest] = column[whole * lanes :]

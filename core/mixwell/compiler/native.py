@@ -1,0 +1,37 @@
+"""From the terms of a log density to a native function: the compiler's one entry point."""
+
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.compiler.emit import FUNCTION_NAME, emit
+from mixwell.compiler.gradient import gradients
+from mixwell.compiler.graph import Node, constant
+from mixwell.compiler.machine_code import MachineCode, register_lanes
+from mixwell.compiler.polynomials import expand
+from mixwell.compiler.sums import weighted_total
+from mixwell.model import Density
+
+# The code holds sizes but no data, so a model that comes again with other numbers is not compiled again.
+_machine_code = lru_cache(maxsize=16)(MachineCode)
+
+
+class NativeDensity:
+    """The sum of all elements of all terms, each times its weight if the term has weights."""
+
+    def __init__(self, terms: Sequence[tuple[Node, Node | None]], position: Node, gradient: bool) -> None:
+        total = sum((weighted_total(*term) for term in terms), constant(0))
+        value, *slope = expand([total, *(gradients(total, [position]) if gradient else [])])
+        self._dimension = position.size
+        self._emitted = emit(position, value, slope[0] if gradient else None, register_lanes())
+        self._code = _machine_code(self._emitted.ir)
+        self._function = self._code.address(FUNCTION_NAME)
+        self._constants = self._emitted.memory.shared.build({})
+
+    def bind(self, settings: Mapping[Node, Floats]) -> Density:
+        """A density with scratch space of its own, and these values for the inputs of `Level.SETTING`."""
+        own = self._emitted.memory.own.build(settings)
+        own.view(np.uint64)[0] = self._constants.ctypes.data
+        return Density(self._function, own.ctypes.data, self._dimension, self._emitted.work, (self, own))

@@ -1,0 +1,212 @@
+"""Machine code against the NumPy evaluator, and gradients against finite differences."""
+
+import mpmath
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mixwell.compiler import native, ops
+from mixwell.compiler.evaluate import value_of
+from mixwell.compiler.gradient import gradients
+from mixwell.compiler.graph import Level, apply, constant, fill, placeholder, walk
+from mixwell.compiler.native import NativeDensity
+from mixwell.compiler.rewrite import window
+from mixwell.compiler.sums import weighted_total
+from mixwell.samplers.native import log_density
+
+
+def compiled(terms, position, weights=None, settings=None, gradient=True):
+    density = NativeDensity([(terms, weights)], position, gradient).bind(settings or {})
+    return lambda point: log_density(density, point)
+
+
+def assert_all_agree(terms, position, point, weights=None, settings=None):
+    """The plain sum by NumPy is the oracle: it takes none of the compiler's rewrites."""
+    plain = ops.total(terms if weights is None else weights * terms)
+
+    def oracle(node, at):
+        return value_of(node, {position: at, **(settings or {})})
+
+    value, gradient = compiled(terms, position, weights, settings)(point)
+    np.testing.assert_allclose(value, oracle(plain, point)[0], rtol=1e-10, atol=1e-10)
+    np.testing.assert_allclose(gradient, oracle(gradients(plain, [position])[0], point), rtol=1e-9, atol=1e-9)
+    steps = 1e-6 * np.eye(len(point))
+    differences = (oracle(plain, point + steps) - oracle(plain, point - steps)).ravel() / 2e-6
+    np.testing.assert_allclose(gradient, differences, rtol=1e-5, atol=1e-6 * max(1, abs(value)))
+
+
+UNARY = [
+    lambda x: -x,
+    abs,
+    ops.square,
+    ops.sin,
+    ops.cos,
+    ops.atan,
+    ops.tanh,
+    ops.softplus,
+    ops.inv_logit,
+    ops.log_ndtr,
+    lambda x: ops.exp(ops.tanh(x)),
+    lambda x: ops.expm1(ops.sin(x)),
+    lambda x: ops.log(1.5 + ops.cos(x)),
+    lambda x: ops.log1p(x * x),
+    lambda x: ops.sqrt(1 + x * x),
+    lambda x: ops.lgamma(0.1 + ops.softplus(x)),
+    lambda x: ops.where(x > 0.05, ops.log(x), x),
+    lambda x: ops.cumsum(x) * 0.1,
+    lambda x: ops.total(x) * 0.1,
+    ops.log_sum_exp,
+]
+BINARY = [
+    lambda a, b: a + b,
+    lambda a, b: a - b,
+    lambda a, b: a * b,
+    lambda a, b: a / (2 + ops.sin(b)),
+    lambda a, b: (1.5 + ops.sin(a)) ** ops.tanh(b),
+    lambda a, b: ops.minimum(a, b + 0.01),
+    lambda a, b: ops.maximum(a, b + 0.01),
+    ops.log_add_exp,
+]
+
+
+def random_expression(rng, position, size, depth):
+    def inner(size):
+        return random_expression(rng, position, size, depth - 1)
+
+    if depth == 0:
+        leaf = rng.integers(4)
+        if leaf == 0:
+            return constant(rng.normal(size=size))
+        if leaf == 1 and size <= position.size:
+            return ops.part(position, rng.integers(position.size - size + 1), size)
+        indices = rng.integers(position.size, size=size)
+        return ops.gather(position, np.sort(indices) if leaf == 2 else indices)
+    other = int(rng.choice([1, 2, 3, 7, 37]))
+    match rng.integers(10):
+        case 0 | 1 | 2:
+            return fill(UNARY[rng.integers(len(UNARY))](inner(size)), size)
+        case 3 | 4 | 5:
+            return BINARY[rng.integers(len(BINARY))](inner(size), inner(rng.choice([1, size])))
+        case 6:
+            return ops.matvec([constant(rng.normal(size=size) / other) for _ in range(other)], inner(other))
+        case 7:
+            return ops.scatter(inner(other), rng.integers(size, size=other), size)
+        case 8 if size > 1:
+            cut = int(rng.integers(1, size))
+            return ops.concat([inner(cut), inner(size - cut)])
+    return ops.part(inner(size + other), int(rng.integers(other + 1)), size)
+
+
+@settings(max_examples=80)
+@given(st.integers(0, 2**32), st.sampled_from([1, 2, 5, 16, 33, 150]), st.sampled_from([4, 8]))
+def test_random_expressions(seed, size, lanes):
+    rng = np.random.default_rng(seed)
+    position = placeholder("position", int(rng.choice([1, 3, 20])))
+    terms = random_expression(rng, position, size, 4) + 0.1 * ops.total(position)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(native, "register_lanes", lambda: lanes)
+        assert_all_agree(terms, position, rng.normal(size=position.size))
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 2**32))
+def test_a_window_of_rows_equals_those_rows(seed):
+    rng = np.random.default_rng(seed)
+    position = placeholder("position", 6)
+    rows = random_expression(rng, position, 20, 3) + ops.part(position, 0)
+    given = {position: rng.normal(size=(3, 6))}
+    start, stop = sorted(map(int, rng.choice(21, 2, replace=False)))
+    some = value_of(window([rows], start, stop)[0], given)
+    np.testing.assert_allclose(some, value_of(rows, given)[:, start:stop], rtol=1e-12, atol=1e-14)
+
+
+EDGES = [0, 5e-324, 1e-310, 1e-300, 1e-17, 1e-9, 0.009, 0.011, 0.33, 0.35, 0.5, 1, 2, 2.5, 7.99, 8, 9, 25]
+EDGES += [36, 40, 700, 709.7, 710, 745, 746, 1e5, 1e100, 1.7e308, np.inf, np.nan]
+EXACT = {
+    "exp": mpmath.exp,
+    "expm1": mpmath.expm1,
+    "log": mpmath.log,
+    "log1p": mpmath.log1p,
+    "tanh": mpmath.tanh,
+    "softplus": lambda x: mpmath.log1p(mpmath.exp(x)),
+    "inv_logit": lambda x: 1 / (1 + mpmath.exp(-x)),
+    "lgamma": mpmath.loggamma,
+    "digamma": mpmath.digamma,
+    "log_ndtr": lambda x: mpmath.log(mpmath.ncdf(x)) if x < 0 else mpmath.log1p(-mpmath.ncdf(-x)),
+    "log_ndtr_slope": lambda x: mpmath.npdf(x) / mpmath.ncdf(x),
+}
+
+
+@pytest.mark.parametrize("size", [1, 2])
+@pytest.mark.parametrize("op", EXACT)
+def test_special_functions_everywhere(op, size):
+    position = placeholder("position", size)
+    function = compiled(ops.part(apply(op, position), 0), position, gradient=False)
+    for x in [*EDGES, *(-edge for edge in EDGES[1:]), *np.linspace(-6, 6, 50)]:
+        if op in ("lgamma", "digamma") and 0 < abs(x) < 1e-305:
+            continue  # SciPy overflows here.
+        expected = value_of(apply(op, constant(x)))[0]
+        if np.isfinite(expected) and abs(x) < 1e4:
+            expected = float(EXACT[op](mpmath.mpf(x)))
+        # The gamma functions cross zero, where only an absolute error can be small.
+        floor = 1e-13 if op in ("lgamma", "digamma") else 1e-305
+        np.testing.assert_allclose(
+            function([x] * size)[0], expected, rtol=2e-13, atol=floor, err_msg=f"at {x}"
+        )
+
+
+def test_what_is_not_chosen_does_no_harm():
+    position = placeholder("position", 3)
+    roots = ops.sqrt(position)
+    for terms in ops.where(position > 0, roots, 0), ops.part(roots, 0), ops.gather(roots, [0]):
+        value, gradient = compiled(terms, position)([4, -1, -2])
+        assert (value, list(gradient)) == (2, [0.25, 0, 0])
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_an_index_that_varies_stays_in_bounds(size):
+    position = placeholder("position", size)
+    function = compiled(ops.pick(constant([10, 20, 30]), position), position, gradient=False)
+    assert function([2] * size)[0] == 30 * size
+    for index in [-1, 3, 0.5, 1e300, -1e300, np.inf, np.nan]:
+        assert np.isnan(function([index] * size)[0])
+
+
+def regression(rng, rows, slopes):
+    """With a repeated column, a column that is constant in groups, a group of one row and an empty one."""
+    position = placeholder("position", 25)
+    groups = np.append(rng.integers(8, size=rows - 1), 8)
+    x, level = constant(rng.normal(size=rows)), constant(rng.normal(size=10)[groups])
+    mean = ops.matvec([x, x, level], ops.part(position, 0, 3)) + ops.part(position, 3)
+    for number, column in enumerate([1, x][:slopes]):
+        mean += ops.gather(ops.part(position, 5 + 10 * number, 10), groups) * column
+    scale = ops.exp(ops.part(position, 4)) * constant(rng.uniform(1, 2, rows))
+    return position, -0.5 * ops.square((constant(rng.normal(size=rows)) - mean) * (1 / scale))
+
+
+@pytest.mark.parametrize("slopes", [0, 1, 2])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sufficient_statistics_equal_the_rows(slopes, weighted):
+    rng = np.random.default_rng(slopes)
+    position, terms = regression(rng, 300, slopes)
+    weights = placeholder("weights", 300, Level.SETTING) if weighted else None
+    assert max(node.size for node in walk([weighted_total(terms, weights)]) if node.varies) <= 25
+    settings = {weights: rng.poisson(1.0, 300).astype(float)} if weighted else {}
+    assert_all_agree(terms, position, rng.normal(size=25), weights, settings)
+
+
+def test_code_does_not_grow_with_the_rows():
+    def lines(rows):
+        position, terms = regression(np.random.default_rng(0), rows, 2)
+        return NativeDensity([(ops.softplus(terms), None)], position, True)._emitted.ir.count("\n")
+
+    assert lines(100_001) == lines(1_001)
+
+
+def test_a_deep_graph_compiles():
+    position = placeholder("position", 1)
+    total = position
+    for _ in range(2000):
+        total = total + position
+    assert compiled(total, position)([2.0])[0] == 4002
