@@ -10,6 +10,8 @@ from mixwell.compiler.graph import Node
 Columns: TypeAlias = tuple[Node, ...]
 """A matrix. Where a vector is expected, it gives one vector for each row."""
 
+Value: TypeAlias = Node | Columns
+
 Bound: TypeAlias = float | Callable[..., Node]
 """A number, or a function of the distribution's arguments."""
 
@@ -28,6 +30,16 @@ class Domain:
     rank: Literal[0, 1, 2] = 0
     """0: a `Node`, element by element. 1: a vector, as a `Node` or as `Columns`. 2: `Columns`."""
     structure: Literal["simplex", "ordered", "cholesky", "cholesky_corr"] | None = None
+    length: int | None = None
+    """Of a vector, where the distribution fixes it."""
+
+
+REAL = Domain("a finite number")
+POSITIVE = Domain("positive", lower=0, open_lower=True)
+NON_NEGATIVE = Domain("0 or more", lower=0)
+FLAG = Domain("0 or 1", lower=0, upper=1, whole=True)
+VECTOR = Domain("a vector of finite numbers", rank=1)
+SIMPLEX = Domain("probabilities that sum to 1", lower=0, rank=1, structure="simplex")
 
 
 @dataclass(frozen=True)
@@ -43,12 +55,17 @@ class Distribution:
     log_density: Callable[..., Node]
     """(x, *arguments) to one term for each element, or for each vector or matrix if x is one."""
     draw: Callable[..., Any] | None
-    """(rng, shape, *arguments as arrays). An argument of rank r broadcasts against `shape` plus r axes."""
+    """(rng, shape, *arguments as arrays). An argument of rank r broadcasts against `shape` plus r axes.
+
+    The result has `shape` plus the support's axes. The last two axes of a matrix are its rows and columns.
+    """
     mean: Callable[..., Any] | None = None
     """(*arguments as arrays), NaN where there is none."""
     log_cdf: Callable[..., Node] | None = None
     log_ccdf: Callable[..., Node] | None = None
     """With `log_cdf`, allows truncation and censoring."""
+    in_scipy: Callable[..., Any] | None = None
+    """(scipy.stats, *arguments as arrays) to a frozen distribution. Lacking a cdf, it truncates constants."""
     location_scale: bool = False
     """Whether the last two arguments shift and stretch a density that is symmetric about 0."""
     summary: str = ""

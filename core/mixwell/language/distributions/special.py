@@ -1,0 +1,82 @@
+"""Pieces of log densities, arranged to keep their digits and to spare transcendental functions."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+from mixwell.compiler import ops
+from mixwell.compiler.graph import Node, Operand, as_node
+
+LOG_2 = math.log(2)
+LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
+
+# From here on, two terms of Stirling's series are good to 3e-15.
+_STIRLING_FROM = 200
+
+
+def standardise(x: Node, location: Operand, scale: Node) -> Node:
+    return (x - location) * (1 / scale)
+
+
+def log_of(x: Node) -> Node:
+    """log(x), seeing through 1 - p, a × exp(b) and a / exp(b)."""
+    if x.op == "add" and x.args[1].number == 1 and x.args[0].op == "neg":
+        return log_complement(x.args[0].args[0])
+    if x.op in ("mul", "div") and any(arg.op == "exp" for arg in x.args):
+        a, b = map(log_of, x.args)
+        return a + b if x.op == "mul" else a - b
+    return ops.log(x)
+
+
+def probit_of(p: Node) -> Node | None:
+    """z, if p is written as Phi(z)."""
+    return p.args[0].args[0] if p.op == "exp" and p.args[0].op == "log_ndtr" else None
+
+
+def log_complement(p: Node) -> Node:
+    """log(1 - p). Where p is an exponential or a link's inverse, it may round to 1 without harm."""
+    if p.op == "gather":
+        return ops.gather(log_complement(p.args[0]), p.args[1].attribute)
+    if (z := probit_of(p)) is not None:
+        return ops.log_ndtr(-z)
+    return log1m_exp(p.args[0]) if p.op == "exp" else ops.log1p(-p)
+
+
+def log1m_exp(x: Node) -> Node:
+    """log(1 - exp(x))."""
+    return ops.log(-ops.expm1(x))
+
+
+def log_sum(terms: Sequence[Node]) -> Node:
+    """The log of the sum of the terms' exponentials, element by element."""
+    if len(terms) <= 2:
+        return reduce(ops.log_add_exp, terms)
+    # The shift cancels. Rounding it down keeps the gradient from passing through it.
+    peak = ops.floor(reduce(ops.maximum, terms))
+    shift = ops.where(abs(peak) < math.inf, peak, 0)
+    return shift + ops.log(sum(ops.exp(term - shift) for term in terms))
+
+
+def log_rising_excess(a: Node, step: Operand) -> Node:
+    """log(Γ(a + step) / (Γ(a) a^step)), which tends to 0 as a grows while its parts do not."""
+    n = as_node(step)
+    direct = ops.lgamma(a + n) - ops.lgamma(a) - n * ops.log(a)
+    stirling = (a + n - 0.5) * ops.log1p(n * (1 / a)) - n + (_stirling_rest(a + n) - _stirling_rest(a))
+    return ops.where(a < _STIRLING_FROM, direct, stirling)
+
+
+def _stirling_rest(a: Node) -> Node:
+    inverse = 1 / a
+    return inverse * (1 / 12 - ops.square(inverse) * (1 / 360))
+
+
+def log_beta(a: Node, b: Node) -> Node:
+    if (a + b).size > 1 and (a + b).varies:
+        # Half the work for each row, at the price of an error of 1e-16 × lgamma(a + b).
+        return ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b)
+    small, large = ops.where(a < b, a, b), ops.where(a < b, b, a)
+    return ops.lgamma(small) - log_rising_excess(large, small) - small * ops.log(large)
+
+
+def log_choose(n: Node, k: Node) -> Node:
+    return -ops.log1p(n) - log_beta(k + 1, n - k + 1)
