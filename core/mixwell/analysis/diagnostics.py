@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixwell.analysis.autocorrelation import NEEDS_MORE_LAGS, autocovariances, centre_chains, effective_size
+from mixwell.analysis.psis import leave_one_out
 from mixwell.analysis.sorting import Sorter
 from mixwell.arrays import Flags, Floats, Ints
 from mixwell.jit import jit_leaf
@@ -55,9 +56,20 @@ def summarise(draws: Floats) -> Statistics:
     return Statistics(mean, sd, q5, q50, q95, mcse, ess, np.minimum(low, high), r_hat, constant)
 
 
+def describe(draws: Floats) -> Floats:
+    """For each column of draws × columns: its mean, sd, and 5%, 50% and 95% quantiles."""
+    figures = np.full((draws.shape[1], _Q95 + 1), np.nan)
+    sorter = Sorter(len(draws))
+    for column, out in zip(np.array(draws.T, np.float64, order="C"), figures, strict=True):
+        sorter.sort(column)
+        _locate(sorter.ordered, out)
+    return figures[:, _MEAN:]
+
+
 def warm_up() -> None:
-    """Compile or load the kernels, and import what they need."""
+    """Compile or load this package's kernels, and import what they need."""
     summarise(np.arange(1000.0).reshape(1, -1, 1))
+    leave_one_out(np.linspace(-1, 0, 100).reshape(1, -1), 1.0)
 
 
 def _fill(draws: Floats, figures: Floats) -> None:

@@ -1,0 +1,72 @@
+"""Draws as files, streamed in bounded memory."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from mixwell.analysis.export.text import summary_csv, write_csv, write_json
+from mixwell.analysis.extract import Extract
+from mixwell.analysis.selection import choose, choose_proposals, refusal, stored_group, unknown
+from mixwell.arrays import Floats
+from mixwell.draws import Draws
+from mixwell.model import Pointwise
+from mixwell.outputs import ExportFormat
+
+__all__ = ["MEDIA_TYPES", "export_draws", "summary_csv"]
+
+MEDIA_TYPES: dict[ExportFormat, str] = {
+    "json": "application/json",
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+    "netcdf": "application/x-netcdf",
+}
+_SMALLEST_CHUNK = 2**16
+
+
+def export_draws(
+    draws: Draws,
+    *,
+    format: ExportFormat = "json",
+    group: str = "posterior",
+    variables: Sequence[str] | None = None,
+    chains: Sequence[int] | None = None,
+    thin: int = 1,
+    observed: Mapping[str, Floats] | None = None,
+    pointwise: Pointwise | None = None,
+) -> Iterator[bytes]:
+    """The file's bytes. A bad selection raises `InputError` now, before any are asked for.
+
+    `observed` and `pointwise` give netCDF its groups `observed_data` and `log_likelihood`.
+    """
+    stored = stored_group(draws.layout, group)
+    for chain in chains or ():
+        if not 0 <= chain < stored.chains:
+            raise refusal(f"There is no chain {chain}: they run from 0 to {stored.chains - 1}.", "/chains")
+    if thin < 1:
+        raise refusal(f"thin must be 1 or more, not {thin}.", "/thin")
+    chosen = (choose_proposals if group == "proposals" else choose)(stored.variables, variables)
+    wanted = list(dict.fromkeys(chains or range(stored.chains)))
+    extract = Extract(draws, group, chosen, wanted, min(thin, max(stored.draws, 1)))
+    match format:
+        case "json":
+            return _gathered(write_json(extract))
+        case "csv":
+            return _gathered(write_csv(extract))
+        case "parquet":
+            from mixwell.analysis.export.parquet import write_parquet
+
+            return write_parquet(extract)
+        case "netcdf":
+            from mixwell.analysis.export.netcdf import write_netcdf
+
+            return write_netcdf(extract, observed or {}, pointwise)
+    raise unknown("format", format, MEDIA_TYPES, "/format")
+
+
+def _gathered(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Joins small pieces, since a server pays for each one that it sends."""
+    chunk = bytearray()
+    for piece in pieces:
+        chunk += piece
+        if len(chunk) >= _SMALLEST_CHUNK:
+            yield bytes(chunk)
+            chunk.clear()
+    yield bytes(chunk)

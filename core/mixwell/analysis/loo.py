@@ -1,0 +1,134 @@
+"""Leave-one-out cross-validation of one fit, and the comparison of several."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from mixwell.analysis.diagnostics import summarise
+from mixwell.analysis.psis import leave_one_out
+from mixwell.analysis.rows import fitted_rows, row_ranges, thinned_values
+from mixwell.analysis.selection import choose, refusal
+from mixwell.arrays import Floats, Ints
+from mixwell.draws import Draws
+from mixwell.model import Model
+from mixwell.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranked
+from mixwell.result import Notice
+
+MOST_DRAWS = 100_000
+_FEWEST_DRAWS = 25  # Fewer leave no tail to fit.
+_R_HAT_OF_CONCERN = 1.05
+_LISTED_ROWS = 20
+
+
+def loo(model: Model, draws: Draws) -> Loo:
+    """With the entries for each row; `Loo.brief` leaves them out."""
+    pointwise = model.pointwise()
+    chains = thinned_values(draws, MOST_DRAWS)
+    values = chains.reshape(-1, chains.shape[2])
+    if len(values) < _FEWEST_DRAWS:
+        raise refusal(f"LOO needs at least {_FEWEST_DRAWS} draws, and this job has {len(values)}.")
+    if not pointwise.rows:
+        raise refusal("LOO needs observations, and this job has none.")
+    efficiency, warnings = _mixing(draws, chains)
+    numbers = fitted_rows(model, pointwise.rows)
+    figures = np.empty((3, pointwise.rows))
+    for start, stop in row_ranges(pointwise.rows, len(values)):
+        block = np.ascontiguousarray(pointwise.log_likelihood(values, start, stop).T)
+        if not (finite := np.isfinite(block).all(axis=1)).all():
+            row = numbers[start + finite.argmin()]
+            raise refusal(
+                f"The log likelihood of row {row} (from 0) is not finite in every draw, as LOO needs."
+            )
+        figures[:, start:stop] = leave_one_out(block, efficiency)
+    elpd, in_sample, k = figures
+    pareto_k = _judge(k, numbers, len(values))
+    if pareto_k.above_threshold:
+        message = (
+            f"Pareto k is above {pareto_k.threshold:.2f} for {pareto_k.above_threshold:,} of {len(k):,} rows, "
+            "so the estimate is unreliable and probably too high. Such rows are outliers or sway a parameter "
+            "alone: look at `worst_rows`, and try a likelihood with heavier tails."
+        )
+        warnings.append(Notice(code="high_pareto_k", message=message))
+    return Loo(
+        elpd=elpd.sum(),
+        se=_error_of_sum(elpd),
+        p_loo=(in_sample - elpd).sum(),
+        rows=len(elpd),
+        draws=len(values),
+        pareto_k=pareto_k,
+        warnings=warnings,
+        fingerprint=pointwise.fingerprint,
+        pointwise=PointwiseLoo(elpd=elpd.tolist(), pareto_k=k.tolist()),
+    )
+
+
+def compare(fits: Mapping[str, Loo]) -> Comparison:
+    """Ranks jobs, given by id, that explain the same observations."""
+    if len(fits) < 2:
+        raise refusal("A comparison needs at least two different jobs.", "/jobs")
+    first_job, first = next(iter(fits.items()))
+    terms = {}
+    for index, (job, fit) in enumerate(fits.items()):
+        if (fit.fingerprint, fit.rows) != (first.fingerprint, first.rows):
+            raise refusal(
+                f"Jobs {first_job} ({first.rows:,} rows) and {job} ({fit.rows:,} rows) do not explain the same "
+                "observations. Fit each model to the same outcome, on the same scale, in the same rows and order.",
+                f"/jobs/{index}",
+            )
+        if fit.pointwise is None:
+            raise refusal(f"The LOO of {job} lacks the pointwise entries that a comparison needs.")
+        terms[job] = np.array(fit.pointwise.elpd)
+    jobs = sorted(fits, key=lambda job: -fits[job].elpd)
+    ranking = [
+        Ranked(
+            job=job,
+            elpd=fits[job].elpd,
+            se=fits[job].se,
+            p_loo=fits[job].p_loo,
+            elpd_diff=fits[job].elpd - fits[jobs[0]].elpd,
+            se_diff=_error_of_sum(terms[job] - terms[jobs[0]]),
+        )
+        for job in jobs
+    ]
+    warnings = [
+        Notice(code=w.code, message=f"Job {job}: {w.message}") for job in jobs for w in fits[job].warnings
+    ]
+    # Below 4, se_diff is itself unreliable, and the models predict nearly alike anyway.
+    if close := [row.job for row in ranking[1:] if -row.elpd_diff < max(4, 2 * row.se_diff)]:
+        message = (
+            f"The data do not clearly favour {jobs[0]} over {', '.join(close)}. Prefer the simpler model."
+        )
+        warnings.append(Notice(code="no_clear_winner", message=message))
+    return Comparison(ranking=ranking, warnings=warnings)
+
+
+def _error_of_sum(terms: Floats) -> float:
+    return math.sqrt(len(terms) * terms.var())
+
+
+def _mixing(draws: Draws, chains: Floats) -> tuple[float, list[Notice]]:
+    """The mean ESS for each draw, which sets the length of the tail; and a warning if the chains disagree."""
+    statistics = summarise(chains)
+    chosen = choose(draws.layout.groups["posterior"].variables, None)
+    columns = [column for c in chosen if c.variable.kind != "generated" for column in c.columns]
+    with np.errstate(invalid="ignore"):
+        sizes = (statistics.sd[columns] / statistics.mcse_mean[columns]) ** 2
+    sizes = sizes[np.isfinite(sizes)]
+    warnings = []
+    if not len(sizes) or (statistics.r_hat[columns] > _R_HAT_OF_CONCERN).any():
+        message = "The chains have not mixed, so LOO cannot be trusted. Mend the job's warnings first."
+        warnings.append(Notice(code="chains_not_mixed", message=message))
+    return sizes.mean() / (chains.shape[0] * chains.shape[1]) if len(sizes) else 1.0, warnings
+
+
+def _judge(k: Floats, numbers: Ints, draws: int) -> ParetoK:
+    threshold = min(1 - 1 / math.log10(draws), 0.7)
+    high = np.flatnonzero(k > threshold)
+    worst = high[np.argsort(-k[high])[:_LISTED_ROWS]]
+    return ParetoK(
+        max=np.fmax.reduce(k),
+        threshold=threshold,
+        above_threshold=len(high),
+        worst_rows=numbers[worst].tolist(),
+    )

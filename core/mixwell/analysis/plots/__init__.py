@@ -1,0 +1,47 @@
+"""The plots of a job, as PNG or SVG."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from mixwell.analysis.plots import adaptation, mixing, posterior, predictive, proposals
+from mixwell.analysis.plots.sheet import Sheet, style
+from mixwell.analysis.plots.subject import Subject
+from mixwell.analysis.selection import refusal, unknown
+from mixwell.data import Data
+from mixwell.draws import Draws
+from mixwell.model import Model
+from mixwell.outputs import PlotFormat, PlotKind
+from mixwell.result import Result
+
+_PLOTS: dict[PlotKind, Callable[[Subject], Sheet]] = {
+    "trace": mixing.trace,
+    "steps": proposals.steps,
+    "histogram": posterior.histogram,
+    "pairs": posterior.pairs,
+    "rank": mixing.rank,
+    "autocorrelation": mixing.autocorrelation,
+    "adaptation": adaptation.adaptation,
+    "predictive": predictive.predictive,
+    "bagging": posterior.bagging,
+}
+
+
+def plot(
+    kind: PlotKind,
+    *,
+    model: Model,
+    data: Data,
+    result: Result,
+    draws: Draws,
+    format: PlotFormat = "png",
+    variables: Sequence[str] | None = None,
+    against: str | None = None,
+) -> bytes:
+    """The image. A plot that this job cannot give raises `InputError` with the reason."""
+    if kind not in _PLOTS:
+        raise unknown("plot", kind, _PLOTS, "/kind")
+    if not draws.layout.groups["posterior"].draws:
+        raise refusal("This job kept no draws, so there is nothing to plot.")
+    with style(), np.errstate(all="ignore"):
+        return _PLOTS[kind](Subject(model, data, result, draws, variables, against)).render(format)

@@ -1,0 +1,46 @@
+"""What warm-up did: step size, acceptance, and the spectrum of the covariance that it found."""
+
+import numpy as np
+
+from mixwell.analysis.plots import marks
+from mixwell.analysis.plots.sheet import BLUE, Sheet, logarithmic, whole_numbers
+from mixwell.analysis.plots.subject import Subject
+from mixwell.analysis.selection import refusal
+from mixwell.result import Spectrum
+
+
+def adaptation(subject: Subject) -> Sheet:
+    if not subject.has("adaptation"):
+        raise refusal("This job had no warm-up, so there is no adaptation to plot.")
+    steps, sizes, rates = subject.named("adaptation", ["step", "step_size", "acceptance_rate"])
+    spectrum = subject.result.diagnostics.spectrum
+    note = "Step size and acceptance should level off, alike in all chains, before warm-up ends."
+    sheet = Sheet("Adaptation", note, 3 if spectrum else 2, height=2.4)
+    size_axes = sheet.panel(0, "Step size", x="warm-up step")
+    rate_axes = sheet.panel(1, "Acceptance rate", x="warm-up step")
+    for chain, (step, size, rate) in enumerate(zip(steps, sizes, rates, strict=True)):
+        for axes, values in ((size_axes, size), (rate_axes, rate)):
+            axes.plot(
+                step, values, "." if len(step) == 1 else "-", color=marks.chain_colour(chain), linewidth=1
+            )
+    if (sizes > 0).any():
+        logarithmic(size_axes)
+    rate_axes.set_ylim(-0.02, 1.02)
+    if spectrum:
+        _draw_spectrum(sheet, spectrum, subject.model.dimension)
+    sheet.legend(marks.chain_keys(len(steps)))
+    return sheet
+
+
+def _draw_spectrum(sheet: Sheet, spectrum: Spectrum, dimension: int) -> None:
+    values = np.array([value for value in spectrum.eigenvalues if value and value > 0])
+    order = "largest first" if len(spectrum.eigenvalues) >= dimension else "the largest and the smallest"
+    axes = sheet.panel(2, "Spectrum", x=f"eigenvalues, {order}")
+    if spectrum.condition_number:
+        axes.set_title(f"condition {spectrum.condition_number:.3g}", loc="right", size=8.5, weight="normal")
+    axes.plot(
+        np.arange(1, len(values) + 1), values, "o", color=BLUE, markersize=5 if len(values) < 30 else 2.5
+    )
+    axes.xaxis.set_major_locator(whole_numbers())
+    if len(values):
+        logarithmic(axes)

@@ -1,0 +1,59 @@
+"""The exact posterior of a model with one parameter, by quadrature."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.analysis.plots.subject import Scalar
+from mixwell.arrays import Floats
+from mixwell.model import Model
+from mixwell.variables import spans
+
+_OPERATIONS = 2e9  # About a second.
+_REACH = 9  # The grid runs sinh(9), some 4,000, times as far as the draws.
+
+
+@dataclass(frozen=True)
+class Target:
+    """Cells of the parameter's range, as the model's values at their middles and the probability in each."""
+
+    values: Floats
+    mass: Floats
+
+    def bins(self, scalar: Scalar, edges: Floats) -> Floats:
+        """The mean density between each pair of edges."""
+        values = self.values[:, scalar.column]
+        order = values.argsort()
+        if scalar.variable.dtype != "float":
+            return np.asarray(np.histogram(values, edges, weights=self.mass)[0] / np.diff(edges))
+        below = np.interp(edges, values[order], self.mass[order].cumsum() - self.mass[order] / 2)
+        return np.asarray(np.diff(below) / np.diff(edges))
+
+    def bulk(self, scalar: Scalar) -> Floats:
+        """The 2% and 98% quantiles."""
+        values = self.values[:, scalar.column]
+        return np.quantile(values, (0.02, 0.98), weights=self.mass, method="inverted_cdf")
+
+
+def exact_target(model: Model, draws: Floats) -> Target | None:
+    """`draws` are draws × columns, and only place the grid: it reaches on, to show mass that they missed."""
+    from mixwell.samplers.native import log_density
+
+    centring = model.first_centring
+    density = model.density(centring, gradient=False)
+    parameter = next(v for v in model.variables if v.kind == "parameter" and v.size)
+    own = draws[:, spans(model.variables)[parameter.name]]
+    own = own[own[:, 0].argsort()][[len(own) // 20, -1 - len(own) // 20]]
+    low, high = (
+        model.place({parameter.name: value.reshape(parameter.shape).tolist()}, np.zeros(1), centring)[0]
+        for value in own
+    )
+    cells = int(np.clip(_OPERATIONS / max(density.cost, 1), 500, 20_000))
+    edges = (low + high) / 2 + (abs(high - low) / 2 or 1.0) * np.sinh(np.linspace(-_REACH, _REACH, cells + 1))
+    positions = ((edges[1:] + edges[:-1]) / 2)[:, None]
+    heights = np.array([log_density(density, position) for position in positions])
+    usable = np.isfinite(heights)
+    if not usable.any():
+        return None
+    mass = np.exp(heights[usable] - heights[usable].max()) * np.diff(edges)[usable]
+    return Target(model.values(positions[usable], centring, 0, 0), mass / mass.sum())

@@ -1,0 +1,85 @@
+"""Ways to draw many values in a bounded number of marks."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from mixwell.analysis.plots.sheet import CHAIN_COLOURS
+from mixwell.arrays import Floats, Ints
+
+_MOST_LEVELS = 60
+
+
+def finite(values: Floats) -> Floats:
+    return values[np.isfinite(values)]
+
+
+def sample(count: int, most: int) -> Ints:
+    """Up to `most` indices in order; at random, since a stride could beat with a period in the data."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def is_discrete(values: Floats) -> bool:
+    """Whether finite values are whole numbers, few enough for a bar each."""
+    return bool(len(values) and np.ptp(values) <= _MOST_LEVELS and (values == np.round(values)).all())
+
+
+def jittered(values: Floats, seed: int = 0) -> Floats:
+    """Whole numbers spread a little, so that a crowd of them looks like one."""
+    if not is_discrete(finite(values)):
+        return values
+    return values + np.random.default_rng(seed).uniform(-0.25, 0.25, values.shape)
+
+
+def extent(values: Floats) -> tuple[float, float]:
+    """The range of finite values, less any outliers that would squeeze the rest into a sliver."""
+    least, low, high, most = np.quantile(values, (0, 0.02, 0.98, 1))
+    if high > low:
+        least, most = max(least, low - 0.75 * (high - low)), min(most, high + 0.75 * (high - low))
+    if most - least <= 1e-12 * abs(most):
+        return least - (abs(least) * 1e-3 or 0.5), most + (abs(most) * 1e-3 or 0.5)
+    return least, most
+
+
+def bin_edges(values: Floats, bins: int = 40) -> Floats:
+    """For finite values. Whole numbers get bins of a whole width, so that none holds one more than another."""
+    if is_discrete(values):
+        return np.arange(values.min() - 0.5, values.max() + 1)
+    low, high = extent(values)
+    bins = int(np.clip(np.sqrt(len(values)), 8, bins))
+    if high - low < 1e9 and (values == np.round(values)).all():
+        width = np.ceil((high - low) / bins)
+        return np.arange(np.floor(low) - 0.5, high + width, width)
+    return np.linspace(low, high, bins + 1)
+
+
+def heights(values: Floats, edges: Floats) -> Floats:
+    """A density of all the values, those outside the edges included."""
+    return np.asarray(np.histogram(values, edges)[0] / (max(len(values), 1) * np.diff(edges)))
+
+
+def dots(axes: Axes, x: Floats | Ints, y: Floats, colour: str, size: float = 3, alpha: float = 0.4) -> Line2D:
+    (line,) = axes.plot(x, y, "o", color=colour, markersize=size, markeredgewidth=0, alpha=alpha)
+    line.set_rasterized(len(y) > 200)
+    return line
+
+
+def key(colour: str, marker: str = "o", hollow: bool = False) -> Line2D:
+    """A legend's entry for a kind of point."""
+    return Line2D(
+        [], [], color=colour, marker=marker, linestyle="", markerfacecolor="white" if hollow else colour
+    )
+
+
+def chain_colour(chain: int) -> str:
+    return CHAIN_COLOURS[chain % len(CHAIN_COLOURS)]
+
+
+def chain_keys(chains: int) -> dict[str, Artist]:
+    """Past the number of colours they repeat, and a legend would mislead."""
+    if chains > len(CHAIN_COLOURS):
+        return {f"{chains} chains; colours repeat": Line2D([], [], linestyle="")}
+    return {f"chain {c}": Line2D([], [], color=chain_colour(c), linewidth=2) for c in range(chains)}

@@ -1,0 +1,143 @@
+"""Plots of how well the chains mix: trace, rank and autocorrelation."""
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from mixwell.analysis.autocorrelation import autocovariances
+from mixwell.analysis.plots import marks
+from mixwell.analysis.plots.proposals import read_proposals
+from mixwell.analysis.plots.sheet import CHAIN_COLOURS, GREY, ORANGE, Sheet, blank, whole_numbers
+from mixwell.analysis.plots.subject import Subject
+from mixwell.arrays import Flags, Floats, Ints
+
+_TRACE_POINTS = 4000  # For each panel, over all chains.
+_RANK_BINS = 20
+
+
+def trace(subject: Subject) -> Sheet:
+    shown = subject.show(10)
+    values = subject.load(shown)
+    count, chains, length = values.shape
+    note = "Healthy chains overlap in one level band, with no drift and no flat stretches." + shown.note
+    sheet = Sheet("Trace", note, count, columns=1 if count < 4 else 2, height=3 if count == 1 else 1.25)
+    entries = marks.chain_keys(chains)
+    proposals = read_proposals(subject, shown.scalars) if subject.has("proposals") else {}
+    for index, (scalar, draws) in enumerate(zip(shown.scalars, values, strict=True)):
+        axes = sheet.panel(index, scalar.name, x="draw" if sheet.at_foot(index) else "")
+        axes.set_xlim(-0.01 * length, 1.01 * length)
+        discrete = scalar.variable.dtype != "float" and marks.is_discrete(marks.finite(draws))
+        if discrete:
+            axes.yaxis.set_major_locator(whole_numbers())
+        for chain, path in enumerate(draws):
+            colour = marks.chain_colour(chain)
+            if discrete and length > 200:  # Lines between a few levels would fill the panel.
+                kept = marks.sample(length, _TRACE_POINTS // chains)
+                marks.dots(axes, kept, path[kept] + _lane(len(kept), chain, 0.0, 0.3), colour, 2.5, 0.6)
+            else:
+                kept = _outline(path, max(300, _TRACE_POINTS // chains))
+                marker = "." if length < 50 else ""
+                axes.plot(kept, path[kept], color=colour, lw=0.6, alpha=0.75, marker=marker, rasterized=True)
+        if steps := proposals.get(scalar.name):
+            _draw_rejected(axes, steps.proposed, steps.accepted == 0, length, discrete)
+            entries["rejected proposal"] = marks.key(ORANGE)
+    sheet.legend(entries)
+    return sheet
+
+
+def _lane(count: int, seed: int, low: float, high: float) -> Floats:
+    return np.random.default_rng(seed).uniform(low, high, count)
+
+
+def _outline(path: Floats, most: int) -> Ints:
+    """Indices of a line that looks the same at this size: the lowest and highest draw of each stretch."""
+    if len(path) <= most:
+        return np.arange(len(path))
+    width = -(-2 * len(path) // most)
+    stretches = np.pad(path, (0, -len(path) % width), mode="edge").reshape(-1, width)
+    ends = np.sort([stretches.argmin(axis=1), stretches.argmax(axis=1)], axis=0)
+    return np.asarray((ends + width * np.arange(len(stretches))).T.ravel())
+
+
+def _draw_rejected(axes: Axes, proposed: Floats, rejected: Flags, length: int, discrete: bool) -> None:
+    chain, step = np.nonzero(rejected & np.isfinite(proposed))
+    kept = marks.sample(len(step), _TRACE_POINTS // 2)
+    if not len(kept):
+        return
+    y = proposed[chain[kept], step[kept]]
+    low, high = axes.get_ylim()
+    near, far = np.quantile(y, (0.01, 0.99))
+    # Proposals may land far out; the chains must still fill a fair part of the panel.
+    axes.set_ylim(max(min(low, near - 0.4 * discrete), 2 * low - high), min(max(high, far), 2 * high - low))
+    if discrete:
+        y = y + _lane(len(y), 0, -0.3, -0.04)
+    marks.dots(axes, step[kept] * (length / proposed.shape[1]), y, ORANGE, 2.5, 0.6).set_zorder(1)
+
+
+def rank(subject: Subject) -> Sheet:
+    shown = subject.show(9)
+    values = subject.load(shown)
+    count, chains, length = values.shape
+    if chains == 1 and length > 1:
+        values, chains, length = values[:, :, : length // 2 * 2].reshape(count, 2, -1), 2, length // 2
+        labels = ["first half", "last half"]
+    else:
+        labels = [f"chain {chain}" for chain in range(chains)]
+    note = "Where each chain's draws rank among all. Healthy chains give flat bars, near the dashed line."
+    height = float(np.clip(0.35 * chains, 1.4 if count > 1 else 3, 4))
+    sheet = Sheet("Ranks", note + shown.note, count, height=height, gaps=(0.3, 0.65))
+    for index, (scalar, draws) in enumerate(zip(shown.scalars, values, strict=True)):
+        axes = sheet.panel(index, scalar.name, x="rank, as a percentile" if sheet.at_foot(index) else "")
+        if np.isnan(draws).any():
+            blank(axes, "not finite in every draw")
+            continue
+        shares = _rank_shares(draws)
+        scale = 0.9 / max(shares.max(), 1.5)
+        for chain, bars in enumerate(shares):
+            edges, colour = np.linspace(0, 100, len(bars) + 1), marks.chain_colour(chain)
+            axes.stairs(bars * scale - chain, edges, baseline=-chain, fill=True, color=colour, alpha=0.75)
+        axes.hlines(scale - np.arange(chains), 0, 100, color="black", linestyle="--", linewidth=0.6)
+        named = range(0, chains, -(-chains // len(CHAIN_COLOURS))) if index % sheet.columns == 0 else range(0)
+        axes.set_yticks([0.4 - chain for chain in named], [labels[chain] for chain in named])
+        axes.tick_params(axis="y", length=0)
+        axes.set(xlim=(0, 100), ylim=(1 - chains, 1))
+    return sheet
+
+
+def _rank_shares(draws: Floats) -> Floats:
+    """Chains × bins, each 1 on average. Ties are broken at random, so that a discrete variable looks flat."""
+    chains, length = draws.shape
+    bins = min(_RANK_BINS, length)
+    shuffled = np.random.default_rng(0).permutation(draws.size)
+    owners = shuffled[draws.ravel()[shuffled].argsort()] // length
+    counts = np.bincount(owners * bins + np.arange(draws.size) * bins // draws.size, minlength=chains * bins)
+    return np.asarray(counts.reshape(chains, bins) * bins / length)
+
+
+def autocorrelation(subject: Subject) -> Sheet:
+    shown = subject.show(9)
+    values = subject.load(shown)
+    count, chains, length = values.shape
+    note = "How much a draw resembles the one so many draws before. The sooner it falls to 0, the better."
+    sheet = Sheet("Autocorrelation", note + shown.note, count, height=3 if count == 1 else 1.4)
+    for index, (scalar, draws) in enumerate(zip(shown.scalars, values, strict=True)):
+        axes = sheet.panel(index, scalar.name, x="lag" if sheet.at_foot(index) else "")
+        moving = [chain for chain in range(chains) if np.ptp(draws[chain]) > 0]
+        if not moving:
+            blank(axes, "not finite in every draw" if np.isnan(draws).any() else "no chain moved")
+            continue
+        curves = np.array([_correlations(draws[chain]) for chain in moving])
+        faded = np.flatnonzero(np.abs(curves.mean(axis=0)) < 0.05)
+        last = min(max(20, 3 * faded[0] if len(faded) else length), max(length // 2, 1))
+        lags = np.unique(np.linspace(0, last, 300).astype(int))
+        axes.axhline(0, color=GREY, linewidth=0.6)
+        for chain, curve in zip(moving, curves, strict=True):
+            axes.plot(lags, curve[lags], color=marks.chain_colour(chain), linewidth=1)
+        axes.set(xlim=(0, last), ylim=(min(-0.2, curves[:, lags].min() - 0.05), 1.02))
+        axes.xaxis.set_major_locator(whole_numbers())
+    sheet.legend(marks.chain_keys(chains))
+    return sheet
+
+
+def _correlations(path: Floats) -> Floats:
+    covariances = autocovariances(((path - path.mean()) / np.ptp(path))[None])
+    return np.asarray(covariances / covariances[0])

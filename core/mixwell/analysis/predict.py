@@ -1,0 +1,37 @@
+"""Posterior predictions for new rows."""
+
+import numpy as np
+
+from mixwell.analysis.diagnostics import describe
+from mixwell.analysis.rows import row_ranges, thinned_values
+from mixwell.analysis.selection import refusal
+from mixwell.arrays import Floats
+from mixwell.data import Data
+from mixwell.draws import Draws
+from mixwell.model import Model
+from mixwell.outputs import Predictions, Spread
+
+MOST_DRAWS = 10_000
+
+
+def predict(model: Model, draws: Draws, data: Data | None, seed: int) -> Predictions:
+    """For the rows of `data`, or with None for the fitted ones. A seed fixes the answer."""
+    chains = thinned_values(draws, MOST_DRAWS)
+    values = chains.reshape(-1, chains.shape[2])
+    if len(values) < 2:
+        raise refusal(f"Predictions need at least 2 draws, and this job has {len(values)}.")
+    rng = np.random.default_rng(seed)
+    predictor = model.predictor(values, data, rng)
+    rows = []
+    for start, stop in row_ranges(predictor.rows, len(values)):
+        outcomes, expectations = map(_spreads, predictor.draw(start, stop, rng))
+        rows += [{**outcome, "expected": e} for outcome, e in zip(outcomes, expectations, strict=True)]
+    return Predictions.model_validate(
+        {"outcome": predictor.outcome, "draws": len(values), "predictions": rows}
+    )
+
+
+def _spreads(draws: Floats) -> list[dict[str, float]]:
+    """The fields of `Spread` for each column."""
+    figures = describe(draws).tolist()
+    return [dict(zip(Spread.model_fields, row, strict=True)) for row in figures]

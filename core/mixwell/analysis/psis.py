@@ -1,0 +1,96 @@
+"""Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024)."""
+
+import math
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.jit import jit
+
+_TINY = float(np.finfo(float).tiny)
+_FEWEST_IN_TAIL = 5
+_ROUNDING = 1e-8  # Weights that differ by less are equal for every purpose here.
+
+
+def leave_one_out(log_likelihood: Floats, efficiency: float) -> tuple[Floats, Floats, Floats]:
+    """Each row's log predictive density with the row left out, the same with it in, and its Pareto k.
+
+    `log_likelihood` is rows × draws, and finite. `efficiency` is the draws' ESS over their number.
+    k is NaN where the weights have no tail, and infinite where too few draws lie in it.
+    """
+    count = log_likelihood.shape[1]
+    lowest, highest = log_likelihood.min(axis=1), log_likelihood.max(axis=1)
+    weights = np.subtract(log_likelihood, highest[:, None])
+    in_sample = highest + np.log(np.exp(weights, out=weights).mean(axis=1))
+    np.exp(np.subtract(lowest[:, None], log_likelihood, out=weights), out=weights)
+    tail = min(math.ceil(min(count / 5, 3 * math.sqrt(count / efficiency))), count - 1)
+    log_ratio, k = _smooth_rows(weights, _largest(weights, tail + 1))
+    return lowest + log_ratio, in_sample, k
+
+
+def _largest(weights: Floats, count: int) -> Floats:
+    """The `count` largest of each row, ascending."""
+    return np.sort(np.partition(weights, -count, axis=1)[:, -count:], axis=1)
+
+
+@jit
+def _mean_log1p(factor: float, values: Floats) -> float:
+    """The mean of log(1 + factor × value), as logs of products, which spares most of the logs."""
+    total = 0.0
+    for start in range(0, len(values), 64):
+        stretch, product = values[start : start + 64], 1.0
+        for i in range(len(stretch)):
+            product *= 1 + factor * stretch[i]
+        # Near 1 a product has lost the digits that matter, and far from it it may overflow.
+        if 1e-3 < abs(product - 1) < 1e300:
+            total += math.log(product)
+        else:
+            for value in stretch:
+                total += math.log1p(factor * value)
+    return total / len(values)
+
+
+@jit
+def _fit_pareto(excess: Floats) -> tuple[float, float]:
+    """Shape and scale of sorted positive values (Zhang and Stephens 2009), the shape shrunk towards 0.5."""
+    count = len(excess)
+    points = 30 + int(math.sqrt(count))
+    quartile = excess[int(count / 4 + 0.5) - 1]
+    grid = 1 / excess[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
+    profile = np.empty(points)
+    for i in range(points):
+        shape = _mean_log1p(-grid[i], excess)
+        profile[i] = count * (np.log(-grid[i] / shape) - shape - 1)
+    belief = np.exp(profile - profile.max())
+    best = (grid * belief).sum() / belief.sum()
+    shape = _mean_log1p(-best, excess)
+    return (count * shape + 5) / (count + 10), -shape / best
+
+
+@jit
+def _smooth_rows(weights: Floats, largest: Floats) -> tuple[Floats, Floats]:
+    """For each row, log(Σ smoothed ÷ raw weight) − log(Σ smoothed weight), and k. The top raw weight is 1."""
+    rows, count = weights.shape
+    log_ratio, k = np.empty(rows), np.empty(rows)
+    for row in range(rows):
+        cutoff = max(largest[row, 0], _TINY)
+        tail = largest[row, np.searchsorted(largest[row], cutoff, side="right") :]
+        shape, scale = math.inf, 0.0
+        if cutoff > 1 - _ROUNDING:
+            shape = math.nan
+        elif len(tail) >= _FEWEST_IN_TAIL:
+            shape, scale = _fit_pareto(tail - cutoff)
+            shape = shape if scale > 0 and math.isfinite(shape) else math.inf
+        total = 0.0
+        for i in range(count):
+            total += weights[row, i] if weights[row, i] <= cutoff else 0.0
+        ratios = float(count - len(tail))
+        for i, raw in enumerate(tail):
+            smoothed = raw
+            if math.isfinite(shape):
+                depth = -math.log1p(-(i + 0.5) / len(tail))
+                smoothed = min(cutoff + scale * (np.expm1(shape * depth) / shape if shape else depth), 1.0)
+            total += smoothed
+            ratios += smoothed / raw
+        log_ratio[row], k[row] = math.log(ratios) - math.log(total), shape
+    return log_ratio, k

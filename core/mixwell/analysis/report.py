@@ -1,0 +1,119 @@
+"""One self-contained HTML page for a job. It has no scripts, and fetches nothing."""
+
+import base64
+import contextlib
+import functools
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import jinja2
+
+from mixwell.errors import InputError, Problem
+from mixwell.outputs import PlotKind
+from mixwell.result import Estimate, Result, SummaryRow
+from mixwell.spec import FitSpec
+
+if TYPE_CHECKING:  # The API shows the page of an unfinished job, and should not load the numerical stack.
+    from mixwell.data import Data
+    from mixwell.draws import Draws
+    from mixwell.model import Model
+
+_MOST_ROWS = 1000
+_R_HAT_LIMIT = 1.01
+_PLOTS: tuple[PlotKind, ...] = (
+    "histogram",
+    "predictive",
+    "bagging",
+    "trace",
+    "steps",
+    "pairs",
+    "rank",
+    "autocorrelation",
+    "adaptation",
+)
+
+
+def render_report(
+    *, job_id: str, status: str, spec: FitSpec, model: "Model", data: "Data", result: Result, draws: "Draws"
+) -> str:
+    from mixwell.analysis.plots import plot
+
+    images = {}
+    for kind in _PLOTS:
+        with contextlib.suppress(InputError):  # Not every job has proposals, bags or observations.
+            svg = plot(kind, model=model, data=data, result=result, draws=draws, format="svg")
+            images[kind] = base64.b64encode(svg).decode()
+    generated = (v for v in draws.layout.groups["posterior"].variables if v.kind == "generated")
+    unchecked = {name for variable in generated for name in variable.element_names()}
+    failed = {
+        row.name: fields
+        for row in result.summary
+        if row.name not in unchecked and (fields := _failed_checks(row, spec.sampler.target_ess))
+    }
+    worst_first = sorted(range(len(result.summary)), key=lambda i: result.summary[i].name not in failed)
+    return _render(
+        "report.html",
+        job_id=job_id,
+        status=status,
+        spec=spec,
+        result=result,
+        rows=[result.summary[i] for i in sorted(worst_first[:_MOST_ROWS])],
+        failed=failed,
+        images=images,
+        most_rows=_MOST_ROWS,
+        r_hat_limit=_R_HAT_LIMIT,
+    )
+
+
+def render_unfinished(
+    *, job_id: str, status: str, fraction: float, phase: str, problems: Sequence[Problem] = ()
+) -> str:
+    """The progress of a job that is queued or running, which reloads itself; or why one has no result."""
+    return _render(
+        "unfinished.html", job_id=job_id, status=status, fraction=fraction, phase=phase, problems=problems
+    )
+
+
+def _failed_checks(row: SummaryRow, target_ess: float) -> list[str]:
+    if row.sd == 0:  # The warnings say whether a constant is a stuck parameter.
+        return []
+    passed = {
+        "ess_bulk": (row.ess_bulk or 0) >= target_ess,
+        "ess_tail": (row.ess_tail or 0) >= target_ess,
+        "r_hat": (row.r_hat or math.inf) <= _R_HAT_LIMIT,
+    }
+    return [field for field, ok in passed.items() if not ok]
+
+
+def _figure(value: float | None, pattern: str = ".3g") -> str:
+    return "–" if value is None else format(value, pattern).replace("-", "−")
+
+
+def _estimates(row: Estimate) -> list[str]:
+    """Mean, sd and quantiles to one decimal place: that which gives the sd three digits."""
+    values = (row.mean, row.sd, row.q5, row.q50, row.q95)
+    if not row.sd:
+        return [_figure(value, ".6g") for value in values]
+    place = math.floor(math.log10(row.sd)) - 2
+    if -7 <= place <= 6:
+        return [_figure(value, f"z,.{max(0, -place)}f") for value in values]
+    digits = (math.floor(math.log10(abs(value))) - place if value else 0 for value in values)
+    return [_figure(value, f".{min(max(n, 0), 15)}e") for value, n in zip(values, digits, strict=True)]
+
+
+@functools.cache
+def _templates() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("mixwell.analysis"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(figure=_figure, estimates=_estimates)
+    return environment
+
+
+def _render(template: str, **context: object) -> str:
+    return _templates().get_template(template).render(context)
