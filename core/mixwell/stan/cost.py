@@ -18,6 +18,7 @@ _SOLVED_ELEMENT = 20_000
 _LARGEST_PARSED = 2**25
 
 _SOLVERS = ("ODE", "DAE", "ALGEBRA", "QUADRATURE")
+_NORMAL = ("GAUSSIAN", "NORMAL_LPDF", "NORMAL_GROUPED", "NORMAL_ID")
 _PARTIAL_ACCESS = ("INDEX", "SLICE", "GATHER")
 _FACTORISATIONS = ("CHOLESKY", "EIGEN", "INVERSE", "MDIVIDE", "DETERMINANT", "MATRIX_EXP", "MULTI_")
 _TRANSCENDENTAL = ("LPDF", "LPMF", "CDF", "LOG", "EXP", "LSE", "POW", "GAMMA", "PHI", "TANH", "SOFTMAX")
@@ -54,8 +55,12 @@ def _operation_cost(operation: dict[str, Any]) -> float:
         work = _PLAIN_ELEMENT * min([output, *inputs[1:2]])
     elif is_one_of(_FACTORISATIONS):
         work = _PLAIN_ELEMENT * largest**1.5
-    elif is_one_of(("GAUSSIAN", "NORMAL_LPDF", "GLM")):
+    elif is_one_of(_NORMAL):
         work = _NORMAL_ELEMENT * largest
+    elif "GLM" in name:
+        # The largest input is the matrix, and another has one coefficient for each of its columns.
+        rows = largest / max([1, *(size for size in inputs if size < largest)])
+        work = _PLAIN_ELEMENT * largest + _TRANSCENDENTAL_ELEMENT * rows
     elif is_one_of(_TRANSCENDENTAL):
         work = _TRANSCENDENTAL_ELEMENT * largest
     else:

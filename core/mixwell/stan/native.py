@@ -133,6 +133,7 @@ _code = functools.cache(_Code)
 class Output(ctypes.Structure):
     """What one model has printed."""
 
+    printed: int
     _fields_ = (("printed", c_int64), ("text", c_char * OUTPUT_BYTES))
 
     @contextlib.contextmanager
