@@ -5,6 +5,7 @@ import unicodedata
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mixwell.arrays import Flags, Floats
 from mixwell.data import spelling
@@ -25,16 +26,16 @@ def matches(cells: pa.Array, pattern: str) -> Flags:
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
-def column_of_text(name: str, cells: pa.Array) -> Column:
+def column_of_text(name: str, cells: pa.Array, *, verbatim: bool = False) -> Column:
     """From tidy cells. The text is kept only if it says more than the numbers do: `01`, `1.10`, a word."""
-    measurements = _measurements(cells)
+    measurements = None if verbatim else _measurements(cells)
     if measurements is not None:
         return Column(name, measurements)
     codes, distinct = _encode(cells)
-    merged, distinct = _encode(_respell(distinct))
+    merged, distinct = _encode(distinct if verbatim else _respell(distinct))
     numbers = _parse(distinct)
     plain = matches(distinct, spelling.PLAIN_NUMBER) | matches(distinct, "^(?i:true|false)$")
-    if plain.all():
+    if plain.all() and not verbatim:
         return Column(name, np.append(numbers[merged], np.nan)[codes])
     order = np.asarray(pc.sort_indices(distinct))
     if not np.isnan(numbers).any():
@@ -58,7 +59,7 @@ def _measurements(cells: pa.Array) -> Floats | None:
     return numbers if varied and np.isnan(numbers).sum() == cells.null_count else None
 
 
-def _encode(cells: pa.Array) -> tuple[np.ndarray[tuple[int], np.dtype[np.int32]], pa.Array]:
+def _encode(cells: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
     encoded = cells.dictionary_encode()
     return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary
 

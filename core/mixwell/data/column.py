@@ -91,13 +91,17 @@ class Column:
     def numbers(self) -> Floats:
         """NaN exactly where missing, and finite elsewhere."""
         self._check_usable()
-        values = self.cells
-        if self.texts is not None:
-            values = np.asarray(np.append(self.texts.numbers, np.nan)[self.cells])
+        values = self.numbers_or_nan()
         wrong = ~(np.isfinite(values) | self.missing)
         if wrong.any():
             self._refuse_cells(np.flatnonzero(wrong))
         return values
+
+    def numbers_or_nan(self) -> Floats:
+        """Unchecked: NaN for a word as for a gap."""
+        if self.texts is None:
+            return self.cells
+        return np.asarray(np.append(self.texts.numbers, np.nan)[self.cells])
 
     def labels(self) -> Labels:
         self._check_usable()

@@ -1,7 +1,6 @@
 """Data from Python objects: parsed JSON, NumPy arrays and pandas frames."""
 
 import math
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -12,10 +11,10 @@ from numpy.typing import NDArray
 
 from mixwell.data import spelling
 from mixwell.data.column import Column, Data
+from mixwell.data.table import DEFAULT_LIMITS, check_size, clean_name, collect, refusal
 from mixwell.errors import InputError, Problem, pointer
 from mixwell.limits import Limits
 
-DEFAULT_LIMITS = Limits()
 _NUMERIC = (int, float, np.integer, np.floating, np.bool_, type(None))
 _NESTED = (list, tuple, dict, np.ndarray)
 _MOST_AXES = 16
@@ -32,31 +31,8 @@ def from_python(obj: Any, limits: Limits = DEFAULT_LIMITS) -> Data:
     elif hasattr(obj, "items"):
         named = obj.items()
     else:
-        detail = "Data must be an object of named values, or a list of row objects."
-        raise InputError(Problem(detail=detail, pointer="/data"))
+        raise refusal("Data must be an object of named values, or a list of row objects.")
     return collect((_column(clean_name(str(name)), value) for name, value in named), limits)
-
-
-def clean_name(name: str) -> str:
-    return unicodedata.normalize("NFC", name).strip()
-
-
-def check_size(size: int, limits: Limits) -> None:
-    limits.enforce("max_table_bytes", size, "The data's size in bytes, once read,", "/data")
-
-
-def collect(columns: Iterable[Column], limits: Limits) -> Data:
-    """By name. A name that is given twice is refused when it is used."""
-    data: dict[str, Column] = {}
-    size = 0
-    for column in columns:
-        size += column.nbytes
-        check_size(size, limits)
-        if column.name in data:
-            fault = "is there more than once. Give each column its own name."
-            column = Column.unusable(column.name, len(np.atleast_1d(column.cells)), fault)
-        data[column.name] = column
-    return data
 
 
 def _transpose(rows: list[Any] | tuple[Any, ...], limits: Limits) -> Iterable[tuple[Any, Any]]:

@@ -11,7 +11,7 @@ EXACT_INTEGERS = 2**53
 # "None" and "-" are left out: they are often real categories.
 GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "\\N")
 TRUTHS = {"false": 0.0, "true": 1.0}
-NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
+NUMBER = r"^[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # The spellings that `label_of` gives back, whose text need not be kept.
 PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9]|\.0*)?$"
 

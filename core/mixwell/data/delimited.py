@@ -1,0 +1,161 @@
+"""CSV and TSV. Every row is read, or the file is refused: only empty rows are passed over."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from mixwell.arrays import Ints
+from mixwell.data.cells import matches, tidy
+from mixwell.data.column import Column, Data
+from mixwell.data.layout import LONGEST_LINE, NOT_UTF8, Layout, find_layout
+from mixwell.data.marks import Marks
+from mixwell.data.spelling import quoted
+from mixwell.data.table import check_size, collect, refusal
+from mixwell.errors import InputError
+from mixwell.limits import Limits
+
+_SAMPLE_ROWS = 2_000
+_SUMMARY_WORD = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+
+
+def read_delimited(content: bytes, limits: Limits) -> Data:
+    layout = find_layout(content)
+    lines = max(_count(content, b"\n"), _count(content, b"\r"))
+    check_size(8 * layout.width * lines, limits)
+    fields = _split(content, layout)
+    if (
+        len(fields[0]) < lines - content.endswith((b"\n", b"\r"))
+        and b'"' in content
+        and any(map(_spans_lines, fields))
+    ):
+        _check_quotes(content, layout)
+    empty = _empty_rows(fields)
+    if empty.size:
+        keep = np.ones(len(fields[0]), bool)
+        keep[empty] = False
+        for index, cells in enumerate(fields):
+            fields[index] = cells.filter(keep)
+    data = collect(_columns(fields, layout), limits)
+    _check_last_row(data)
+    return data
+
+
+def _count(content: bytes, byte: bytes) -> int:
+    """In steps, between which other threads run."""
+    steps = range(0, len(content), LONGEST_LINE)
+    return sum(content.count(byte, at, at + LONGEST_LINE) for at in steps) if byte in content else 0
+
+
+def _split(content: bytes, layout: Layout) -> list[pa.ChunkedArray]:
+    """Each column's fields as bytes, so that another encoding spoils only the columns that show it."""
+    names = [str(index) for index in range(layout.width)]
+    if layout.start >= len(content):
+        return [pa.chunked_array([], pa.binary()) for _ in names]
+    uneven: list[InputError] = []
+    passed = 0
+
+    def on_uneven(row: arrow_csv.InvalidRow) -> str:
+        nonlocal passed
+        if not row.text.replace(layout.separator, "").strip():
+            passed += 1
+            return "skip"
+        uneven.append(_uneven(row.number - 1 - passed, row.actual_columns, layout.width, row.text))
+        return "error"
+
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content)[layout.start :]),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=LONGEST_LINE),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator, newlines_in_values=True, invalid_row_handler=on_uneven
+            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
+        )
+    except pa.ArrowInvalid as error:
+        _check_quotes(content, layout)
+        raise uneven[0] if uneven else refusal(f"The data file cannot be read as CSV: {error}") from None
+    return list(table.columns)
+
+
+def _uneven(row: int, fields: int, expected: int, text: str) -> InputError:
+    advice = "Give each row every field, even if empty, and remove any notes."
+    if fields > expected and re.search(r'[,;|] +"', text):
+        advice = "Remove the space between a separator and an opening quote."
+    elif fields > expected:
+        advice = "Name every column, quote text that holds the separator, and use no decimal commas."
+    return refusal(
+        f"Row {row} of the data (counting from 0), at {quoted(text)}, has {fields} "
+        f"field{'s' * (fields != 1)} where the table has {expected}. {advice}",
+        row,
+    )
+
+
+def _spans_lines(cells: pa.ChunkedArray) -> bool:
+    return bool(matches(cells, r"[\r\n]").any())
+
+
+def _check_quotes(content: bytes, layout: Layout) -> None:
+    """Arrow lets a stray quote swallow the rows below it. Python's strict reader does not."""
+    text = io.TextIOWrapper(io.BytesIO(content[layout.start :]), "latin-1", newline="")
+    reader = csv.reader(text, delimiter=layout.separator, strict=True)
+    row = 0
+    try:
+        for fields in reader:
+            row += bool(fields)
+    except csv.Error:
+        raise refusal(
+            f"Row {row} of the data (counting from 0) opens a quote that is not closed at the field's end. "
+            'Close it, and write a quote inside a field as "".',
+            row,
+        ) from None
+
+
+def _empty_rows(fields: list[pa.ChunkedArray]) -> Ints:
+    rows = np.flatnonzero(matches(fields[0], r"^\s*$" if len(fields) > 1 else r"^\s+$"))
+    for cells in fields[1:]:
+        if rows.size:
+            rows = rows[matches(cells.take(rows), r"^\s*$")]
+    return rows
+
+
+def _columns(fields: list[pa.ChunkedArray], layout: Layout) -> Iterator[Column]:
+    """Empties `fields` as it goes, to free their memory."""
+    samples = [_text(cells[:_SAMPLE_ROWS]) for cells in fields]
+    marks = Marks.seen_in([cells for cells in samples if cells is not None], layout.separator)
+    for name in layout.names:
+        rows, cells = len(fields[0]), _text(fields.pop(0))
+        if name:
+            yield Column.unusable(name, rows, NOT_UTF8) if cells is None else marks.column(name, cells)
+    for cells in fields:
+        filled = np.flatnonzero(matches(cells, r"\S"))
+        if filled.size:
+            text = cells[filled[0]].as_py().decode(errors="replace")
+            raise _uneven(int(filled[0]), layout.width, len(layout.names), text)
+
+
+def _text(field: pa.ChunkedArray) -> pa.Array | None:
+    try:
+        cells = field.cast(pa.large_string()).combine_chunks()
+    except pa.ArrowInvalid:
+        return None
+    if pc.any(pc.starts_with(cells, ' "')).as_py():  # To Arrow, a quote after a space is text.
+        cells = pc.replace_substring_regex(cells, r'^ "(.*)"\s*$', r"\1")
+    return tidy(cells)
+
+
+def _check_last_row(data: Data) -> None:
+    """A spreadsheet's row of totals would pass for one more observation."""
+    columns = [column for column in data.values() if not column.fault and len(column.cells) > 2]
+    last = [c.texts.pick(c.cells[-1:])[0] for c in columns if c.texts and c.cells[-1] >= 0]
+    word = next(filter(_SUMMARY_WORD.fullmatch, last), None)
+    for column in columns if word else ():
+        values = column.numbers_or_nan()
+        above = values[:-1][np.isfinite(values[:-1])]
+        if above.size and np.ptp(above) and np.isclose(values[-1], [above.sum(), above.mean()], 1e-3).any():
+            raise refusal(f'The data\'s last row, "{word}", sums up those above. Remove it.', len(values) - 1)

@@ -1,0 +1,46 @@
+"""What every source of data shares: names, limits and refusals of the whole."""
+
+import unicodedata
+from collections.abc import Iterable
+
+import numpy as np
+
+from mixwell.data.column import Column, Data
+from mixwell.errors import InputError, LimitError, Problem
+from mixwell.limits import Limits
+
+DEFAULT_LIMITS = Limits()
+MOST_COLUMNS = 10_000
+DUPLICATE = "is there more than once. Give each column its own name."
+
+
+def refusal(detail: str, row: int | None = None) -> InputError:
+    return InputError(Problem(detail=detail, pointer="/data", row=row))
+
+
+def clean_name(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def check_size(size: int, limits: Limits) -> None:
+    limits.enforce("max_table_bytes", size, "The data's size in bytes, once read,", "/data")
+
+
+def check_width(columns: int) -> None:
+    if columns > MOST_COLUMNS:
+        detail = f"The data has more than {MOST_COLUMNS:,} columns. Send only those that the model uses."
+        raise LimitError(Problem(detail=detail, pointer="/data"))
+
+
+def collect(columns: Iterable[Column], limits: Limits) -> Data:
+    """By name. A name that is given twice is refused when it is used."""
+    data: dict[str, Column] = {}
+    size = 0
+    for count, column in enumerate(columns, 1):
+        size += column.nbytes
+        check_size(size, limits)
+        check_width(count)
+        if column.name in data:
+            column = Column.unusable(column.name, len(np.atleast_1d(column.cells)), DUPLICATE)
+        data[column.name] = column
+    return data
