@@ -37,9 +37,7 @@ def loo(model: Model, draws: Draws) -> Loo:
         block = np.ascontiguousarray(pointwise.log_likelihood(values, start, stop).T)
         if not (finite := np.isfinite(block).all(axis=1)).all():
             row = numbers[start + finite.argmin()]
-            raise refusal(
-                f"The log likelihood of row {row} (from 0) is not finite in every draw, as LOO needs."
-            )
+            raise refusal(f"The log likelihood of row {row} (from 0) is not finite in some draws.")
         figures[:, start:stop] = leave_one_out(block, efficiency)
     elpd, in_sample, k = figures
     pareto_k = _judge(k, numbers, len(values))
@@ -72,8 +70,9 @@ def compare(fits: Mapping[str, Loo]) -> Comparison:
     for index, (job, fit) in enumerate(fits.items()):
         if (fit.fingerprint, fit.rows) != (first.fingerprint, first.rows):
             raise refusal(
-                f"Jobs {first_job} ({first.rows:,} rows) and {job} ({fit.rows:,} rows) do not explain the same "
-                "observations. Fit each model to the same outcome, on the same scale, in the same rows and order.",
+                f"Jobs {first_job} ({first.rows:,} rows) and {job} ({fit.rows:,} rows) do not explain the "
+                "same observations. Fit each model to the same outcome, on the same scale, "
+                "with the same rows in the same order.",
                 f"/jobs/{index}",
             )
         if fit.pointwise is None:

@@ -7,7 +7,7 @@ INDEX_NAMES = ("chain", "draw")
 
 
 def distinct(names: Sequence[str], taken: Iterable[str] = (), clean: Callable[[str], str] = str) -> list[str]:
-    """A name that needs no change keeps it. Any other is cleaned, and gains `_`, `_2`, … if it then clashes."""
+    """A name that needs no change keeps it. Any other is cleaned, and gains `_`, `_2`, … on a clash."""
     used = set(taken)
     unchanged = {name for name in names if clean(name) == name} - used
     repeats: dict[str, int] = {}

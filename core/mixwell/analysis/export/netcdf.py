@@ -75,7 +75,7 @@ def _write_likelihood(file: h5netcdf.File, extract: Extract, name: str, pointwis
 def _declare(
     file: h5netcdf.File, name: str, variables: Sequence[Variable], extract: Extract | None
 ) -> list[Any]:
-    """A group with its coordinates, and an empty array for each variable: by chain and draw with `extract`."""
+    """A group with its coordinates and an empty array for each variable; by chain and draw if `extract`."""
     group = file.create_group(name)
     group.attrs["inference_library"] = "mixwell"
     names = distinct([variable.name for variable in variables], INDEX_NAMES, netcdf_name)

@@ -51,7 +51,7 @@ def exact_target(model: Model, draws: Floats) -> Target | None:
     cells = int(np.clip(_OPERATIONS / max(density.cost, 1), 500, 20_000))
     edges = (low + high) / 2 + (abs(high - low) / 2 or 1.0) * np.sinh(np.linspace(-_REACH, _REACH, cells + 1))
     positions = ((edges[1:] + edges[:-1]) / 2)[:, None]
-    heights = np.array([log_density(density, position) for position in positions])
+    heights = np.array([log_density(density, position)[0] for position in positions])
     usable = np.isfinite(heights)
     if not usable.any():
         return None

@@ -45,7 +45,7 @@ def extent(values: Floats) -> tuple[float, float]:
 
 
 def bin_edges(values: Floats, bins: int = 40) -> Floats:
-    """For finite values. Whole numbers get bins of a whole width, so that none holds one more than another."""
+    """For finite values. Whole numbers get bins of a whole width, so that each holds as many."""
     if is_discrete(values):
         return np.arange(values.min() - 0.5, values.max() + 1)
     low, high = extent(values)

@@ -34,7 +34,7 @@ def histogram(subject: Subject) -> Sheet:
             blank(axes, "no finite draws")
             continue
         exact = target if scalar.variable.kind == "parameter" else None
-        reach = np.repeat(exact.bulk(scalar), len(values) // 20 + 1) if exact else []
+        reach = np.repeat(exact.bulk(scalar), len(values) // 20 + 1) if exact else np.empty(0)
         edges = marks.bin_edges(np.concatenate([values, reach]), 60 if count == 1 else 40)
         discrete = _bars(axes, values, edges)
         if exact:

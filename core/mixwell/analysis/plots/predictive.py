@@ -111,9 +111,8 @@ def _draw_outcomes(axes: Axes, replicas: _Replicas) -> None:
     middles = (edges[1:] + edges[:-1]) / 2
     curves = np.array([marks.heights(replicate, edges) for replicate in replicas.replicates[:40]])
     if marks.is_discrete(observed) and edges[1] - edges[0] == 1:
-        axes.hlines(
-            curves, *(np.tile(middles + side, len(curves)) for side in (-0.35, 0.35)), BLUE, alpha=0.2
-        )
+        places = np.tile(middles, len(curves))
+        axes.hlines(curves.ravel(), places - 0.35, places + 0.35, BLUE, alpha=0.2)
         axes.plot(middles, marks.heights(observed, edges), "D", color=INK, markersize=5)
         axes.xaxis.set_major_locator(whole_numbers())
         axes.set_ylabel("share of rows")

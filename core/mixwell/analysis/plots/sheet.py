@@ -127,7 +127,7 @@ class Sheet:
         )
 
     def render(self, format: PlotFormat) -> bytes:
-        for text in self._texts():
+        for text in self.figure.findobj(Text):
             text.set_text("".join(_showable(letter, format) for letter in text.get_text()))
         file = io.BytesIO()
         options: Any = (
@@ -135,9 +135,6 @@ class Sheet:
         )
         self.figure.savefig(file, format=format, **options)
         return file.getvalue()
-
-    def _texts(self) -> Iterator[Text]:
-        yield from self.figure.findobj(Text)
 
 
 def _showable(letter: str, format: PlotFormat) -> str:

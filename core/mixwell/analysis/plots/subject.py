@@ -51,7 +51,7 @@ class Subject:
         if not self.variables:
             chosen = [c for c in chosen if c.variable.kind != "generated"] or chosen
         sizes = {row.name: row.ess_bulk or (math.inf if row.sd == 0 else 0.0) for row in self.result.summary}
-        ranked = []
+        ranked: list[tuple[int, float, int, Scalar]] = []
         for c in chosen:
             names = c.variable.element_names()
             worst_first = sorted(range(len(names)), key=lambda i: sizes.get(names[i], 0.0))
