@@ -38,7 +38,8 @@ def load_case(folder: Path) -> Case:
 
 def disagreements(summary: Iterable[Estimate | Mapping[str, Any]], reference: Reference) -> list[str]:
     """One line for each way in which the summary's rows, as objects or as JSON, miss the reference."""
-    rows = {row["name"]: row for row in map(dict, summary)}
+    plain = (row.model_dump() if isinstance(row, Estimate) else row for row in summary)
+    rows = {row["name"]: row for row in plain}
     found = []
     for name, expected in reference.items():
         if name not in rows:

@@ -29,8 +29,7 @@ PEERS = {
     "stanli, diagonal": ("stanli", "diagonal"),
     "nutpie, PyMC, low rank": ("nutpie_pymc", "low rank"),
     "nutpie, PyMC, diagonal": ("nutpie_pymc", "diagonal"),
-    "NumPyro, dense": ("numpyro", "dense"),
-    "NumPyro, diagonal": ("numpyro", "diagonal"),
+    "NumPyro": ("numpyro", "by size"),
 }
 _LARGEST_ESS = CHAINS * DRAWS * np.log10(CHAINS * DRAWS)  # The estimator's own ceiling.
 _SHORTEST_CAP = 2.0
@@ -139,6 +138,7 @@ class _Peers:
         if engine not in self._processes:
             command = [
                 str(PEERS_PYTHON),
+                "-Wignore",
                 "-m",
                 "benchmarks.peers",
                 engine,

@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--peers-only", action="store_true", help="leave Mixwell out")
     parser.add_argument("--reuse", action="store_true", help="take the peers' figures from the last run")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--cap", type=float, default=20, help="seconds for a peer's first run")
+    parser.add_argument("--cap", type=float, default=30, help="seconds for a peer's first run")
     parser.add_argument("--output", type=Path, default=Path("build/bench"), help="for the JSON and the chart")
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(cases):

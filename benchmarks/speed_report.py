@@ -4,11 +4,14 @@ import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks.contest import MIXWELL, PEERS, Contest, Entry
 
 _LEGEND = """\
 A figure is the least bulk ESS of any parameter per second of sampling, warm-up included, for 4 chains of
 1,000 draws on one core, as a median over the seeds. "Squares" is the same for squared deviations.
+NumPyro has a dense metric up to 50 parameters, and a diagonal one beyond.
 ¹ Fewer seeds: on the first it had under a third of the best peer's speed, or a later one met the time cap.
 "> t s" was stopped at the time cap, or once not even the largest possible ESS could match the best peer.
 ✗ A run disagreed with the reference; a peer with no majority of right runs is not counted as the best."""
@@ -88,10 +91,10 @@ def draw_chart(contests: Mapping[str, Contest], path: Path) -> None:
     styles = {MIXWELL: ("o", "#0072b2"), "nutpie": ("s", "#e69f00"), "stanli": ("^", "#009e73")}
     for family, (marker, colour) in (styles | {"NumPyro": ("D", "#cc79a7")}).items():
         speeds = [
-            max((e.speed for n, e in c.entries.items() if n.startswith(family) and e.counts), default=None)
+            max((e.speed for n, e in c.entries.items() if n.startswith(family) and e.counts), default=np.nan)
             for c in contests.values()
         ]
-        if any(speeds):
+        if np.isfinite(speeds).any():
             axes.plot(speeds, list(contests), marker, color=colour, label=family, markersize=7)
     axes.set(xscale="log", xlabel="Least bulk ESS per second on one core, warm-up included")
     axes.invert_yaxis()

@@ -16,6 +16,8 @@ from typing import Any
 import numpy as np
 
 CHAINS, DRAWS = 4, 1000
+LARGEST_DENSE = 50
+"""NumPyro gets a dense metric up to this many parameters, and a diagonal one beyond."""
 STAN = Path(__file__).parent / "stan"
 
 Sampler = Callable[[int], tuple[Mapping[str, Any], float]]
@@ -110,16 +112,19 @@ def numpyro(case: str, data: dict[str, Any]) -> Engine:
     import jax
     from numpyro import enable_validation, enable_x64
     from numpyro.infer import MCMC, NUTS
+    from numpyro.infer.util import initialize_model
 
     from benchmarks.peers import numpyro_models
 
     enable_x64()
     enable_validation(False)
     model = functools.partial(getattr(numpyro_models, case), SimpleNamespace(**data))
+    start_values = initialize_model(jax.random.key(0), model).param_info.z
+    dimension = sum(value.size for value in start_values.values())
 
     def prepare(metric: str) -> tuple[Sampler, float]:
         def chain(key: Any) -> Any:
-            kernel = NUTS(model, dense_mass=metric == "dense")
+            kernel = NUTS(model, dense_mass=dimension <= LARGEST_DENSE)
             mcmc = MCMC(kernel, num_warmup=1000, num_samples=DRAWS, progress_bar=False)
             mcmc.run(key)
             return mcmc.get_samples()

@@ -17,7 +17,8 @@ from mixwell.errors import InputError, LimitError, Problem
 from mixwell.limits import Limits
 from mixwell.stan.source import POINTER, Source
 
-CHECK_SECONDS = 5
+CHECK_SECONDS = 3
+_PYTHON_FAILED = 1
 _UNDECLARED = "mixwell_stops_the_compiler_here"
 _STOP = f"print({_UNDECLARED});"
 LONGEST_DETAIL = 2000
@@ -27,6 +28,7 @@ _UNSENDABLE = re.compile("[\0\ud800-\udfff]")
 _COMPILER = f"""
 import ctypes, resource, sys
 resource.setrlimit(resource.RLIMIT_CPU, ({CHECK_SECONDS}, {CHECK_SECONDS}))
+resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 compiler = ctypes.CDLL(sys.argv[1]).stanli_stanc_tmir
 compiler.restype = ctypes.c_char_p
@@ -99,10 +101,12 @@ def _with_stop(source: Source) -> str:
 def _compiler_message(program: str) -> str:
     command = [sys.executable, "-I", "-S", "-c", _COMPILER, str(_library())]
     try:
-        done = subprocess.run(command, input=program.encode(), capture_output=True, timeout=4 * CHECK_SECONDS)
+        done = subprocess.run(
+            command, input=program.encode(), capture_output=True, timeout=10 * CHECK_SECONDS
+        )
     except subprocess.TimeoutExpired:
         raise _too_intricate() from None
-    if done.returncode < 0:
+    if done.returncode not in (0, _PYTHON_FAILED):
         raise _too_intricate()
     if done.returncode:
         raise RuntimeError(f"Stan's compiler did not start: {done.stderr.decode(errors='replace')}")
@@ -111,7 +115,7 @@ def _compiler_message(program: str) -> str:
 
 def _too_intricate() -> LimitError:
     detail = (
-        f"Stan's compiler could not check the program within the limit of {CHECK_SECONDS} seconds. "
+        f"Stan's compiler could not check the program within the limit of {CHECK_SECONDS} seconds and 1 GiB. "
         "Break up its longest or most deeply nested expressions."
     )
     return LimitError(Problem(detail=detail, pointer=POINTER))
