@@ -17,12 +17,12 @@ TASK = "mixwell.take_turn"
 log = logging.getLogger(__name__)
 
 
-class _EagerConnection(Connection):  # type: ignore[misc]
+class _EagerConnection(Connection):
     """Celery's own backoff grows to 30 s, long after Redis is back."""
 
     def ensure_connection(self, *args: Any, **options: Any) -> Any:
         eager = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 1}
-        return super().ensure_connection(*args, **options | eager)
+        return super().ensure_connection(*args, **options | eager)  # type: ignore[no-untyped-call]
 
 
 def make_app(settings: WorkerSettings) -> Celery:
@@ -47,6 +47,8 @@ def make_app(settings: WorkerSettings) -> Celery:
         worker_enable_prefetch_count_reduction=False,
         worker_cancel_long_running_tasks_on_connection_loss=False,
         worker_proc_alive_timeout=60,
+        # A killed child keeps its place in the pool for this long, in case it sent a result. None does.
+        worker_lost_wait=0.01,
         worker_enable_remote_control=False,
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,

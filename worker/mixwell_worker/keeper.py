@@ -15,7 +15,7 @@ import psutil
 from redis import RedisError
 
 from mixwell_worker.pool import run_pool, run_spare
-from mixwell_worker.processes import Child, StopSignal, fork, kill
+from mixwell_worker.processes import Child, StopSignal, adopt_orphans, fork, kill
 from mixwell_worker.settings import WorkerSettings
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.leases import Leases, holder_name
@@ -63,6 +63,7 @@ class Keeper:
     def run(self) -> None:
         """Work until SIGTERM."""
         stop = StopSignal()
+        adopt_orphans()
         try:
             while not stop.received:
                 if not self._pool.is_alive:

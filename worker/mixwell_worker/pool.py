@@ -6,9 +6,10 @@ import signal
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 import psutil
-from celery import signals
+from celery import bootsteps, signals
 
 from mixwell_worker.celery_app import TASK, make_app
 from mixwell_worker.logs import silence_native_output
@@ -33,6 +34,15 @@ def _confined_turns(settings: WorkerSettings, worker: str) -> Turns:
     return Turns(Connection(settings, patient=True), holder_name(worker, os.getpid()))
 
 
+class _PromptUpkeep(bootsteps.StartStopStep):  # type: ignore[misc]
+    """Celery frees the place of a killed child only every 5 s."""
+
+    requires = ("celery.worker.components:Pool",)
+
+    def register_with_event_loop(self, worker: Any, hub: Any) -> None:
+        hub.call_repeatedly(0.1, worker.pool.maintain_pool)
+
+
 def run_pool(settings: WorkerSettings, worker: str, on_ready: Callable[[], None]) -> None:
     """Run Celery until killed. Its children are forked from this process, so they start warm."""
     silence_native_output()
@@ -49,6 +59,7 @@ def run_pool(settings: WorkerSettings, worker: str, on_ready: Callable[[], None]
     def take_turn() -> None:
         turns.take()
 
+    app.steps["worker"].add(_PromptUpkeep)
     app.task(name=TASK)(take_turn)
     signals.worker_process_init.connect(start_child, weak=False)
     signals.worker_ready.connect(lambda **_: on_ready(), weak=False)

@@ -1,6 +1,7 @@
 """Child processes that are restarted when they die and never outlive their parent."""
 
 import contextlib
+import ctypes
 import logging
 import multiprocessing
 import os
@@ -13,6 +14,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 _RESTART_SECONDS = 1.0  # The least time between two starts, so that a child that cannot start does not spin.
+_PR_SET_CHILD_SUBREAPER = 36
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +34,12 @@ def name_process(role: str) -> None:
     """For `top` and `ps`, since forks share their parent's command line."""
     if sys.platform == "linux":
         Path("/proc/self/comm").write_text(f"mixwell-{role}")
+
+
+def adopt_orphans() -> None:
+    """Become the parent of a dead child's children, so that `Child.stop` can collect them at once."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def kill(pid: int) -> None:
@@ -107,4 +115,7 @@ class Child:
             os.killpg(process.pid, signal.SIGKILL)
         process.kill()
         process.join()
+        with contextlib.suppress(ChildProcessError):
+            while True:
+                os.waitpid(-process.pid, 0)
         process.close()

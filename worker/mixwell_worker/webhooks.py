@@ -64,7 +64,7 @@ class Courier:
         state: DeliveryState = "pending"
         try:
             async with asyncio.timeout(_ATTEMPT_SECONDS):
-                state = await self._send(due, notice)
+                state = await self.send(due, notice)
         except Exception as error:  # Whatever one destination does, the others must be served.
             log.info("webhook not delivered", extra={"job": job_id, "error": type(error).__name__})
         if state == "pending" and attempts > len(RETRY_SECONDS):
@@ -73,7 +73,7 @@ class Courier:
         self._connection.call("settle_webhook", id=job_id, state=state, attempts=attempts, retry_in=retry_in)
         log.info("webhook attempted", extra={"job": job_id, "state": state, "attempts": attempts})
 
-    async def _send(self, due: dict[str, Any], notice: Notice) -> DeliveryState:
+    async def send(self, due: dict[str, Any], notice: Notice) -> DeliveryState:
         assert notice.url and notice.secret
         url = httpx.URL(notice.url)
         host = url.raw_host.decode()

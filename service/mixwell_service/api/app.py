@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 
+from mixwell.data import read_table
 from mixwell_service.api.access import SameSiteOnly
 from mixwell_service.api.context import Context
 from mixwell_service.api.metrics import TimeRequests
@@ -35,6 +37,8 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
     async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Context]]:
         context = Context(settings, is_stopping)
         listener = asyncio.create_task(context.endings.listen())
+        # Now, rather than in the first upload.
+        threading.Thread(target=read_table, args=(b"a,b\n1,2\n", None)).start()
         yield {"context": context}
         listener.cancel()
 

@@ -1,0 +1,83 @@
+"""A whole service whose processes can be looked at and killed, for benchmarks and tests. Linux only."""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import httpx
+import psutil
+
+from mixwell_service.roles import launch, wait_until_ready, with_free_port
+from mixwell_service.settings import Settings
+
+T = TypeVar("T")
+
+
+def eventually(look: Callable[[], T], seconds: float = 60) -> T:
+    """The first true value that `look` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := look()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"still not so after {seconds} s")
+        time.sleep(0.03)
+    return value
+
+
+def is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def family(pid: int, *roles: str) -> list[psutil.Process]:
+    """A process with its living descendants; or those of them that have one of the roles."""
+    found = []
+    root = psutil.Process(pid)
+    for process in (root, *root.children(recursive=True)):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if is_alive(process) and (not roles or process.name().removeprefix("mixwell-") in roles):
+                found.append(process)
+    return found
+
+
+def kill_all(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def metric(client: httpx.Client, name: str) -> float:
+    lines = client.get("/metrics").raise_for_status().text.splitlines()
+    return next(float(line.split()[-1]) for line in lines if line.startswith(f"mixwell_{name} "))
+
+
+class Stack:
+    """`mixwell serve` on a fixed port and data directory, so that it can be started again."""
+
+    def __init__(self, folder: Path, closing: contextlib.ExitStack, **settings: Any) -> None:
+        self.settings = with_free_port(Settings(port=0, data_dir=folder / "data", redis_url=None, **settings))
+        self.log = folder / "log"
+        self.redis_url = f"unix://{self.settings.data_dir / 'redis' / 'redis.sock'}"
+        self._closing = closing
+        self.start()
+
+    def start(self) -> None:
+        with self.log.open("ab") as log:
+            self.process = self._closing.enter_context(launch("serve", self.settings, log))
+        self.url = wait_until_ready(self.settings, self.process)
+
+    def processes(self, *roles: str) -> list[psutil.Process]:
+        return family(self.process.pid, *roles)
+
+    def redis_server(self) -> list[psutil.Process]:
+        return self.processes("valkey-server", "redis-server")
+
+
+@contextlib.contextmanager
+def running_stack(**settings: Any) -> Iterator[Stack]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as closing:
+        yield Stack(Path(folder), closing, **{"workers": 2} | settings)

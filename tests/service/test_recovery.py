@@ -1,0 +1,50 @@
+"""Accepted jobs outlive any process, and `serve` leaves none behind."""
+
+import httpx
+import pytest
+
+from benchmarks import faults
+from benchmarks.stack import eventually, is_alive, running_stack
+from mixwell_service.roles import launch, with_free_port
+from tests.service.support import ENDLESS, SMALL, ended, reach, submit
+
+
+def test_jobs_equal_their_twins_through_every_kind_of_kill(stack):
+    outcome = faults.run(stack, jobs=24, kills=len(faults.KINDS), seed=0, lease_seconds=1.5)
+    assert set(outcome.kills) == set(faults.KINDS)
+    assert (outcome.verdicts, outcome.stored) == ({"same": 24}, 24)
+
+
+def test_serve_leaves_no_process_and_goes_on_from_its_data(receiver):
+    options = {"workers": 1, "lease_seconds": 1.5, "webhook_networks": ["127.0.0.1/32"]}
+    with running_stack(**options) as stack, httpx.Client(base_url=stack.url, timeout=150) as api:
+        receiver.status = 500
+        job = ended(api, submit(api, SMALL | {"webhook": receiver.url}))
+        endless = submit(api, ENDLESS)
+        reach(api, endless, "sampling")
+        eventually(lambda: api.get(job["links"]["self"]).json()["webhook"]["attempts"])
+        processes = stack.processes()
+        stack.process.kill()
+        eventually(lambda: not any(map(is_alive, processes)))
+
+        receiver.status = 204
+        stack.start()
+        eventually(lambda: api.get(job["links"]["self"]).json()["webhook"]["state"] == "delivered")
+        assert api.get(job["links"]["self"]).json()["result"] == job["result"]
+        progress = api.get(endless).json()["progress"]["fraction"]
+        eventually(lambda: api.get(endless).json()["progress"]["fraction"] > progress)
+
+        processes = stack.processes()
+        stack.process.terminate()
+        assert stack.process.wait() == 0
+        assert [process for process in processes if is_alive(process)] == []
+
+
+@pytest.mark.parametrize("clash", ["port", "data-dir"])
+def test_a_second_serve_says_what_is_taken(stack, tmp_path, clash):
+    settings = stack.settings
+    if clash == "data-dir":
+        settings = with_free_port(settings.model_copy(update={"port": 0}))
+    with (tmp_path / "log").open("wb") as log, launch("serve", settings, log) as process:
+        assert process.wait() == 1
+    assert f"Give another --{clash}." in (tmp_path / "log").read_text()

@@ -1,0 +1,134 @@
+"""The store's leases and accounts, against a real Redis with no workers."""
+
+import secrets
+
+import pytest
+import redis
+
+from benchmarks.stack import eventually
+from mixwell.engine.messages import Round, Slice
+from mixwell.spec import FitSpec
+from mixwell_service.settings import Settings
+from mixwell_worker.store.connection import CHUNK_BYTES, Connection
+from mixwell_worker.store.jobs import Jobs
+from mixwell_worker.store.leases import COORDINATE, Leases, Outcome
+from mixwell_worker.store.records import NewJob, Notice, Refused
+
+DONE = Outcome.of_ending("succeeded", {"result": b"{}"})
+
+
+@pytest.fixture
+def store(external_redis):
+    connection = Connection(Settings(redis_url=external_redis.url(2), lease_seconds=1, max_store_bytes=10**7))
+    connection.redis.flushdb()
+    return connection
+
+
+def accept(store, data=b"data", **fields):
+    job = NewJob(id=secrets.token_hex(16), kind="fit", owner="o", fingerprint="", time_limit=10**6, **fields)
+    return Jobs(store).accept(job, FitSpec(model=""), Notice(), data)
+
+
+def round_of(count, expected_bytes=0):
+    tasks = [Slice(b"task %d" % number, 0) for number in range(count)]
+    return Outcome.of_round(Round(b"plan", tasks, [], {}, "sampling", (0, 1), expected_bytes))
+
+
+def slice_of(content, fraction):
+    return Outcome.of_slice(Slice(content, fraction, {"s": content}), rotate=False)
+
+
+def stored(store, job):
+    return b"".join(Jobs(store).read(job.id, "s"))
+
+
+def test_whoever_ends_the_last_task_coordinates(store):
+    accept(store)
+    first, second = Leases(store, "a"), Leases(store, "b")
+    unit = first.claim().unit
+    assert (unit.lease.unit, unit.states, second.claim()) == (COORDINATE, [None], None)
+    one, two = first.commit(unit.lease, round_of(2)), second.claim().unit
+    assert (one.states, two.states) == ([b"task 0"], [b"task 1"])
+    assert second.commit(two.lease, slice_of(b"two", 1)) is None
+    assert first.commit(one.lease, slice_of(b"one", 1)).states == [b"plan", b"one", b"two"]
+
+
+def test_a_repeated_commit_is_stored_once_and_leaves_no_lease_behind(store):
+    job, leases = accept(store), Leases(store, "a")
+    unit = leases.commit(leases.claim().unit.lease, round_of(1))
+    leases.commit(unit.lease, slice_of(b"once", 0.5))
+    assert leases.commit(unit.lease, slice_of(b"once", 0.5)) is None
+    assert (stored(store, job), Leases(store, "b").claim().unit.states) == (b"once", [b"once"])
+
+
+def test_an_expired_lease_cannot_commit(store):
+    job, late, heir = accept(store), Leases(store, "a"), Leases(store, "b")
+    old = late.commit(late.claim().unit.lease, round_of(1))
+
+    def take_over():
+        store.call("watch", worker="b", alive=[], processes=0, reap=True)
+        return heir.claim()
+
+    new = eventually(take_over).unit
+    assert late.commit(old.lease, slice_of(b"late", 0.5)) is None
+    heir.commit(new.lease, slice_of(b"heir", 0.5))
+    assert stored(store, job) == b"heir"
+
+
+def test_a_commit_after_cancelling_changes_nothing(store):
+    job, leases = accept(store), Leases(store, "a")
+    lease = leases.claim().unit.lease
+    Jobs(store).cancel(job.id)
+    cancelled = Jobs(store).get(job.id)
+    leases.commit(lease, DONE)
+    assert Jobs(store).get(job.id) == cancelled
+
+
+def test_only_crashes_without_progress_add_up(store):
+    job, leases = accept(store), Leases(store, "a")
+    leases.commit(leases.claim().unit.lease, round_of(1))
+    for step in range(1, 4):
+        leases.release("crashed")
+        leases.commit(leases.claim().unit.lease, slice_of(b"more", step / 10))
+    for _ in range(3):
+        assert Jobs(store).get(job.id).state.status == "running"
+        leases.release("crashed")
+        leases.claim()
+    assert Jobs(store).get(job.id).state.failure == "crashed"
+
+
+def test_a_round_that_does_not_fit_stops_the_job(store):
+    accept(store)
+    leases = Leases(store, "a")
+    unit = leases.commit(leases.claim().unit.lease, round_of(2, expected_bytes=10**8))
+    assert (unit.lease.unit, unit.lease.stop) == (COORDINATE, "store-full")
+
+
+def test_deleting_leaves_nothing_of_a_job(store):
+    data = secrets.token_bytes(8 * CHUNK_BYTES + 5)
+    job, leases = accept(store, data, idempotency_key="k", ttl=10**6), Leases(store, "a")
+    assert Jobs(store).data(job) == data
+    unit = leases.commit(leases.claim().unit.lease, round_of(1))
+    leases.commit(leases.commit(unit.lease, slice_of(b"draws", 1)).lease, DONE)
+    Jobs(store).delete(job.id)
+    assert Jobs(store).census().used_bytes == 0
+    counters = {"format", "numbers", "statuses", "token", "totals", "used_bytes"}
+    assert {name.decode().removeprefix("mixwell:") for name in store.redis.scan_iter()} == counters
+    with pytest.raises(Refused):
+        stored(store, job)
+
+
+def test_a_redis_at_its_own_limit_refuses_jobs_but_ends_and_deletes_them(store):
+    job, leases = accept(store), Leases(store, "a")
+    store.redis.config_set("maxmemory", 1)
+    try:
+        with pytest.raises(redis.OutOfMemoryError):
+            store.redis.set("plain", 1)
+        with pytest.raises(Refused, match="store-full"):
+            accept(store)
+        leases.commit(leases.claim().unit.lease, DONE)
+        assert Jobs(store).get(job.id).state.status == "succeeded"
+        Jobs(store).delete(job.id)
+    finally:
+        store.redis.config_set("maxmemory", 0)
+    assert Jobs(store).census().used_bytes == 0
