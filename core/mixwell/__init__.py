@@ -1,1 +1,17 @@
 """Bayesian inference in one process: model, density, draws, diagnostics."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mixwell.library import Fit, sample
+
+__all__ = ["Fit", "sample"]
+
+
+def __getattr__(name: str) -> Any:
+    # On first use, so that a client can import the spec and the result without the numerical stack.
+    if name in __all__:
+        from mixwell import library
+
+        return getattr(library, name)
+    raise AttributeError(f"module 'mixwell' has no attribute {name!r}")

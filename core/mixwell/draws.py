@@ -16,6 +16,8 @@ from mixwell.variables import Variable
 Reader = Callable[[str], Iterable[bytes]]
 """Gives the chunks of the named stream, and none for a stream that does not exist."""
 
+Columns = Sequence[int] | Ints | slice
+
 
 class Group(BaseModel):
     """The shape of one group of streams. A stream may run on past `draws`; the rest is ignored."""
@@ -47,15 +49,33 @@ def stream_name(group: str, chain: int) -> str:
     return f"{group}/{chain}"
 
 
-def row_blocks(chunks: Iterable[bytes], width: int) -> Iterator[Floats]:
-    """The whole rows in a stream, a block at a time."""
+def row_blocks(chunks: Iterable[bytes], width: int, left: int) -> Iterator[Floats]:
+    """The first `left` rows of a stream, a block at a time."""
     pending = b""
     for chunk in chunks:
         pending += chunk
-        rows = len(pending) // (8 * width)
+        rows = min(len(pending) // (8 * width), left)
         if rows:
             yield np.frombuffer(pending, "<f8", rows * width).reshape(rows, width)
-            pending = pending[rows * width * 8 :]
+            pending, left = pending[rows * width * 8 :], left - rows
+        if not left:
+            return
+
+
+def read_array(
+    read: Reader, group: str, shape: tuple[int, int, int], columns: Columns = slice(None)
+) -> Floats:
+    """The chosen columns of a group whose shape is chains × draws × width."""
+    chains, draws, width = shape
+    array = np.empty((chains, draws, len(np.arange(width)[columns])))
+    for chain in range(chains):
+        row = 0
+        for block in row_blocks(read(stream_name(group, chain)), width, draws):
+            array[chain, row : row + len(block)] = block[:, columns]
+            row += len(block)
+        if row < draws:
+            raise LookupError(f"Stream {stream_name(group, chain)} has {row} of its {draws} draws.")
+    return array
 
 
 @dataclass(frozen=True)
@@ -68,20 +88,9 @@ class Draws:
     def blocks(self, group: str, chain: int) -> Iterator[Floats]:
         """One chain as successive blocks of draws × columns, in bounded memory."""
         shape = self.layout.groups[group]
-        left = shape.draws
-        for block in row_blocks(self.read(stream_name(group, chain)), shape.width):
-            if left <= 0:
-                return
-            yield block[:left]
-            left -= len(block)
+        return row_blocks(self.read(stream_name(group, chain)), shape.width, shape.draws)
 
-    def array(self, group: str, columns: Sequence[int] | Ints | slice = slice(None)) -> Floats:
+    def array(self, group: str, columns: Columns = slice(None)) -> Floats:
         """Chains × draws × the chosen columns."""
         shape = self.layout.groups[group]
-        array = np.empty((shape.chains, shape.draws, len(np.arange(shape.width)[columns])))
-        for chain in range(shape.chains):
-            row = 0
-            for block in self.blocks(group, chain):
-                array[chain, row : row + len(block)] = block[:, columns]
-                row += len(block)
-        return array
+        return read_array(self.read, group, (shape.chains, shape.draws, shape.width), columns)

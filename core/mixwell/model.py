@@ -100,6 +100,10 @@ class Model(Protocol):
         """Whether the density jumps as a parameter moves, so that gradients would mislead."""
 
     @property
+    def has_gradient(self) -> bool:
+        """False if it cannot even be computed, as for an integer parameter."""
+
+    @property
     def first_centring(self) -> Floats:
         """Empty if there is nothing to choose."""
 

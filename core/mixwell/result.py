@@ -56,7 +56,7 @@ class Spectrum(Documented):
     """The posterior's covariance on the sampler's scale, as warm-up estimated it."""
 
     eigenvalues: list[Figure]
-    """Largest first. For a large model, the largest and the smallest only."""
+    """Largest first."""
     condition_number: Figure
 
 
@@ -68,6 +68,7 @@ class Diagnostics(Documented):
     divergences: int
     chains: list[ChainDiagnostics]
     spectrum: Spectrum | None = None
+    """Null for the isotropic walks, and beyond 300 dimensions."""
     warnings: list[Notice]
 
 

@@ -5,8 +5,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
 
 SEED_LIMIT = 2**53  # Larger integers lose digits in JavaScript.
+LEAST_DRAWS = 1000  # For each chain, unless the job says how many.
+BAG_DRAWS = (
+    250  # What each bag adds to the pool. One that had to run longer is thinned, so all weigh the same.
+)
 
 Method = Literal["auto", "nuts", "rotation_hmc", "spectral_rwm", "adaptive_rwm", "metropolis"]
+WALKS = ("spectral_rwm", "adaptive_rwm", "metropolis")
 Family = Literal[
     "gaussian",
     "student_t",

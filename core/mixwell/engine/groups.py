@@ -1,0 +1,48 @@
+"""The groups of draws that a job stores."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from mixwell.draws import Group
+from mixwell.spec import SamplerSpec
+from mixwell.variables import Variable
+
+_DTYPES: dict[str, Literal["integer", "boolean"]] = {
+    "diverging": "boolean",
+    "reached_max_treedepth": "boolean",
+    "accepted": "boolean",
+    "n_steps": "integer",
+    "tree_depth": "integer",
+    "step": "integer",
+}
+
+
+def statistics(*names: str) -> list[Variable]:
+    return [Variable(name=name, kind="statistic", dtype=_DTYPES.get(name, "float")) for name in names]
+
+
+def kept_groups(
+    variables: Sequence[Variable], statistic_names: Sequence[str], sampler: SamplerSpec, draws: int
+) -> dict[str, Group]:
+    """Those that grow with the kept draws."""
+    groups = {
+        "posterior": Group(variables=list(variables), chains=sampler.chains, draws=draws),
+        "sample_stats": Group(variables=statistics(*statistic_names), chains=sampler.chains, draws=draws),
+    }
+    if sampler.keep_proposals:
+        points = [
+            variable.model_copy(update={"name": f"{role}.{variable.name}"})
+            for role in ("current", "proposal")
+            for variable in variables
+            if variable.kind == "parameter"
+        ]
+        groups["proposals"] = Group(
+            variables=[*points, *statistics("accepted", "proposal_lp")],
+            chains=sampler.chains,
+            draws=draws * sampler.thin,
+        )
+    return groups
+
+
+def count_values(groups: dict[str, Group]) -> int:
+    return sum(group.chains * group.draws * group.width for group in groups.values())

@@ -1,0 +1,81 @@
+"""Every warning that a result can carry. Codes are stable; each message says what to do."""
+
+from mixwell.result import Notice
+
+MESSAGES = {
+    "high_r_hat": (
+        "The chains disagree about {names} (R-hat up to {r_hat:.3f}; the limit is {limit}), so the summary "
+        "cannot be trusted. Leave the sampler settings out, or give these parameters tighter priors."
+    ),
+    "low_ess": (
+        "The draws of {names} are worth as few as {ess:.0f} independent ones, short of {target:.0f}. "
+        "Leave out `draws` and `method`, so that sampling goes on until there are enough."
+    ),
+    "too_few_draws": (
+        "{draws} draws in each chain are too few to check. Ask for more draws, or allow more time."
+    ),
+    "stuck_parameter": (
+        "{names} never moved. Use a smaller `step_size`, or leave out `method` so that it is tuned."
+    ),
+    "not_finite": (
+        "Some draws of {names} are NaN or infinite. Look for a division by zero, or a logarithm or root of a "
+        "negative number."
+    ),
+    "divergences": (
+        "{count} steps ({share:.2%}) diverged, more than the {limit:.1%} allowed: the posterior has a region "
+        "that the sampler cannot enter, so the summary may be biased. Give scale parameters tighter priors, "
+        "write hierarchical priors with `~`, and declare bounds as constraints."
+    ),
+    "few_divergences": (
+        "{count} steps ({share:.2%}) diverged, which is within the limit. If the far tails matter, raise "
+        "`target_accept`."
+    ),
+    "multiple_modes": (
+        "The posterior has {count} separate modes, which differ in {names}, and the chains did not move between "
+        "them often enough to weigh them. Rule all but one out with priors or an `ordered` constraint."
+    ),
+    "improper_posterior": (
+        "Nothing in the data or the priors bounds {names}, so there is no posterior to sample. Give proper "
+        "priors, or remove a parameter that another makes redundant."
+    ),
+    "max_tree_depth": (
+        "{share:.0%} of steps reached the longest path allowed, which makes sampling slow but not wrong. "
+        "Look for parameters that the data can hardly tell apart."
+    ),
+    "low_e_bfmi": (
+        "A chain explored energies slowly (E-BFMI {e_bfmi:.2f}), which points to heavy tails or a funnel. "
+        "Tighter priors on scale parameters help."
+    ),
+    "undefined_density": (
+        "The density was NaN at {count} proposals, which were rejected. If a parameter has bounds, declare "
+        "them as a constraint."
+    ),
+    "time_limit": (
+        "The time limit ended the job, and each chain was cut to {draws} draws. Raise `time_limit_seconds` "
+        "for more."
+    ),
+    "bags_unconverged": (
+        "{count} of {bags} bags did not converge, so the bagged summary cannot be trusted. Leave out `method`, "
+        "allow more time, or give priors that hold when some rows are absent."
+    ),
+    "model_mismatch": (
+        "Bagging widens {names} more than a right model would (mismatch up to {mismatch:.2f}), so the ordinary "
+        "posterior is overconfident. Use the bagged summary, and look at the predictive plot."
+    ),
+}
+ADVISORY = {
+    "few_divergences",
+    "max_tree_depth",
+    "low_e_bfmi",
+    "undefined_density",
+    "time_limit",
+    "model_mismatch",
+}
+"""These leave a job `succeeded`. Any other makes it `unconverged`."""
+
+
+def notice(code: str, names: list[str] | None = None, **figures: float) -> Notice:
+    names = names or []
+    listed = ", ".join(f"`{name}`" for name in names[:4])
+    more = f" and {len(names) - 4:,} more" if len(names) > 4 else ""
+    return Notice(code=code, message=MESSAGES[code].format(names=listed + more, **figures))

@@ -1,0 +1,48 @@
+"""One posterior to sample: a model, the settings, and the standard that the draws must meet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.limits import Limits
+from mixwell.model import Density, Model
+from mixwell.spec import LEAST_DRAWS, WALKS, SamplerSpec
+
+# The first key of each random stream that is spawned from the seed.
+SEARCH_STREAM, CHAIN_STREAM, VALUES_STREAM, BAG_STREAM = range(4)
+
+
+@dataclass(frozen=True)
+class Standard:
+    max_r_hat: float = 1.01
+    max_divergent_share: float = 0.001
+    needs_tail_ess: bool = True
+    least_draws: int = LEAST_DRAWS
+    climbs: int = 16
+    """How hard to look for other modes."""
+
+
+class Posterior:
+    def __init__(
+        self, model: Model, sampler: SamplerSpec, limits: Limits, standard: Standard | None = None
+    ) -> None:
+        assert sampler.seed is not None
+        self.model, self.sampler, self.limits, self.seed = model, sampler, limits, sampler.seed
+        self.standard = standard or Standard()
+        self.width = sum(variable.size for variable in model.variables)
+        self.walks = sampler.method in WALKS or (
+            sampler.method == "auto" and (model.has_jumps or sampler.keep_proposals)
+        )
+        self._bound: tuple[bytes, Density] | None = None
+
+    def density(self, centring: Floats) -> Density:
+        if self._bound is None or self._bound[0] != centring.tobytes():
+            self._bound = centring.tobytes(), self.model.density(centring, gradient=not self.walks)
+        return self._bound[1]
+
+    def rng(self, *key: int) -> np.random.Generator:
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
+
+    def spawn_seed(self, *key: int) -> int:
+        return int(np.random.SeedSequence(self.seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 11

@@ -1,0 +1,66 @@
+"""Dispersed positions of finite density."""
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.engine.posterior import Posterior
+from mixwell.errors import SamplingError
+from mixwell.samplers.frame import Frame
+from mixwell.samplers.target import evaluate_rows, target_of
+
+PRIOR = 0.0
+"""In place of a radius: draw from the prior where there is one."""
+
+USUAL_RADIUS = 2.0
+_RETRY_RADII = (PRIOR, 2.0, 0.2, 20.0, 0.01, 200.0, 1e-4, 2e3, 1e-7, 1e5)
+_RETRY_POINTS = 4000
+
+
+def finite_starts(posterior: Posterior, radii: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """A position within about each radius of 0, and the density there. `init` is respected.
+
+    Where the density is not finite, other scales are tried.
+    """
+    model, centring = posterior.model, posterior.model.first_centring
+    density = posterior.density(centring)
+    target = target_of(density, Frame.diagonal(np.zeros(model.dimension)))
+    points = _scatter(posterior, radii, rng)
+    values = evaluate_rows(target, points)[0]
+    first_point = points[np.argmin(np.abs(radii - USUAL_RADIUS))].copy()
+    tried = attempt = 0
+    while (missing := np.flatnonzero(~np.isfinite(values))).size:
+        # Having found some, a pass through the scales is enough. A heavy model gets no more than that.
+        enough = len(missing) < len(points) or tried > _RETRY_POINTS or tried * density.cost > 1e10
+        if enough and attempt >= len(_RETRY_RADII):
+            break
+        points[missing] = _scatter(
+            posterior, np.full(len(missing), _RETRY_RADII[attempt % len(_RETRY_RADII)]), rng
+        )
+        values[missing] = evaluate_rows(target, points[missing])[0]
+        tried, attempt = tried + len(missing), attempt + 1
+    found = np.flatnonzero(np.isfinite(values))
+    if not found.size:
+        problem = model.explain(first_point, centring)
+        where = "at `init`" if posterior.sampler.init else f"at any of {tried:,} starts"
+        detail = f"The density or its gradient is not finite {where}. {problem.detail}"
+        raise SamplingError(problem.model_copy(update={"detail": detail}))
+    stand_ins = np.resize(found, len(missing))
+    points[missing], values[missing] = points[stand_ins], values[stand_ins]
+    return points, values
+
+
+def with_init(posterior: Posterior, points: Floats, centring: Floats) -> Floats:
+    init = posterior.sampler.init
+    return np.array([posterior.model.place(init, point, centring) for point in points]) if init else points
+
+
+def _scatter(posterior: Posterior, radii: Floats, rng: np.random.Generator) -> Floats:
+    model = posterior.model
+    half = rng.uniform(-1, 1, (-(-len(radii) // 2), model.dimension))
+    # Opposite pairs, so that no side of a symmetric posterior is left out by chance.
+    points = np.stack([half, -half], axis=1).reshape(-1, model.dimension)[: len(radii)]
+    points *= np.where(radii == PRIOR, USUAL_RADIUS, radii)[:, None]
+    if (from_prior := radii == PRIOR).any():
+        draws = model.prior_positions(rng, int(from_prior.sum()))
+        points[from_prior] = np.where(np.isfinite(draws), draws, points[from_prior])
+    return with_init(posterior, points, model.first_centring)

@@ -1,0 +1,88 @@
+"""Measures a mode: where it is, its shape, and whether the density falls away from it at all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.model import Density
+from mixwell.samplers.climb import climb
+from mixwell.samplers.frame import Frame
+from mixwell.samplers.metric import affords_dense, fisher_frame
+from mixwell.samplers.target import evaluate_rows, target_of
+
+CLIMB_EVALUATIONS = 300
+_ROUNDS = 8
+_RANDOM_PROBES = 64
+
+
+@dataclass(frozen=True)
+class Peak:
+    frame: Frame
+    value: float
+    settled: bool
+    """False if the climb was still gaining or the shape still changing: a centred hierarchy has no mode."""
+
+    @property
+    def log_mass(self) -> float:
+        return self.value + self.frame.log_volume
+
+    def log_density(self, positions: Floats) -> Floats:
+        """Of the normal that stands for this mode."""
+        return np.asarray(self.value - 0.5 * (self.frame.whiten(positions) ** 2).sum(axis=-1))
+
+
+def measure_peak(density: Density, frame: Frame, rng: np.random.Generator, *, shaped: bool = False) -> Peak:
+    """Fit a frame around its centre and climb on in it, in turns, until neither changes much.
+
+    `shaped` says that the frame already has roughly the mode's size.
+    """
+    origin = np.zeros((1, density.dimension))
+    value = float(evaluate_rows(target_of(density, frame), origin)[0][0])
+    for _ in range(_ROUNDS):
+        # Probes a whole sd out get the scale of a kink or a plateau right, where the curvature misleads.
+        fitted = _probe(density, frame, rng, 1.0 if shaped else 1e-4)
+        if fitted is None:
+            break
+        change = np.abs(np.log(fitted.variances() / frame.variances())).max()
+        ends, values = climb(target_of(density, fitted), origin, CLIMB_EVALUATIONS // 3)
+        frame, value = fitted.moved_to(fitted.positions(ends[0])), float(values[0])
+        if shaped and change < 1 and ends[0] @ ends[0] < 0.25:
+            return Peak(frame, value, settled=True)
+        shaped = True
+    return Peak(frame, value, settled=False)
+
+
+def _probe(density: Density, frame: Frame, rng: np.random.Generator, reach: float) -> Frame | None:
+    d = density.dimension
+    if affords_dense(density):
+        design = np.eye(d)
+    else:
+        design = rng.choice([-1.0, 1.0], (_RANDOM_PROBES, d))
+    target = target_of(density, frame)
+    for _ in range(6):
+        values, gradients = evaluate_rows(target, reach * np.vstack([design, -design]))
+        # A probe far down a wall that rises exponentially would make the mode look far too narrow.
+        if np.isfinite(values).all() and np.ptp(values) < 20 + 2 * (design[0] @ design[0]):
+            slopes = (gradients[: len(design)] - gradients[len(design) :]) / (2 * reach)
+            both_ways = np.vstack([design, -design])[None], np.vstack([slopes, -slopes])[None]
+            return fisher_frame(frame, *both_ways, density, exact=True)
+        reach /= 10
+    return None
+
+
+def flat_direction(density: Density, peak: Peak) -> Floats | None:
+    """A far position where the density is still near the peak's: then it cannot integrate to 1."""
+    frame = peak.frame
+    variances = frame.variances()
+    widest = np.argsort(-variances)[:16]
+    directions = np.zeros((len(widest), density.dimension))
+    directions[np.arange(len(widest)), widest] = np.sqrt(variances[widest])
+    longest = np.argsort(-frame.lengths)[:4]
+    directions = np.vstack([directions, frame.scale * frame.axes[longest] * frame.lengths[longest, None]])
+    # Far both in sds and outright, so that a frame that is much too narrow raises no alarm.
+    directions *= np.maximum(1e3, 1e5 / np.abs(directions).max(axis=1, keepdims=True))
+    offsets = np.vstack([directions, -directions])
+    values, _ = evaluate_rows(target_of(density, Frame.diagonal(frame.centre)), offsets)
+    flat = np.flatnonzero(values > peak.value - 3)
+    return frame.centre + offsets[flat[0]] if len(flat) else None
