@@ -1,0 +1,21 @@
+"""The `mixwell` command. Each command imports what it needs when it runs, so that all start at once."""
+
+import typer
+
+from mixwell_service.cli import demo, servers, submit
+
+app = typer.Typer(
+    help="Bayesian inference as a REST service.",
+    no_args_is_help=True,
+    add_completion=False,
+    # Plain help and errors: rich would read users' text as markup, and its tracebacks could show keys.
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (servers.serve, servers.api, servers.worker, submit.submit, demo.demo):
+    app.command()(command)
+
+
+def main() -> None:
+    app(prog_name="mixwell")

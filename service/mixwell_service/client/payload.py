@@ -1,0 +1,55 @@
+"""Request bodies from files, data frames and arrays. Their libraries are recognised, never imported."""
+
+from collections import Counter
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_json
+
+
+def _plain(value: Any) -> Any:
+    """For what JSON does not know."""
+    if hasattr(value, "isna"):  # pandas has gaps of its own.
+        return value.astype(object).where(~value.isna(), None).to_numpy().tolist()
+    if hasattr(value, "to_pylist"):  # Arrow
+        return value.to_pylist()
+    if not hasattr(value, "dtype"):
+        if isinstance(value, Mapping):
+            return dict(value)
+        if isinstance(value, range):
+            return list(value)
+        raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+    if hasattr(value, "to_list"):  # Polars
+        return value.to_list()
+    # NumPy would turn times into counts of nanoseconds.
+    return (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
+
+
+def _columns(data: Any) -> Any:
+    """A table of any library as a dict of its columns. Anything else stays as it is."""
+    names = getattr(getattr(data, "dtype", None), "names", None)
+    for attribute in ("columns", "column_names"):  # An Arrow table has both, and its `columns` are values.
+        names = getattr(data, attribute, names)
+    if names is None:
+        return data
+    if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
+        raise ValueError(f"The data has more than one column called {repeated[0]!r}. Rename one.")
+    return {str(name): data[name] for name in names}
+
+
+def request_body(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Arguments for httpx. A path as `model`, or a path or string as `data`, is uploaded as a file."""
+    kinds: dict[str, Any] = {"model": PathLike, "data": (PathLike, str)}
+    paths = {name: Path(fields[name]) for name, kind in kinds.items() if isinstance(fields.get(name), kind)}
+    rest = {
+        name: _columns(value) if name == "data" else value
+        for name, value in fields.items()
+        if value is not None and name not in paths
+    }
+    # Infinity goes as it is, to be refused with its row. As null it could be dropped without a word.
+    spec = to_json(rest, fallback=_plain, inf_nan_mode="constants")
+    # Read whole, since a retry sends them again and a pipe can be read only once.
+    files = {name: (path.name, path.read_bytes()) for name, path in paths.items()}
+    return {"files": {"spec": ("spec.json", spec), **files}}

@@ -1,0 +1,81 @@
+"""Tables, progress and messages for a terminal. Names and labels come from users, so they stay text."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Column, Table
+
+from mixwell.result import Estimate
+from mixwell_service.client import Client
+from mixwell_service.schemas import Job
+
+# What could move the cursor, start a line or reorder one.
+_CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
+_REORDERING_CLASSES = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
+_UNLIMITED_WIDTH = 10**6
+
+
+def visible(text: str) -> str:
+    """With each control character spelt out as its escape."""
+    return "".join(
+        ascii(character)[1:-1]
+        if unicodedata.category(character) in _CONTROL_CATEGORIES
+        or unicodedata.bidirectional(character) in _REORDERING_CLASSES
+        else character
+        for character in text
+    )
+
+
+def _console(*, stderr: bool = False, width: int | None = None) -> Console:
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
+    _console(stderr=stderr).print(visible(text), style=style, soft_wrap=True)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column holds names and the rest figures. Nothing is cut to fit a narrow terminal."""
+    table = Table(
+        headers[0], *(Column(name, justify="right") for name in headers[1:]), box=None, pad_edge=False
+    )
+    for row in rows:
+        table.add_row(*map(visible, row))
+    _console(width=_UNLIMITED_WIDTH).print(table)
+
+
+def figure(value: float | None, spec: str) -> str:
+    return "-" if value is None else format(value, spec)
+
+
+def spread(row: Estimate) -> list[str]:
+    """Mean, sd and 90% interval, each down to the sd's third digit."""
+    values = (row.mean, row.sd, row.q5, row.q95)
+    if not row.sd:
+        return [figure(value, ".6g") for value in values]
+    last_place = math.floor(math.log10(row.sd)) - 2
+    if -7 <= last_place <= 7:
+        return [figure(value, f".{max(0, -last_place)}f") for value in values]
+    largest = math.floor(math.log10(max(abs(value or 0) for value in values)))
+    digits = min(16, largest - last_place)
+    return [figure(value, ".2e" if index == 1 else f".{digits}e") for index, value in enumerate(values)]
+
+
+SPREAD_HEADERS = ("mean", "sd", "5%", "95%")
+
+
+def follow(client: Client, job: Job) -> Job:
+    """Wait for a job to end, with a progress bar if stderr is a terminal."""
+    console = _console(stderr=True)
+    columns = (TextColumn("{task.description:8}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(job.progress.phase, total=1)
+        return client.wait(
+            job,
+            on_progress=lambda now: bar.update(
+                task, completed=now.progress.fraction, description=now.progress.phase
+            ),
+        )
