@@ -23,7 +23,7 @@ def _array_from_text(text: str) -> Any:
     return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
 
 
-Array = Annotated[Floats, PlainSerializer(_array_to_text), PlainValidator(_array_from_text)]
+Array = Annotated[Floats, PlainValidator(_array_from_text), PlainSerializer(_array_to_text)]
 
 
 @cache

@@ -136,7 +136,7 @@ class _Emitter:
         return after
 
     def _cleared_sums(self, task: Node, count: int) -> Address:
-        """A scatter adds into its result. A product keeps a register's worth for each column until the end."""
+        """A scatter adds into its result. A product keeps a register for each column until the end."""
         size = task.size if task.op == "scatter" else task.size * min(count, self.register_lanes)
         sums = self.memory.vector(task) if task.op == "scatter" else self.memory.scratch(size)
         self.function.clear(sums, size)

@@ -105,7 +105,7 @@ def _sufficient_squares(residual: Node, weights: Node | None) -> Node | None:
 def _project_out_groups(
     effects: list[tuple[Node, Node]], columns: list[Node], vector: Node
 ) -> tuple[Node, list[Node]]:
-    """Gram-Schmidt within each group: the squares along the effects' columns, and what is left of the rest."""
+    """Gram-Schmidt within each group: the squares along the effects' columns, and what is left over."""
     squares = constant(0)
     left = [column for column, _ in effects] + columns
     for done, (_, effect) in enumerate(effects, start=1):

@@ -31,8 +31,8 @@ MESSAGES = {
         "`target_accept`."
     ),
     "multiple_modes": (
-        "The posterior has {count} separate modes, which differ in {names}, and the chains did not move between "
-        "them often enough to weigh them. Rule all but one out with priors or an `ordered` constraint."
+        "The posterior has {count} separate modes, which differ in {names}, and the chains did not move "
+        "between them often enough to weigh them. Leave only one, by priors or an `ordered` constraint."
     ),
     "improper_posterior": (
         "Nothing in the data or the priors bounds {names}, so there is no posterior to sample. Give proper "
@@ -55,12 +55,12 @@ MESSAGES = {
         "for more."
     ),
     "bags_unconverged": (
-        "{count} of {bags} bags did not converge, so the bagged summary cannot be trusted. Leave out `method`, "
-        "allow more time, or give priors that hold when some rows are absent."
+        "{count} of {bags} bags did not converge, so the bagged summary cannot be trusted. Leave out "
+        "`method`, allow more time, or give priors that hold when some rows are absent."
     ),
     "model_mismatch": (
-        "Bagging widens {names} more than a right model would (mismatch up to {mismatch:.2f}), so the ordinary "
-        "posterior is overconfident. Use the bagged summary, and look at the predictive plot."
+        "Bagging widens {names} more than a right model would (mismatch up to {mismatch:.2f}), so the "
+        "ordinary posterior is overconfident. Use the bagged summary, and look at the predictive plot."
     ),
 }
 ADVISORY = {

@@ -49,7 +49,7 @@ def advance_chain(posterior: Posterior, task: ChainTask, streams: Streams) -> No
 
 
 def decide(posterior: Posterior, course: Course, tasks: list[ChainTask], streams: Streams) -> list[ChainTask]:
-    """With all tasks done, the next ones: none while the search goes on, or once the course has its result."""
+    """With all tasks done, the next ones: none while the search goes on, or once there is a result."""
     if course.phase == "sampling":
         return _review(posterior, course, tasks, streams)
     _collect(posterior, course, tasks)

@@ -78,7 +78,7 @@ class Chain:
 
 class Block(NamedTuple):
     kept: Floats
-    """For each step that thinning keeps: the statistics, the whitened position and, if asked, its gradient."""
+    """For each step that is kept: the statistics, the whitened position and, if asked, its gradient."""
     proposals: Floats
     """If asked, for every step: the whitened position before it, the proposal, the verdict and its lp."""
 

@@ -55,10 +55,7 @@ def measure_peak(density: Density, frame: Frame, rng: np.random.Generator, *, sh
 
 def _probe(density: Density, frame: Frame, rng: np.random.Generator, reach: float) -> Frame | None:
     d = density.dimension
-    if affords_dense(density):
-        design = np.eye(d)
-    else:
-        design = rng.choice([-1.0, 1.0], (_RANDOM_PROBES, d))
+    design = np.eye(d) if affords_dense(density) else rng.choice([-1.0, 1.0], (_RANDOM_PROBES, d))
     target = target_of(density, frame)
     for _ in range(6):
         values, gradients = evaluate_rows(target, reach * np.vstack([design, -design]))
