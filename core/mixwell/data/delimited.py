@@ -57,18 +57,8 @@ def _split(content: bytes, layout: Layout) -> list[pa.ChunkedArray]:
     names = [str(index) for index in range(layout.width)]
     if layout.start >= len(content):
         return [pa.chunked_array([], pa.binary()) for _ in names]
-    uneven: list[InputError] = []
-    passed = 0
 
-    def on_uneven(row: arrow_csv.InvalidRow) -> str:
-        nonlocal passed
-        if not row.text.replace(layout.separator, "").strip():
-            passed += 1
-            return "skip"
-        uneven.append(_uneven(row.number - 1 - passed, row.actual_columns, layout.width, row.text))
-        return "error"
-
-    try:
+    def read(on_uneven: Callable[[object], str] | None) -> list[pa.ChunkedArray]:
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(content)[layout.start :]),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=LONGEST_LINE),
@@ -77,10 +67,15 @@ def _split(content: bytes, layout: Layout) -> list[pa.ChunkedArray]:
             ),
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary())),
         )
+        return list(table.columns)
+
+    with contextlib.suppress(pa.ArrowInvalid):
+        return read(None)
+    _check_rows(content, layout)
+    try:
+        return read(lambda row: "skip")  # Only empty rows can be uneven now.
     except pa.ArrowInvalid as error:
-        _check_quotes(content, layout)
-        raise uneven[0] if uneven else refusal(f"The data file cannot be read as CSV: {error}") from None
-    return list(table.columns)
+        raise refusal(f"The data file cannot be read as CSV: {error}") from None
 
 
 def _uneven(row: int, fields: int, expected: int, text: str) -> InputError:

@@ -90,7 +90,7 @@ def _exact_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:
     return None if any(isinstance(cell, int | np.integer) for cell in large) else numbers
 
 
-def _text_column(name: str, cells: NDArray[np.object_]) -> Column:
+def _text_column(name: str, cells: NDArray[Any]) -> Column:
     import pyarrow as pa
 
     from mixwell.data.cells import column_of_text, tidy
