@@ -58,9 +58,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 300_000, 1_000_000])
     options = parser.parse_args()
-    print(
-        "| Format | Rows | File, MB | Seconds | µs a row | Extra memory, MB | Stored, MB | Longest stall, ms |"
-    )
+    print("| Format | Rows | File, MB | Seconds | µs a row | Extra memory, MB | Stored, MB | Stall, ms |")
     print("|---|--:|--:|--:|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         for name, write in [("CSV", csv.write_csv), ("Parquet", parquet.write_table)]:

@@ -1,9 +1,10 @@
 """CSV and TSV. Every row is read, or the file is refused: only empty rows are passed over."""
 
+import contextlib
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -34,7 +35,7 @@ def read_delimited(content: bytes, limits: Limits) -> Data:
         and b'"' in content
         and any(map(_spans_lines, fields))
     ):
-        _check_quotes(content, layout)
+        _check_rows(content, layout)
     empty = _empty_rows(fields)
     if empty.size:
         keep = np.ones(len(fields[0]), bool)
@@ -95,14 +96,19 @@ def _spans_lines(cells: pa.ChunkedArray) -> bool:
     return bool(matches(cells, r"[\r\n]").any())
 
 
-def _check_quotes(content: bytes, layout: Layout) -> None:
-    """Arrow lets a stray quote swallow the rows below it. Python's strict reader does not."""
+def _check_rows(content: bytes, layout: Layout) -> None:
+    """The slow pass, for a file in doubt. Unlike Arrow, it does not let a stray quote swallow rows."""
     text = io.TextIOWrapper(io.BytesIO(content[layout.start :]), "latin-1", newline="")
     reader = csv.reader(text, delimiter=layout.separator, strict=True)
     row = 0
     try:
         for fields in reader:
-            row += bool(fields)
+            if not any(field.strip(" \t") for field in fields):
+                continue
+            if len(fields) != layout.width:
+                line = layout.separator.join(fields).encode("latin-1").decode(errors="replace")
+                raise _uneven(row, len(fields), layout.width, line)
+            row += 1
     except csv.Error:
         raise refusal(
             f"Row {row} of the data (counting from 0) opens a quote that is not closed at the field's end. "

@@ -21,14 +21,15 @@ _DIGITS = r"[.,]?\d[\d.,'’\s]*"
 _TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m|Z|UTC|[-+]\d\d(:?\d\d)?)?"
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = rf"\d{{1,4}}[-/. ](\d\d?|{_MONTH})[-/. ]\d{{1,4}}|{_MONTH} \d\d?,? \d{{4}}"
+_NOT_FINITE = "which is not finite. Correct it or leave it empty."
 
 # Cells that were meant as quantities. They must never pass for categories.
 _NEAR_NUMBERS = [
     (re.compile(pattern, re.IGNORECASE), reason)
     for pattern, reason in [
         (
-            rf"{_SIGN}(inf|infinity|∞|[\d.]+e\+?\d{{3,}})",
-            "which is not finite. Correct it or leave it empty.",
+            rf"{_SIGN}(inf|infinity|∞)",
+            _NOT_FINITE,
         ),
         (rf"({_DATE})([T ]{_TIME})?|{_TIME}", "which is a date or time. Give it as a number, such as days."),
         (
@@ -71,6 +72,8 @@ def are_words(texts: Sequence[str]) -> bool:
 
 
 def why_not_a_number(text: str) -> str:
+    if math.isinf(number_in(text)):
+        return _NOT_FINITE
     return _near_number(text) or "which is not a number. Correct it, or leave it empty if it is missing."
 
 

@@ -1,5 +1,6 @@
 """The stored form of data: a tag, the length of a JSON index, the index, then arrays on 8-byte bounds."""
 
+import io
 import math
 from typing import Any
 
@@ -38,7 +39,10 @@ def encode(data: Data) -> bytes:
         }
     )
     index += b" " * (-len(index) % 8)
-    return b"".join([_TAG, len(index).to_bytes(8, "little"), index, *chunks])
+    stored = io.BytesIO()
+    for chunk in [_TAG, len(index).to_bytes(8, "little"), index, *chunks]:
+        stored.write(chunk)  # Unlike one join, this lets other threads run between columns.
+    return stored.getvalue()
 
 
 def decode(stored: bytes | memoryview) -> Data:
