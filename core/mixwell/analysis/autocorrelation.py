@@ -7,7 +7,7 @@ import numpy as np
 from mixwell.arrays import Floats
 from mixwell.jit import jit_leaf
 
-DIRECT_LAGS = 128  # About where summing lag by lag has cost as much as one FFT.
+_DIRECT_LAGS = 200  # About where summing lag by lag has cost as much as one FFT.
 NEEDS_MORE_LAGS = -1.0
 
 
@@ -52,7 +52,9 @@ def effective_size(centred: Floats, within: float, between: float, known: Floats
     even, odd = 1.0, 1 - (within - _autocovariance(centred, 1, known)) / variance
     total, smallest_pair, lag = 0.0, math.inf, 1
     while lag < length - 3 and even + odd > 0:
-        if lag > DIRECT_LAGS and not len(known):
+        # A series that decays too slowly to be done in time goes to the FFT at once.
+        late = lag > _DIRECT_LAGS or (lag > 1 and even > math.exp(-3 * lag / _DIRECT_LAGS))
+        if late and length > 2 * _DIRECT_LAGS and not len(known):
             return NEEDS_MORE_LAGS
         smallest_pair = min(smallest_pair, even + odd)
         total += smallest_pair

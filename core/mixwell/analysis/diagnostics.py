@@ -154,7 +154,13 @@ def _locate(ordered: Floats, out: Floats) -> bool:
 @jit_leaf
 def _score(ordered: Floats, order: Ints, scores: Floats, out: Floats) -> None:
     """Put each draw's normal score in its place. Equal draws share the score of their mean rank."""
-    first, count = 0, len(ordered)
+    first, count, ties = 0, len(ordered), 0
+    for i in range(count - 1):
+        ties += ordered[i] == ordered[i + 1]
+    if not ties:
+        for i in range(count):
+            out[np.uint64(order[i])] = scores[2 * i]
+        return
     while first < count:
         last = first
         while last + 1 < count and ordered[last + 1] == ordered[first]:
@@ -166,17 +172,26 @@ def _score(ordered: Floats, order: Ints, scores: Floats, out: Floats) -> None:
 
 @jit_leaf
 def _fold(ordered: Floats, order: Ints, distances: Floats, folded_order: Ints) -> None:
-    """Sort by distance from the median: the farthest draw left is always at one end of the sorted ones."""
-    count = len(ordered)
-    median = (ordered[count // 2 - 1] + ordered[count // 2]) / 2
-    low, high = np.uint64(0), np.uint64(count - 1)
-    for i in range(count - 1, -1, -1):
-        below, above = median - ordered[low], ordered[high] - median
-        take_low = below > above
-        distances[i] = max(below, above)
-        folded_order[i] = order[low if take_low else high]
-        low += np.uint64(take_low)
-        high -= np.uint64(not take_low)
+    """Sort by distance from the median, by merging the draws below it with those above.
+
+    Each step of a merge waits for the one before, so two run at once: one outwards and one inwards.
+    """
+    half, one = len(ordered) // 2, np.uint64(1)
+    median = (ordered[half - 1] + ordered[half]) / 2
+    near_low, near_high = np.uint64(half - 1), np.uint64(half)
+    far_low, far_high = np.uint64(0), np.uint64(2 * half - 1)
+    for i in range(half):
+        below, above = median - ordered[near_low], ordered[near_high] - median
+        low = np.uint64(below <= above)
+        distances[i] = min(below, above)
+        folded_order[i] = order[near_high - low * (near_high - near_low)]
+        near_low, near_high = near_low - low, near_high + one - low
+
+        below, above = median - ordered[far_low], ordered[far_high] - median
+        low = np.uint64(below > above)
+        distances[2 * half - 1 - i] = max(below, above)
+        folded_order[2 * half - 1 - i] = order[far_high - low * (far_high - far_low)]
+        far_low, far_high = far_low + low, far_high + low - one
 
 
 @jit_leaf

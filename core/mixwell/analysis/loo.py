@@ -37,7 +37,7 @@ def loo(model: Model, draws: Draws) -> Loo:
         block = np.ascontiguousarray(pointwise.log_likelihood(values, start, stop).T)
         if not (finite := np.isfinite(block).all(axis=1)).all():
             row = numbers[start + finite.argmin()]
-            raise refusal(f"The log likelihood of row {row} (from 0) is not finite in some draws.")
+            raise refusal(f"The log likelihood of row {row} (from 0) is not always finite.")
         figures[:, start:stop] = leave_one_out(block, efficiency)
     elpd, in_sample, k = figures
     pareto_k = _judge(k, numbers, len(values))

@@ -141,7 +141,9 @@ def bagging(subject: Subject) -> Sheet:
     ordinary = subject.named("posterior", [scalar.name for scalar in shown.scalars])
     summary = subject.result.bagging.summary if subject.result.bagging else []
     mismatch = {row.name: row.mismatch for row in summary}
-    note = "Bagged is about 1.4 times as wide if the model is right; wider means overconfidence." + shown.note
+    note = (
+        "Bagging always widens. A positive mismatch says that the ordinary fit is overconfident." + shown.note
+    )
     sheet = Sheet("Bagging", note, count, height=3.2 if count == 1 else 1.4, gaps=(0.4, 0.65))
     entries: dict[str, Artist] = {"ordinary posterior": Patch(color=PALE)}
     for index, (scalar, bags) in enumerate(zip(shown.scalars, subject.load(shown, "bagged"), strict=True)):
