@@ -1,0 +1,5 @@
+"""Formulas in lme4's syntax, lowered to model text so that there is one compiler."""
+
+from mixwell.formula.lowering import lower
+
+__all__ = ["lower"]

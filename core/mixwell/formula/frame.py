@@ -1,0 +1,90 @@
+"""The complete rows of the columns that a formula uses."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.data import Data, Labels
+from mixwell.errors import InputError, LimitError, Problem, pointer
+from mixwell.formula import writing
+from mixwell.formula.syntax import Node, refusal
+from mixwell.language.expressions import evaluate_text
+from mixwell.language.syntax import suggestion
+from mixwell.limits import Limits
+
+
+class Frame:
+    def __init__(self, roots: Iterable[Node], data: Data, limits: Limits) -> None:
+        self.limits = limits
+        names = (node for root in roots for node in root.walk() if node.kind == "name")
+        used = {}
+        for node in names:
+            if node.value in data:
+                used[node.value] = data[node.value]
+            elif node.value != "pi":
+                raise refusal(_unknown(node.value, data), node)
+        gaps = {name: column.missing for name, column in used.items() if column.shape}
+        if not gaps:
+            raise refusal("The outcome must be a column, with one value for each row.")
+        first = next(iter(gaps))
+        incomplete = np.zeros(len(gaps[first]), bool)
+        for name, missing in gaps.items():
+            if len(missing) != len(incomplete):
+                lengths = f"has {len(missing):,} rows, but `{first}` has {len(incomplete):,}."
+                raise column_refusal(name, lengths)
+            if missing.size and missing.all():
+                raise column_refusal(name, "has no values: every row is missing.")
+            incomplete |= missing.any(axis=tuple(range(1, missing.ndim)))
+        kept = np.flatnonzero(~incomplete)
+        if not kept.size:
+            raise refusal("The data has no row that holds every value the formula uses.", pointer="/data")
+        self.rows = len(kept)
+        self.data = used | {name: used[name].take(kept) for name in gaps if incomplete.any()}
+        self._first = self.data[first]
+
+    def code(self, node: Node) -> str:
+        return writing.code(node, self._name, self.limits)
+
+    def values(self, code: str, label: str) -> Floats:
+        """One finite number for each row."""
+        try:
+            values = evaluate_text(code, self.data, self.limits)
+        except LimitError:
+            raise
+        except InputError as error:
+            raise InputError(*(_relocated(problem, label) for problem in error.problems)) from None
+        if values.shape != (self.rows,):
+            raise refusal(f"`{label}` has the shape {values.shape}, where the rows need {(self.rows,)}.")
+        wrong = np.flatnonzero(~np.isfinite(values))
+        if wrong.size:
+            row = self._first.row_number(wrong[0])
+            detail = f"`{label}` is {values[wrong[0]]} in row {row} (counting from 0). It must be finite."
+            raise InputError(Problem(detail=detail, pointer="/data", row=row))
+        return values
+
+    def labels(self, name: str) -> Labels:
+        if len(self.data[name].shape) != 1:
+            raise column_refusal(name, f"has the shape {self.data[name].shape}, not one label for each row.")
+        return self.data[name].labels()
+
+    def _name(self, node: Node) -> str:
+        return writing.column(node.value) if node.value in self.data else node.value
+
+
+def column_refusal(name: str, reason: str, row: int | None = None) -> InputError:
+    detail = f"Column `{name}` {reason}"
+    return InputError(Problem(detail=detail, pointer=pointer("data", name), column=name, row=row))
+
+
+def _unknown(name: str, data: Data) -> str:
+    known = ", ".join(f"`{known[:40]}`" for known in list(data)[:20]) + ", …" * (len(data) > 20)
+    advice = suggestion(name, data) or (f" It has {known}." if data else " It has no columns at all.")
+    return f"The data has no column `{name}`.{advice}"
+
+
+def _relocated(problem: Problem, label: str) -> Problem:
+    """The language points into text that the user has not seen."""
+    if problem.pointer.startswith("/data"):
+        return problem.model_copy(update={"line": None})
+    return Problem(detail=f"In `{label}`: {problem.detail}", pointer="/model/formula", row=problem.row)

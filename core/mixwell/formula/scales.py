@@ -1,0 +1,71 @@
+"""The sizes of things in the data, from which default priors follow. All are finite and positive."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.formula import writing
+from mixwell.formula.design import Predictor
+from mixwell.formula.families import Family
+from mixwell.formula.frame import Frame
+from mixwell.formula.outcome import Outcome
+
+WIDTH = 2.5
+"""A default prior lets one sd of a predictor move the outcome by about this many of its own."""
+_SAMPLE_CELLS = 2_000_000
+_MOST_COLUMNS_COMPARED = 300
+
+
+@dataclass(frozen=True)
+class Scale:
+    centre: float
+    spread: float
+
+    @classmethod
+    def of(cls, values: Floats) -> "Scale":
+        size = float(np.abs(values).max()) or 1.0
+        scaled = values / size  # Squares of large values would overflow.
+        sd = float(scaled.std())
+        return cls(size * float(scaled.mean()), size * sd if sd > 1e-13 else size)
+
+    @property
+    def centre_text(self) -> str:
+        """With the digits that matter beside the spread."""
+        digits = math.ceil(math.log10(1 + abs(self.centre) / self.spread))
+        return writing.number(self.centre if abs(self.centre) > 1e-6 * self.spread else 0, 3 + digits)
+
+
+def outcome_scale(outcome: Outcome, family: Family, offset: Floats) -> Scale:
+    """On the scale of the linear predictor. The language refuses values outside the support."""
+    y = outcome.values
+    if family.link == "identity":
+        return Scale.of((np.log(np.where(y > 0, y, 1)) if family.of_logs else y) - offset)
+    total = float(np.abs(y).sum())
+    if family.link == "log":
+        return Scale(math.log(total or 0.5) - float(np.logaddexp.reduce(offset)), 1)
+    failures = float(np.abs(outcome.trial_counts - y).sum())
+    return Scale(math.log((total + 0.5) / (failures + 0.5)) - float(offset.mean()), 1)
+
+
+def predictor_scales(predictors: list[Predictor], frame: Frame) -> tuple[list[Scale], list[float]]:
+    """Each column's scale, and how many times its spread exceeds what the other columns leave of it.
+
+    With a year and its square, true coefficients are that many times larger than the spreads alone suggest,
+    and a prior that ignored it would bend the fit.
+    """
+    frame.limits.enforce("max_array_elements", frame.rows * len(predictors), "The design's size", "/model")
+    compared = 1 < len(predictors) <= _MOST_COLUMNS_COMPARED
+    sampled = min(frame.rows, _SAMPLE_CELLS // len(predictors)) if compared else 0
+    rows = np.random.default_rng(0).choice(frame.rows, sampled, replace=False)
+    scales, sample = [], np.empty((len(predictors), sampled))
+    for index, predictor in enumerate(predictors):
+        values = frame.values(predictor.code, predictor.name)
+        scales.append(Scale.of(values))
+        sample[index] = (values[rows] - scales[-1].centre) / scales[-1].spread
+    # With few rows to a column, columns look alike by chance, and the prior is all that holds them.
+    if sampled < 2 * len(predictors):
+        return scales, [1.0] * len(predictors)
+    inverse = np.linalg.pinv(sample @ sample.T / sampled, rcond=1e-12, hermitian=True)
+    return scales, np.sqrt(np.maximum(np.diag(inverse), 1)).tolist()
