@@ -1,0 +1,160 @@
+"""Sets a model's expressions on new rows, with a population draw for each group that is new."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.compiler.graph import Node
+from mixwell.data import Column, Data
+from mixwell.errors import InputError
+from mixwell.language.declarations import declare
+from mixwell.language.effects import check_exchangeable, population_draws
+from mixwell.language.expressions import Scope, compared_label
+from mixwell.language.factors import key_of
+from mixwell.language.gaps import refuse_gaps
+from mixwell.language.parameters import Parameter
+from mixwell.language.reader import data_problem
+from mixwell.language.rows import Rows
+from mixwell.language.selections import Lookup
+from mixwell.language.syntax import Expression, names_in, reach, suggestion
+from mixwell.language.tensors import Extent
+
+
+class Growth(NamedTuple):
+    cause: Lookup
+    """The first that meets a new label."""
+    axis: Extent
+    """With the new labels after the old."""
+
+
+def scope_of_new_rows(
+    rows: Rows, call: Expression, data: Data, given: dict[Node, Floats], draws: int, rng: np.random.Generator
+) -> tuple[Scope, int]:
+    """A scope for the distribution `call`, and the number of rows. Adds the new groups' effects to `given`."""
+    training = rows.scope
+    live = _changed_under(training, [call], rows.has_rows)
+    rows.check_free_length(live)
+    columns, count = _new_columns(
+        rows, [e.value for e in live if e.kind == "column" and rows.has_rows(e)], data
+    )
+    kept = {name: training.reader.data[name] for name in training.reader.axes}
+    scope = Scope(kept | columns, training.limits)
+    scope.checks_labels = False
+    for expression in filter(rows.has_rows, live):
+        if compared := compared_label(expression):
+            _refuse_unseen(scope, compared[0], set(training.reader.labels(compared[0])[0].levels))
+    grown = _growths(rows, scope, set(live))
+
+    def changes(expression: Expression) -> bool:
+        return rows.has_rows(expression) or any(axis.root in grown for axis in training.axes(expression))
+
+    scope.tensors = {e: tensor for e, tensor in training.tensors.items() if not changes(e)}
+    scope.parameters = dict(training.parameters)
+    parameters, live = _parameters_under(rows, call, changes)
+    drawable = population_draws(rows.program)
+    for parameter in parameters:
+        if parameter.name not in drawable:
+            cause = next(grown[axis.root].cause for axis in parameter.tensor.axes if axis.root in grown)
+            _refuse_unseen(scope, cause.index, _labels_on(cause.axis))
+    for growth in grown.values():
+        check_exchangeable(rows, growth.cause.axis, live)
+    for parameter in parameters:
+        axes = tuple(grown[axis.root].axis if axis.root in grown else axis for axis in parameter.tensor.axes)
+        size = draws * int(np.prod([axis.size for axis in axes]))
+        scope.limits.enforce("max_array_elements", size, "The number of draws of group effects", "/data")
+        longer = declare(scope, parameter.statement, axes)
+        values = longer.draw(rng, draws, given)
+        fitted = parameter.tensor.assemble([given[node] for node in parameter.inputs])
+        values[tuple(map(slice, fitted.shape))] = fitted
+        given |= longer.given(values)
+        scope.parameters[parameter.name] = longer.tensor
+    return scope, count
+
+
+def _changed_under(
+    training: Scope, roots: list[Expression], changes: Callable[[Expression], bool]
+) -> list[Expression]:
+    """What has to be computed anew for the roots, and the operands of that."""
+    return reach(roots, lambda e: e.operands if e not in training.tensors or changes(e) else ())
+
+
+def _parameters_under(
+    rows: Rows, call: Expression, changes: Callable[[Expression], bool]
+) -> tuple[list[Parameter], list[Expression]]:
+    """Those that gain elements, also by way of each other's priors, and all that is then computed anew."""
+    parameters: list[Parameter] = []
+    live = _changed_under(rows.scope, [call], changes)
+    for parameter in reversed(rows.program.parameters):
+        if any(e.kind == "parameter" and e.value == parameter.name and changes(e) for e in live):
+            parameters.insert(0, parameter)
+            calls = [
+                part for part in (parameter.statement.constraint, parameter.statement.distribution) if part
+            ]
+            live += _changed_under(rows.scope, calls, changes)
+    return parameters, live
+
+
+def _new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Column], int]:
+    """A single value stands for every row."""
+    training = rows.scope.reader.data
+    for name in names:
+        if name not in data:
+            detail = f"The new data has no `{name}`, which the prediction needs.{suggestion(name, data)}"
+            raise InputError(data_problem(name, detail))
+    for name in names_in(rows.sources, "column"):
+        is_fixed = name in data and training[name].shape[:1] != (rows.count,)
+        if is_fixed and data[name].to_json() != training[name].to_json():
+            detail = f"`{name}` does not run along the rows, so it keeps its training value. Leave it out."
+            raise InputError(data_problem(name, detail))
+    vectors = [name for name in (*names, *rows.columns, *data) if name in data and data[name].shape]
+    count = data[vectors[0]].shape[0] if vectors and (not names or vectors[0] in names) else 1
+    if not count:
+        raise InputError(data_problem(vectors[0], "The new data has no rows."))
+    columns = {}
+    for name in names:
+        column, shape = data[name], (count, *training[name].shape[1:])
+        if not column.shape and len(shape) == 1:
+            column = replace(column, cells=np.broadcast_to(column.cells, shape))
+        if column.shape != shape:
+            detail = f"Column `{name}` has the shape {column.shape}, but {count} new rows need {shape}."
+            raise InputError(data_problem(name, detail))
+        columns[name] = column
+    refuse_gaps(columns, list(columns), "A prediction needs it.")
+    return columns, count
+
+
+def _refuse_unseen(scope: Scope, factor: Expression, known: set[str]) -> None:
+    (codes, levels), axes = scope.reader.labels(factor)
+    unseen = np.array([label not in known for label in levels])[codes].reshape(len(codes), -1).any(axis=1)
+    if unseen.any():
+        row = int(np.argmax(unseen))
+        label = next(levels[code] for code in np.atleast_1d(codes[row]) if levels[code] not in known)
+        detail = (
+            f'The label "{label[:100]}"{{where}} is not in the training data, and `{":".join(key_of(factor))}` is '
+            f"a fixed effect, so nothing is known of it.{suggestion(label, sorted(known))}"
+        )
+        raise scope.reader.refusal_at(factor, axes, row, detail)
+
+
+def _growths(rows: Rows, scope: Scope, live: set[Expression]) -> dict[Extent, Growth]:
+    """By the root of each axis that gains labels."""
+    growths: dict[Extent, Growth] = {}
+    for lookup in rows.scope.lookups:
+        if lookup.by_factor and lookup.index in live and rows.has_rows(lookup.index):
+            growth = growths.get(lookup.axis.root, Growth(lookup, lookup.axis))
+            known = _labels_on(growth.axis)
+            if unseen := [
+                label for label in scope.reader.labels(lookup.index)[0].levels if label not in known
+            ]:
+                assert growth.axis.levels
+                levels = replace(growth.axis.levels, labels=(*growth.axis.levels.labels, *unseen))
+                growths[lookup.axis.root] = Growth(growth.cause, Extent(len(levels.labels), levels))
+    return growths
+
+
+def _labels_on(axis: Extent) -> set[str]:
+    assert axis.levels
+    return {label for label in (*axis.levels.labels, axis.levels.baseline) if label is not None}

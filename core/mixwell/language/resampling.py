@@ -1,0 +1,209 @@
+"""Bootstrap data sets: weights on the rows, or a model rebuilt where resampled groups have their own effects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.arrays import Floats, Ints
+from mixwell.compiler.evaluate import value_of
+from mixwell.data import Labels
+from mixwell.errors import InputError, Problem
+from mixwell.language.effects import check_exchangeable, pooled_by_targets, population_draws
+from mixwell.language.expressions import Scope
+from mixwell.language.factors import key_of
+from mixwell.language.gaps import refuse_gaps
+from mixwell.language.program import Program
+from mixwell.language.reader import Subset
+from mixwell.language.rows import Rows
+from mixwell.language.selections import Lookup
+from mixwell.language.syntax import Expression, reach, suggestion
+from mixwell.language.tensors import Extent
+from mixwell.model import Model, Resampler
+from mixwell.variables import Variable
+
+
+@dataclass(frozen=True, eq=False)
+class Reweighting:
+    """A `Resampler` whose bags share the model's machine code."""
+
+    unit_of_row: Ints
+    units: int
+    variables: Sequence[Variable]
+    model: Callable[[Floats], Model]
+    shares_positions: bool = True
+
+    def bag(self, rng: np.random.Generator, size: int) -> Model:
+        counts = rng.multinomial(size, np.full(self.units, 1 / self.units))
+        return self.model(counts.astype(float)[self.unit_of_row])
+
+
+class Regrouping:
+    """A `Resampler` in which each copy of a group is a group of its own."""
+
+    shares_positions = False
+
+    def __init__(
+        self, rows: Rows, unit_of_row: Ints, owned: list[Extent], model: Callable[[Program], Model]
+    ) -> None:
+        self._rows, self._model = rows, model
+        self._roots = {axis.root for axis in owned}
+        self._keys = {key_of(axis.levels.source) for axis in owned if axis.levels}
+        sizes = np.bincount(unit_of_row)
+        self.units = len(sizes)
+        self._members = np.split(np.argsort(unit_of_row, kind="stable"), np.cumsum(sizes)[:-1])
+        program, scope = rows.program, rows.scope
+        self._frozen = {e: scope.tensors[e] for e in rows.reductions if not scope.tensors[e].varies}
+        density = [s for s in program.statements if s.kind in ("param", "observe", "target")]
+        self._check(self._unfrozen([part for s in density for part in s.expressions]), owned)
+        reports = [s for s in program.statements if s.kind == "report" and self._is_shared(s.expressions)]
+        kept = {*density, *reports}
+        self._statements = [statement for statement in program.statements if statement in kept]
+        names = {s.name for s in reports} | {
+            p.name for p in program.parameters if not self._owned(p.tensor.axes)
+        }
+        self.variables = [variable for variable in program.variables if variable.name in names]
+        if not self.variables:
+            raise rows.refusal(density[0], "every parameter belongs to a group that is resampled")
+
+    def _owned(self, axes: Sequence[Extent]) -> bool:
+        return any(axis.root in self._roots for axis in axes)
+
+    def _unfrozen(self, roots: list[Expression]) -> list[Expression]:
+        return reach(roots, lambda expression: () if expression in self._frozen else expression.operands)
+
+    def _is_shared(self, roots: list[Expression]) -> bool:
+        return not any(
+            self._rows.has_rows(e) or self._owned(self._rows.scope.axes(e)) for e in self._unfrozen(roots)
+        )
+
+    def _check(self, live: list[Expression], owned: list[Extent]) -> None:
+        rows, used = self._rows, set(live)
+        rows.check_free_length(live)
+        for axis in owned:
+            check_exchangeable(rows, axis, live)
+        for lookup in rows.scope.lookups:
+            if lookup.index in used and self._owned([lookup.axis]) and not _is_own_factor(lookup):
+                raise rows.refusal(
+                    lookup.index, "a resampled group is picked here other than by its own column"
+                )
+        for reduction in rows.reductions:
+            if reduction in used and reduction not in self._frozen:
+                raise rows.refusal(reduction, "this sum over the rows depends on parameters")
+
+    def bag(self, rng: np.random.Generator, size: int) -> Model:
+        training = self._rows.scope
+        training.limits.enforce(
+            "max_parameters", size, "The number of groups in a bag", "/bagging/sample_size"
+        )
+        chosen = [self._members[unit] for unit in np.sort(rng.integers(self.units, size=size))]
+        lengths = [len(members) for members in chosen]
+        training.limits.enforce("max_array_elements", sum(lengths), "A bag's rows", "/bagging/sample_size")
+        taken, copies = np.concatenate(chosen), np.repeat(np.arange(size), lengths)
+        scope = Scope(Subset(training.reader.data, self._rows.columns, taken), training.limits)
+        scope.checks_labels, scope.tensors = False, dict(self._frozen)
+        for parameter in self._rows.program.parameters:
+            for factor in [axis.levels.source for axis in parameter.tensor.axes if axis.levels]:
+                if self._rows.has_rows(factor):
+                    (codes, levels), _ = training.reader.labels(factor)
+                    labels = Labels(codes[taken], levels)
+                    scope.groups[key_of(factor)] = (
+                        _by_copy(labels, copies) if key_of(factor) in self._keys else labels
+                    )
+        return self._model(Program(self._statements, scope))
+
+
+def _by_copy(labels: Labels, copies: Ints) -> Labels:
+    count = len(labels.levels)
+    pairs, codes = np.unique(copies * count + labels.codes, return_inverse=True)
+    return Labels(codes, tuple(f"{labels.levels[pair % count]}#{pair // count}" for pair in pairs.tolist()))
+
+
+def _is_own_factor(lookup: Lookup) -> bool:
+    levels = lookup.axis.levels
+    return levels is not None and lookup.by_factor and key_of(lookup.index) == key_of(levels.source)
+
+
+def resampler(
+    program: Program,
+    by: str | None,
+    reweighted: Callable[[Floats], Model],
+    rebuilt: Callable[[Program], Model],
+) -> Resampler:
+    rows = Rows(program, "Bagging")
+    rows.check_free_length(expression for expression in rows.sources if expression.kind == "parameter")
+    unit_of_row = _units(rows, by)
+    units = int(unit_of_row.max()) + 1
+    if units < 2:
+        detail = f"Bagging needs at least two {'groups' if by else 'rows'} to resample."
+        raise InputError(Problem(detail=detail, pointer="/bagging"))
+    if owned := _owned_axes(rows, unit_of_row, by):
+        return Regrouping(rows, unit_of_row, owned, rebuilt)
+    return Reweighting(unit_of_row, units, program.variables, reweighted)
+
+
+def _units(rows: Rows, by: str | None) -> Ints:
+    data = rows.scope.reader.data
+    if by is None:
+        return np.arange(rows.count)
+    if by not in data:
+        detail = f"The data has no `{by}`.{suggestion(by, data)}"
+    elif data[by].shape != (rows.count,):
+        detail = f"`{by}` has the shape {data[by].shape}, but needs one label for each of {rows.count} rows."
+    else:
+        refuse_gaps(data, [by], "Bagging by this column needs a group for every row.")
+        return data[by].labels().codes
+    raise InputError(Problem(detail=detail, pointer="/bagging/by"))
+
+
+def _owned_axes(rows: Rows, unit_of_row: Ints, by: str | None) -> list[Extent]:
+    """The axes of parameters whose elements each belong to one unit. Refuses those that cannot be relabelled."""
+    program, scope = rows.program, rows.scope
+    pooled = population_draws(program) | pooled_by_targets(program)
+    used = set(
+        reach([*rows.sources, *(part for p in program.parameters for part in p.statement.expressions)])
+    )
+    owned: list[Extent] = []
+    for lookup in scope.lookups:
+        index, levels = lookup.index, lookup.axis.levels
+        along = [
+            p for p in program.parameters if any(axis.root is lookup.axis.root for axis in p.tensor.axes)
+        ]
+        if index not in used or not scope.axes(index) or not along:
+            continue
+        effect = next((p for p in along if p.name in pooled), None)
+        is_nested = rows.has_rows(index) and _is_nested(_codes(scope, lookup), unit_of_row)
+        if not is_nested and not (effect and (rows.has_rows(index) or levels or index.kind == "column")):
+            continue
+        name = (effect or along[0]).name
+        if by is None and is_nested:
+            raise rows.refusal(index, f"`{name}` has an element for each row")
+        if not is_nested:
+            groups = f"`{levels.name}`" if levels else "their column"
+            advice = f"its groups do not each lie within one of `{by}`" if by else f'set "by" to {groups}'
+            raise rows.refusal(
+                index, f"resampling within groups would inflate the spread of `{name}`; {advice}"
+            )
+        if levels is None or levels.baseline is not None or not _is_own_factor(lookup):
+            advice = "declare it by the column that indexes it, as in `param a[group]`"
+            raise rows.refusal(index, f"each resampled group needs its own element of `{name}`; {advice}")
+        owned.append(lookup.axis)
+    keys = {key_of(axis.levels.source) for axis in owned if axis.levels}
+    every_axis = [axis for parameter in program.parameters for axis in parameter.tensor.axes]
+    return [axis for axis in every_axis if axis.levels and key_of(axis.levels.source) in keys]
+
+
+def _codes(scope: Scope, lookup: Lookup) -> Ints:
+    if lookup.by_factor:
+        return scope.reader.labels(lookup.index)[0].codes
+    index = scope.tensors[lookup.index]
+    if index.varies:
+        return np.zeros(index.shape, np.int64)
+    return np.unique(value_of(index.node), return_inverse=True)[1]
+
+
+def _is_nested(codes: Ints, unit_of_row: Ints) -> bool:
+    """Whether all rows with the same code are in one unit."""
+    unit_of_code = np.zeros(codes.max() + 1, np.int64)
+    unit_of_code[codes] = unit_of_row
+    return bool((unit_of_code[codes] == unit_of_row).all())

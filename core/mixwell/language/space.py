@@ -1,0 +1,172 @@
+"""The unconstrained space in which samplers move, and its maps to and from a model's parameters."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mixwell.arrays import Floats
+from mixwell.compiler.evaluate import evaluate
+from mixwell.compiler.graph import Level, Node, placeholder
+from mixwell.compiler.ops import part
+from mixwell.compiler.rewrite import substitute
+from mixwell.language.centring import Site, estimate, is_hierarchical, shrinkage, sites_of
+from mixwell.language.parameters import Parameter
+from mixwell.language.program import Program
+from mixwell.language.syntax import Statement
+
+_MOST_POSITIONS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """A parameter's part of the position. Its nodes are functions of the position and the centring."""
+
+    parameter: Parameter
+    coordinates: slice
+    columns: list[Node]
+    sites: list[Site]
+    log_jacobian: list[Node]
+    """With the log prior, if the parameter has sites."""
+
+
+class Space:
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self.settings = 2 * sum(p.coordinates for p in program.parameters if is_hierarchical(p))
+        self.position = placeholder("the position", program.dimension)
+        self.centring = placeholder("the centring", self.settings, Level.SETTING)
+        self.blocks: list[Block] = []
+        self._replacements: dict[Node, Node] = {}
+        start = setting = 0
+        for parameter in program.parameters:
+            block = self._block(parameter, start, setting)
+            self.blocks.append(block)
+            self._replacements.update(zip(parameter.tensor.lines, block.columns, strict=True))
+            start = block.coordinates.stop
+            setting += parameter.coordinates if block.sites else 0
+
+    def _block(self, parameter: Parameter, start: int, setting: int) -> Block:
+        sites: list[Site] = []
+        if is_hierarchical(parameter):
+            sites, columns, terms = sites_of(parameter, self.position, start, self.centring, setting)
+        else:
+            free = part(self.position, start, parameter.coordinates)
+            value, terms = parameter.constraint.constrain(free, parameter.tensor.axes)
+            columns = list(value.columns)
+        if sites or any(bound.varies for bound in parameter.constraint.bounds):
+            columns, terms, *nodes = self.from_position([columns, terms, *(site.nodes for site in sites)])
+            sites = [site.with_nodes(own) for site, own in zip(sites, nodes, strict=True)]
+        return Block(parameter, slice(start, start + parameter.coordinates), columns, sites, terms)
+
+    def from_position(self, groups: Sequence[Sequence[Node]]) -> list[list[Node]]:
+        """Functions of the parameters, as functions of the position."""
+        nodes = iter(substitute([node for group in groups for node in group], self._replacements))
+        return [[next(nodes) for _ in group] for group in groups]
+
+    @cached_property
+    def terms(self) -> list[tuple[Statement, list[Node]]]:
+        """Each statement's share of the log density, in the order of the text."""
+        others = [*self._program.observations, *self._program.targets]
+        priors = [[] if block.sites else block.parameter.log_prior() for block in self.blocks]
+        nodes = self.from_position([*priors, *(term.log_density.lines for term in others)])
+        shares = [
+            (b.parameter.statement, own + b.log_jacobian) for b, own in zip(self.blocks, nodes, strict=False)
+        ]
+        shares += zip([term.statement for term in others], nodes[len(priors) :], strict=True)
+        return sorted(shares, key=lambda share: (share[0].line, share[0].column))
+
+    def evaluate(self, nodes: Sequence[Node], positions: Floats, centring: Floats) -> list[Floats]:
+        return evaluate(nodes, {self.position: positions, self.centring: centring})
+
+    @cached_property
+    def _result_nodes(self) -> list[Node]:
+        return self.from_position([[line for _, tensor in self._program.results for line in tensor.lines]])[0]
+
+    def values(self, positions: Floats, centring: Floats) -> Floats:
+        results = self._program.results
+        values = np.empty((len(positions), sum(variable.size for variable, _ in results)))
+        lines = iter(self.evaluate(self._result_nodes, positions, centring))
+        start = 0
+        for variable, tensor in results:
+            own, count, length = values[:, start : start + variable.size], len(tensor.lines), tensor.node.size
+            for j in range(count):
+                own[:, slice(j * length, (j + 1) * length) if tensor.by_rows else slice(j, None, count)] = (
+                    next(lines)
+                )
+            start += variable.size
+        return values
+
+    def value_of(self, block: Block, positions: Floats, centring: Floats) -> Floats:
+        """Draws × shape."""
+        return block.parameter.tensor.assemble(self.evaluate(block.columns, positions, centring))
+
+    def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
+        positions, centring = np.zeros((count, self.position.size)), np.zeros(self.settings)
+        given: dict[Node, Floats] = {}
+        for block in self.blocks:
+            parameter = block.parameter
+            for site in block.sites:
+                assert site.distribution.draw is not None
+                shape_args = self.evaluate(site.shape_args, positions, centring)
+                positions[:, site.coordinates] = site.distribution.draw(
+                    rng, (count, site.z.size), *shape_args, 0, 1
+                )
+            if block.sites:
+                values = self.value_of(block, positions, centring)
+            else:
+                values = parameter.draw(rng, count, given)
+                positions[:, block.coordinates] = parameter.constraint.unconstrain(
+                    values, *parameter.bounds(given)
+                )
+            given |= parameter.given(values)
+        return np.where(np.isfinite(positions), positions, np.nan)
+
+    def move(self, block: Block, value: Floats, position: Floats, centring: Floats) -> None:
+        """Changes `position` so that the block's parameter has this value."""
+        parameter, positions = block.parameter, position[None]
+        if not block.sites:
+            given: dict[Node, Floats] = {}
+            if any(bound.varies for bound in parameter.constraint.bounds):
+                given = self._program.given(self.values(positions, centring))
+            position[block.coordinates] = parameter.constraint.unconstrain(
+                value[None], *parameter.bounds(given)
+            )[0]
+        for site, column in zip(block.sites, value.reshape(-1, len(block.sites) or 1).T, strict=False):
+            location, scale = self.evaluate([site.location, site.scale], position, centring)
+            position[site.coordinates] = site.coordinate(
+                (column - location) / scale, location, scale, centring
+            )
+
+    def recentre(
+        self, positions: Floats, centring: Floats, gradient: Callable[[Floats], Floats]
+    ) -> tuple[Floats, Floats]:
+        chosen = positions[
+            np.linspace(0, len(positions) - 1, min(len(positions), _MOST_POSITIONS)).astype(int)
+        ]
+        moved, new = positions.copy(), np.zeros_like(centring)
+        with np.errstate(all="ignore"):
+            for site in self._sites():
+                settings = estimate(
+                    site, chosen, centring, gradient, lambda n, p: self.evaluate(n, p, centring)
+                )
+                site.settings_in(new)[:] = settings
+                # z, the location and the scale belong to the point, whatever the centring.
+                point = self.evaluate([site.z, site.location, site.scale], positions, centring)
+                moved[:, site.coordinates] = site.coordinate(point[0], point[1], point[2], new)
+        return (moved, new) if np.isfinite(moved).all() else (positions, centring)
+
+    def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
+        shares = {}
+        for block in self.blocks:
+            if block.sites:
+                scales = self.evaluate([site.scale for site in block.sites], position, centring)
+                rho = [
+                    shrinkage(s.settings_in(centring)[0], t) for s, t in zip(block.sites, scales, strict=True)
+                ]
+                shares[block.parameter.name] = float(1 - np.mean(np.square(rho)))
+        return shares
+
+    def _sites(self) -> Iterator[Site]:
+        return (site for block in self.blocks for site in block.sites)
