@@ -28,7 +28,7 @@ _GRADIENT_SHARES = (0.1, 0.15, 0.25, 0.35, 0.15)
 _SPECTRAL_SHARES = (*(0.9 * 1.5**k / sum(1.5**j for j in range(9)) for k in range(9)), 0.1)
 _WINDOW_ROWS = 1000
 _WINDOW_VALUES = 2_000_000
-NUTS_TARGETS = (0.8, 0.95, 0.99, 0.998)
+NUTS_TARGETS = (0.8, 0.95, 0.99)
 
 
 @dataclass

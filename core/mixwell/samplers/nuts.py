@@ -6,29 +6,18 @@ import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.jit import jit_leaf
+from mixwell.samplers import leapfrog
 from mixwell.samplers import statistics as stat
-from mixwell.samplers.target import Target, copy, dot, value_and_gradient
+from mixwell.samplers.target import Target, copy, dot
 
 MAX_DEPTH = 10
-_DIVERGENT_ENERGY = 1000.0
 
 # Rows of `work`. Each end of the path has a position, a gradient and a momentum; the newest subtree's
 # candidate has the first two. Then comes a stack of trees still to be merged, the whole path at its bottom.
 # Each has the sum of its momenta, its first momentum and its last, in the order of building.
-_ENDS, _CANDIDATE, _STACK = 0, 6, 8
+_ENDS = leapfrog.WORK_ROWS
+_CANDIDATE, _STACK = _ENDS + 6, _ENDS + 8
 WORK_ROWS = _STACK + 3 * (MAX_DEPTH + 2)
-
-
-@jit_leaf
-def _leapfrog(target: Target, work: Floats, end: int, step_size: float) -> float:
-    z, gradient, momentum = work[end], work[end + 1], work[end + 2]
-    for i in range(len(z)):
-        momentum[i] += 0.5 * step_size * gradient[i]
-        z[i] += step_size * momentum[i]
-    value = value_and_gradient(target, z, gradient)
-    for i in range(len(z)):
-        momentum[i] += 0.5 * step_size * gradient[i]
-    return value
 
 
 @jit_leaf
@@ -76,7 +65,9 @@ def step(
     _push_leaf(work, _STACK, momentum)
     start_energy = statistics[stat.ENERGY] = 0.5 * dot(momentum, momentum) - statistics[stat.LP]
 
-    path_weight, acceptance, evaluations, depth, value = 1.0, 0.0, 0, 0, 0.0
+    path_weight, acceptance, leaves, depth, value = 1.0, 0.0, 0, 0, 0.0
+    energy = other_end_energy = start_energy
+    statistics[stat.EVALUATIONS] = 0
     was_forwards, stopped, diverging, moved = True, False, False, False
     while depth < MAX_DEPTH and not stopped:
         forwards = rng.random() < 0.5
@@ -84,18 +75,19 @@ def step(
         if forwards != was_forwards:
             copy(work[_STACK + 2], work[_STACK + 1])
             copy(work[end + 2], work[_STACK + 2])
-        was_forwards = forwards
+            energy, other_end_energy = other_end_energy, energy
+        was_forwards, size = forwards, step_size if forwards else -step_size
 
         subtree_weight, candidate_value, candidate_energy, top = 0.0, 0.0, 0.0, _STACK
         for leaf in range(1 << depth):
-            value = _leapfrog(target, work, end, step_size if forwards else -step_size)
-            energy = 0.5 * dot(work[end + 2], work[end + 2]) - value
-            evaluations += 1
-            if not energy - start_energy < _DIVERGENT_ENERGY:
-                stopped = diverging = True
-                break
+            outcome, value, energy, uncut = leapfrog.step(target, work, end, size, energy, statistics)
             weight = math.exp(min(start_energy - energy, 600.0))
-            acceptance += min(weight, 1.0)
+            # Tuning looks at the uncut step, or it would let the step grow until every one was cut.
+            acceptance += min(weight if uncut == energy else math.exp(start_energy - uncut), 1.0)
+            leaves += 1
+            if outcome != leapfrog.TAKEN:
+                stopped, diverging = True, outcome == leapfrog.DIVERGENT
+                break
             subtree_weight += weight
             if leaf == 0 or rng.random() * subtree_weight < weight:
                 copy(work[end], work[_CANDIDATE])
@@ -123,9 +115,8 @@ def step(
         stopped = _merge_turns(work, _STACK)
         depth += 1
 
-    statistics[stat.ACCEPTANCE] = acceptance / evaluations
+    statistics[stat.ACCEPTANCE] = acceptance / leaves
     statistics[stat.DIVERGING] = diverging
-    statistics[stat.EVALUATIONS] = evaluations
     statistics[stat.TREE_DEPTH] = depth
     statistics[stat.AT_MAX_DEPTH] = not stopped
     statistics[stat.UNDEFINED] = math.isnan(value)
