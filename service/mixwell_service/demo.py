@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mixwell.result import Result
+from mixwell.result import Estimate, Result
 from mixwell_service.client import Client
 from mixwell_service.terminal import SPREAD_HEADERS, figure, follow, print_table, say, spread
 
@@ -90,7 +91,7 @@ def _three_walks(client: Client, data: Path) -> dict[str, _Fit]:
         ["method", "status", "accepted", "max R-hat", "min ESS", "seconds", "ESS/s"],
         map(_walk_row, fits.values()),
     )
-    return {"quadratic": fits["spectral_rwm"], "quadratic-unconverged": fits["adaptive_rwm"]}
+    return {"quadratic": fits["spectral_rwm"]}
 
 
 def _wrong_model(client: Client, data: Path, quadratic: _Fit) -> dict[str, _Fit]:
@@ -100,7 +101,7 @@ def _wrong_model(client: Client, data: Path, quadratic: _Fit) -> dict[str, _Fit]
     )
     linear = _fit(client, "skew_linear", data, bagging={"bags": 50})
     assert linear.result.bagging is not None
-    summaries = {
+    summaries: dict[str, tuple[str, Sequence[Estimate]]] = {
         "quadratic": (quadratic.status, quadratic.result.summary),
         "linear": (linear.status, linear.result.summary),
         "linear, bagged": (linear.status, linear.result.bagging.summary),

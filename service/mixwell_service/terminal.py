@@ -55,7 +55,7 @@ def spread(row: Estimate) -> list[str]:
     """Mean, sd and 90% interval, each down to the sd's third digit."""
     values = (row.mean, row.sd, row.q5, row.q95)
     if not row.sd:
-        return [figure(value, ".6g") for value in values]
+        return [figure(value, ".12g") for value in values]
     last_place = math.floor(math.log10(row.sd)) - 2
     if -7 <= last_place <= 7:
         return [figure(value, f".{max(0, -last_place)}f") for value in values]

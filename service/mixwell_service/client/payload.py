@@ -11,8 +11,10 @@ from pydantic_core import to_json
 
 def _plain(value: Any) -> Any:
     """For what JSON does not know."""
+    is_time = getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
     if hasattr(value, "isna"):  # pandas has gaps of its own.
-        return value.astype(object).where(~value.isna(), None).to_numpy().tolist()
+        cells = value.map(str) if is_time else value
+        return cells.astype(object).where(~value.isna(), None).to_numpy().tolist()
     if hasattr(value, "to_pylist"):  # Arrow
         return value.to_pylist()
     if not hasattr(value, "dtype"):
@@ -24,7 +26,7 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "to_list"):  # Polars
         return value.to_list()
     # NumPy would turn times into counts of nanoseconds.
-    return (value.astype(str) if value.dtype.kind in "mM" else value).tolist()
+    return (value.astype(str) if is_time else value).tolist()
 
 
 def _columns(data: Any) -> Any:

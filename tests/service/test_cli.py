@@ -1,0 +1,125 @@
+import json
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from mixwell.result import Estimate
+from mixwell_service.cli import app
+from mixwell_service.terminal import spread
+from tests.service.support import SMALL
+
+PAIRS = "x,y\n" + "".join(f"{x},{2 * x + (-1) ** x}\n" for x in range(30))
+
+
+@pytest.fixture
+def run(service, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MIXWELL_URL", service)
+    Path("model.txt").write_text(SMALL["model"])
+    Path("data.csv").write_text(PAIRS)
+    return lambda *arguments, **env: CliRunner().invoke(app, arguments, env=env, catch_exceptions=False)
+
+
+def test_a_fit_is_shown_and_saved(run):
+    done = run("submit", "model.txt", "data.csv", "--save-draws", "d.csv", "--save-report", "r.html")
+    lines = done.stdout.splitlines()
+    assert done.exit_code == 0
+    assert [line.split()[0] for line in lines if line] == ["mean", "mu", "sigma", "Converged:"]
+    assert Path("d.csv").read_text().startswith("chain,draw,mu,sigma")
+    assert "sigma" in Path("r.html").read_text()
+
+
+def test_options_come_from_the_environment_too(run):
+    variables = {"MIXWELL_SEED": "7", "MIXWELL_JSON": "1", "MIXWELL_CHAINS": "3"}
+    priors = "x = normal(5, 0.001); sigma = exponential(1)"
+    done = run("submit", "--formula", "y ~ x", "data.csv", "--chains=2", MIXWELL_PRIOR=priors, **variables)
+    result = json.loads(done.stdout)["result"]
+    assert (result["seed"], result["chains"]) == (7, 2)
+    assert {row["name"]: row["mean"] for row in result["summary"]}["x"] == pytest.approx(5, abs=0.01)
+
+
+def test_exit_statuses_tell_the_endings_apart(run):
+    Path("rejects.stan").write_text('parameters { real a; } model { reject("never"); }')
+    Path("typo.txt").write_text("param mu ~ normal(0, 1)\ny ~ normal(mu, sigmaa)")
+    unconverged = run("submit", "model.txt", "data.csv", "--draws=10")
+    failed = run("submit", "rejects.stan")
+    refused = run("submit", "typo.txt", "data.csv", "--json")
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        away = run("submit", "model.txt", "--url", f"127.0.0.1:{reserved.getsockname()[1]}")
+
+    assert [each.exit_code for each in (failed, refused, unconverged, away)] == [1, 2, 3, 4]
+    assert "never" in failed.stderr
+    assert refused.stderr.startswith("Line 2, column 16: ")
+    assert json.loads(refused.stdout)["type"] == "urn:mixwell:invalid-input"
+    assert unconverged.stdout.splitlines()[-1].startswith("NOT converged")
+    assert "mixwell serve" in away.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("submit data.csv", "looks like data"),
+        ("submit model.txt data.csv --family poisson", "need --formula"),
+        ("submit model.txt data.csv --init mu", "NAME=VALUE"),
+        ("submit model.txt data.csv --method nut", "'nuts'"),
+        ("submit model.txt data.csv --save-draws ./data.csv", "would be overwritten"),
+        ("submit model.txt data.csv --save-draws draws.xls", ".parquet"),
+        ("submit model.txt data.csv --save-report absent/r.html", "missing or read-only"),
+        ("worker --workers 0", "--workers or MIXWELL_WORKERS"),
+    ],
+)
+def test_mistakes_are_refused_before_any_job(run, api, arguments, message):
+    newest = api.get("/v1/jobs?limit=1").json()["next_cursor"]
+    done = run(*arguments.split())
+    assert (done.exit_code, done.stdout) == (2, "")
+    assert message in done.stderr
+    assert api.get("/v1/jobs?limit=1").json()["next_cursor"] == newest
+    assert Path("data.csv").read_text() == PAIRS
+
+
+def test_labels_stay_whole_and_stay_text(run):
+    labels = ["[bold]x[/nope]", ":smile:", "a\x1b[2Jb", "c\x9bd\u202ee", "long" * 40]
+    Path("groups.json").write_text(json.dumps({"g": labels, "y": [1, 2, 3, 4, 5]}))
+    Path("groups.txt").write_text("param a[g] ~ normal(0, 1); y ~ normal(a[g], 1)")
+    table = run("submit", "groups.txt", "groups.json").stdout
+    for shown in (*labels[:2], r"a\x1b[2Jb", r"c\x9bd\u202ee", labels[4]):
+        assert f"a[{shown}]" in table
+    as_json = run("submit", "groups.txt", "groups.json", "--json").stdout
+    assert as_json.isascii()
+    assert {row["name"] for row in json.loads(as_json)["result"]["summary"]} == {f"a[{g}]" for g in labels}
+
+
+@pytest.mark.parametrize(
+    ("mean", "sd", "shown"),
+    [
+        (0.250617, 0.00123, ["0.25062", "0.00123"]),
+        (1e9 + 0.5, 0.25, ["1000000000.500", "0.250"]),
+        (1.23456e-18, 1e-20, ["1.2346e-18", "1.00e-20"]),
+        (0, 3e12, ["0.00e+00", "3.00e+12"]),
+        (1234567, 0, ["1234567", "0"]),
+        (None, None, ["-", "-"]),
+    ],
+)
+def test_figures_are_as_precise_as_their_spread(mean, sd, shown):
+    row = Estimate(name="a", mean=mean, sd=sd, q5=mean, q50=mean, q95=mean, mcse_mean=None)
+    assert spread(row)[:2] == shown
+
+
+def test_ctrl_c_cancels_the_job(run, api, tidy):
+    # A shell ignores SIGINT for what it runs in the background, and children inherit that.
+    command = [Path(sys.executable).with_name("mixwell"), "submit", "model.txt", "data.csv"]
+    with subprocess.Popen(
+        [*command, "--method=adaptive_rwm", "--warmup=1000000000"],
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        job_id = process.stderr.readline().split()[-1].decode()
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
+    assert api.get(f"/v1/jobs/{job_id}").json()["status"] == "cancelled"

@@ -1,0 +1,118 @@
+"""Runs the examples of the README and docs/ against a real service.
+
+A page's `sh` blocks share one shell, and its `python` blocks one interpreter. On the line before a block,
+`<!-- not run: WHY -->` leaves it out, and `<!-- refused -->` says that it shows an error answer.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from benchmarks.stack import running_stack
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+ADDRESS = "localhost:8000"
+_BLOCK = re.compile(
+    r"^(?: *<!-- (?P<mark>refused|not run: .+?) -->\n+)? *```(?P<language>\w*)\n(?P<code>(?s:.*?))^ *```$",
+    re.MULTILINE,
+)
+# In a pipeline or a substitution curl's status is easily lost, so each error answer also leaves a file.
+_SHELL = """
+set -eu
+curl() { command curl --fail-with-body "$@" || { test $? = 22 && touch "$REFUSED"; }; }
+expect() { if test -e "$REFUSED"; then rm "$REFUSED"; test $1 = refused; else test $1 = accepted; fi ||
+  { echo "The block at line $2 should be $1." >&2; exit 1; }; }
+set -o pipefail
+"""
+
+
+@dataclass
+class Block:
+    line: int
+    code: str
+    is_refused: bool
+
+
+def blocks(page, *languages):
+    text = page.read_text()
+    return [
+        Block(text.count("\n", 0, found.start("code")) + 1, found["code"], found["mark"] == "refused")
+        for found in _BLOCK.finditer(text)
+        if found["language"] in languages and not (found["mark"] or "").startswith("not run")
+    ]
+
+
+def pages_with(*languages):
+    return [pytest.param(page, id=page.name) for page in PAGES if blocks(page, *languages)]
+
+
+@pytest.fixture(scope="module")
+def own_service():
+    """Not the shared one, since examples may delete every job."""
+    with running_stack(webhooks=False) as stack:
+        yield stack
+
+
+@pytest.fixture
+def run(own_service, tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("node_modules"))
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "MIXWELL_URL": own_service.url,
+        "MIXWELL_PORT": str(own_service.settings.port),  # A stray `mixwell serve` then fails at once.
+        "REFUSED": str(tmp_path / ".refused"),
+    }
+
+    def run(interpreter, script):
+        hosts = set(re.findall(r"https?://([^/\s'\"]+)", script))
+        assert hosts <= {ADDRESS}, "mark a block that names another host with <!-- not run: WHY -->"
+        script = script.replace(ADDRESS, own_service.url.removeprefix("http://"))
+        script = script.replace("/tmp/", f"{tmp_path}/")
+        done = subprocess.run(
+            [interpreter, "-c", script],
+            cwd=tmp_path,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=300,
+            check=False,
+        )
+        assert done.returncode == 0, f"{done.stdout[-1500:]}\n{done.stderr[-1500:]}"
+        # A 202 in place of a plot or a report is no error to curl.
+        for file in tmp_path.glob("*.*"):
+            assert not file.read_bytes().startswith(b'{"status":'), f"{file.name} needs `Prefer: wait`"
+        assert not re.search(r'"status": ?"failed"', done.stdout), done.stdout
+
+    return run
+
+
+@pytest.mark.parametrize("page", pages_with("sh", "bash", "shell"))
+def test_shell_examples(page, run, request):
+    if not (request.config.getoption("--all") or (shutil.which("curl") and shutil.which("jq"))):
+        pytest.skip("needs curl and jq")
+    steps = [
+        f"{block.code}expect {'refused' if block.is_refused else 'accepted'} {block.line}\n"
+        for block in blocks(page, "sh", "bash", "shell")
+    ]
+    run("bash", _SHELL + "".join(steps))
+
+
+@pytest.mark.parametrize("page", pages_with("python"))
+def test_python_examples(page, run):
+    run(sys.executable, "\n".join(block.code for block in blocks(page, "python")))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", _BLOCK.sub("", page.read_text()))
+    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,65 @@
+"""What is shipped: the wheel and its demo, the lock and the Compose file."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
+
+from mixwell_service.embedded_redis import DURABLE
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_demo_runs_from_the_wheel(service, tmp_path):
+    [wheel] = WheelBuilder(str(ROOT)).build(directory=str(tmp_path), versions=["standard"])
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+    script = "from mixwell_service import cli; print(cli.__file__); cli.main()"
+    text = subprocess.check_output(
+        [sys.executable, "-c", script, "demo", "--url", service],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": str(tmp_path / "site")},
+        text=True,
+    )
+    assert text.startswith(str(tmp_path / "site"))
+
+    shares = re.findall(r"^[0-5] +(0\.\d+) +(0\.\d+)$", text, re.MULTILINE)
+    assert [float(seen) for _, seen in shares] == pytest.approx(
+        [0.04, 0.08, 0.13, 0.18, 0.25, 0.32], abs=0.04
+    )
+    assert re.findall(r"^(\w+_rwm|metropolis) +(\w+)", text, re.MULTILINE) == [
+        ("metropolis", "unconverged"),
+        ("adaptive_rwm", "unconverged"),
+        ("spectral_rwm", "succeeded"),
+    ]
+    gammas = re.findall(r"^(?:quadratic|linear|linear, bagged) +succeeded +(\S+)", text, re.MULTILINE)
+    assert [float(gamma) for gamma in gammas] == pytest.approx([0.2506, 2.003, 2.003], rel=0.005)
+    assert "prefers the quadratic model" in text
+    reports = re.findall(r"^mixwell-demo/.*", text, re.MULTILINE)
+    assert len(reports) == 3
+    assert all("<img" in (tmp_path / report).read_text() for report in reports)
+
+
+def test_the_lock_covers_the_project_and_names_no_registry():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lock = (ROOT / "requirements.lock").read_text()
+    assert "://" not in lock
+    for wanted in map(Requirement, project["dependencies"] + project["optional-dependencies"]["dev"]):
+        pins = re.findall(rf"^{wanted.name}==(\S+)", lock, re.MULTILINE | re.IGNORECASE)
+        assert pins and all(pin in wanted.specifier for pin in pins), f"run `make lock` for {wanted}"
+
+
+def test_composes_redis_is_as_durable_as_the_embedded_one_and_no_secret_has_a_default():
+    text = (ROOT / "docker-compose.yml").read_text()
+    redis = yaml.safe_load(text)["services"]["redis"]
+    assert redis["command"][1:-1] == [*DURABLE, "--requirepass"]
+    assert "ports" not in redis
+    assert set(re.findall(r"\$\{(?:REDIS_PASSWORD|MIXWELL_API_KEYS)(:.|.)", text)) == {":?"}
