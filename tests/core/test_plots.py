@@ -117,8 +117,8 @@ def test_a_long_trace_keeps_its_extremes_and_shows_rejections(walk):
 
 
 def test_pairs_marks_divergences():
-    model = "param v ~ normal(0, 3); param x; target += -v / 2 - x^2 * exp(-v) / 2"
-    fit = mixwell.sample(model, method="nuts", draws=300, target_accept=0.5, seed=1)
+    model = "param v ~ normal(0, 1); param x ~ normal(0, 1); target += -1e9 * maximum(v - 2, 0)^2"
+    fit = mixwell.sample(model, method="nuts", draws=200, seed=1)
     diverging = Subject(**parts(fit)).named("sample_stats", ["diverging"])[0] == 1
     assert 0 < diverging.sum() <= 500
     np.testing.assert_array_equal(points(panels(posterior.pairs, fit)[1], RED)[0], fit["v"][diverging])

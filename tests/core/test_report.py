@@ -24,7 +24,8 @@ y ~ normal(`=a`[g], 1)"""
 DATA = {"g": [LABEL, LABEL, "plain", "plain"], "y": [1.0, 2, 5, 6]}
 
 # The report allows no scripts, so a page around it looks into it and writes down what it finds.
-INSPECTOR = """<!doctype html><iframe src="/report" width="380" height="700"></iframe><output></output><script>
+INSPECTOR = """<!doctype html><iframe src="/report" width="380" height="700"></iframe><output></output>
+<script>
 document.querySelector("iframe").onload = event => {
   const page = event.target.contentDocument, all = selector => [...page.querySelectorAll(selector)];
   document.querySelector("output").textContent = JSON.stringify({

@@ -37,15 +37,15 @@ def loo(model: Model, draws: Draws) -> Loo:
         block = np.ascontiguousarray(pointwise.log_likelihood(values, start, stop).T)
         if not (finite := np.isfinite(block).all(axis=1)).all():
             row = numbers[start + finite.argmin()]
-            raise refusal(f"The log likelihood of row {row} (from 0) is not always finite.")
+            raise refusal(f"The log likelihood of row {row} (from 0) is not finite.")
         figures[:, start:stop] = leave_one_out(block, efficiency)
     elpd, in_sample, k = figures
     pareto_k = _judge(k, numbers, len(values))
     if pareto_k.above_threshold:
         message = (
-            f"Pareto k is above {pareto_k.threshold:.2f} for {pareto_k.above_threshold:,} of {len(k):,} rows, "
-            "so the estimate is unreliable and probably too high. Such rows are outliers or sway a parameter "
-            "alone: look at `worst_rows`, and try a likelihood with heavier tails."
+            f"Pareto k is above {pareto_k.threshold:.2f} for {pareto_k.above_threshold:,} of {len(k):,} "
+            "rows, so the estimate is unreliable and probably too high. Such rows are outliers or sway a "
+            "parameter alone: look at `worst_rows`, and try a likelihood with heavier tails."
         )
         warnings.append(Notice(code="high_pareto_k", message=message))
     return Loo(

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mixwell.arrays import Floats
-from mixwell.jit import jit
+from mixwell.jit import jit_leaf
 
 _TINY = float(np.finfo(float).tiny)
 _FEWEST_IN_TAIL = 5
@@ -24,7 +24,8 @@ def leave_one_out(log_likelihood: Floats, efficiency: float) -> tuple[Floats, Fl
     in_sample = highest + np.log(np.exp(weights, out=weights).mean(axis=1))
     np.exp(np.subtract(lowest[:, None], log_likelihood, out=weights), out=weights)
     tail = min(math.ceil(min(count / 5, 3 * math.sqrt(count / efficiency))), count - 1)
-    log_ratio, k = _smooth_rows(weights, _largest(weights, tail + 1))
+    log_ratio, k = np.empty((2, len(weights)))
+    _smooth_rows(weights, _largest(weights, tail + 1), np.empty(tail), log_ratio, k)
     return lowest + log_ratio, in_sample, k
 
 
@@ -33,7 +34,7 @@ def _largest(weights: Floats, count: int) -> Floats:
     return np.sort(np.partition(weights, -count, axis=1)[:, -count:], axis=1)
 
 
-@jit
+@jit_leaf
 def _mean_log1p(factor: float, values: Floats) -> float:
     """The mean of log(1 + factor × value), as logs of products, which spares most of the logs."""
     total = 0.0
@@ -50,47 +51,56 @@ def _mean_log1p(factor: float, values: Floats) -> float:
     return total / len(values)
 
 
-@jit
+@jit_leaf
 def _fit_pareto(excess: Floats) -> tuple[float, float]:
     """Shape and scale of sorted positive values (Zhang and Stephens 2009), the shape shrunk towards 0.5."""
     count = len(excess)
     points = 30 + int(math.sqrt(count))
     quartile = excess[int(count / 4 + 0.5) - 1]
-    grid = 1 / excess[-1] + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
-    profile = np.empty(points)
+    # The mean over a grid, weighted by the profile likelihood relative to its highest value so far.
+    highest, weighted, total = -math.inf, 0.0, 0.0
     for i in range(points):
-        shape = _mean_log1p(-grid[i], excess)
-        profile[i] = count * (np.log(-grid[i] / shape) - shape - 1)
-    belief = np.exp(profile - profile.max())
-    best = (grid * belief).sum() / belief.sum()
+        point = 1 / excess[-1] + (1 - math.sqrt(points / (i + 0.5))) / (3 * quartile)
+        shape = _mean_log1p(-point, excess)
+        profile = count * (math.log(-point / shape) - shape - 1)
+        decay, weight = math.exp(min(highest - profile, 0.0)), math.exp(min(profile - highest, 0.0))
+        highest, weighted, total = (
+            max(highest, profile),
+            weighted * decay + point * weight,
+            total * decay + weight,
+        )
+    best = weighted / total
     shape = _mean_log1p(-best, excess)
     return (count * shape + 5) / (count + 10), -shape / best
 
 
-@jit
-def _smooth_rows(weights: Floats, largest: Floats) -> tuple[Floats, Floats]:
+@jit_leaf
+def _smooth_rows(weights: Floats, largest: Floats, excess: Floats, log_ratio: Floats, k: Floats) -> None:
     """For each row, log(Σ smoothed ÷ raw weight) − log(Σ smoothed weight), and k. The top raw weight is 1."""
     rows, count = weights.shape
-    log_ratio, k = np.empty(rows), np.empty(rows)
     for row in range(rows):
         cutoff = max(largest[row, 0], _TINY)
-        tail = largest[row, np.searchsorted(largest[row], cutoff, side="right") :]
+        length = 0
+        for raw in largest[row]:
+            if raw > cutoff:
+                excess[length] = raw - cutoff
+                length += 1
+        tail = largest[row, largest.shape[1] - length :]
         shape, scale = math.inf, 0.0
         if cutoff > 1 - _ROUNDING:
             shape = math.nan
-        elif len(tail) >= _FEWEST_IN_TAIL:
-            shape, scale = _fit_pareto(tail - cutoff)
+        elif length >= _FEWEST_IN_TAIL:
+            shape, scale = _fit_pareto(excess[:length])
             shape = shape if scale > 0 and math.isfinite(shape) else math.inf
         total = 0.0
         for i in range(count):
             total += weights[row, i] if weights[row, i] <= cutoff else 0.0
-        ratios = float(count - len(tail))
+        ratios = float(count - length)
         for i, raw in enumerate(tail):
             smoothed = raw
             if math.isfinite(shape):
-                depth = -math.log1p(-(i + 0.5) / len(tail))
-                smoothed = min(cutoff + scale * (np.expm1(shape * depth) / shape if shape else depth), 1.0)
+                depth = -math.log1p(-(i + 0.5) / length)
+                smoothed = min(cutoff + scale * (math.expm1(shape * depth) / shape if shape else depth), 1.0)
             total += smoothed
             ratios += smoothed / raw
         log_ratio[row], k[row] = math.log(ratios) - math.log(total), shape
-    return log_ratio, k

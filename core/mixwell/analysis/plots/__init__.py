@@ -44,4 +44,4 @@ def plot(
     if not draws.layout.groups["posterior"].draws:
         raise refusal("This job kept no draws, so there is nothing to plot.")
     with style(), np.errstate(all="ignore"):
-        return _PLOTS[kind](Subject(model, data, result, draws, variables, against)).render(format)
+        return _PLOTS[kind](Subject(model, data, result, draws, format, variables, against)).render()

@@ -15,7 +15,7 @@ def adaptation(subject: Subject) -> Sheet:
     steps, sizes, rates = subject.named("adaptation", ["step", "step_size", "acceptance_rate"])
     spectrum = subject.result.diagnostics.spectrum
     note = "Step size and acceptance should level off, alike in all chains, before warm-up ends."
-    sheet = Sheet("Adaptation", note, 3 if spectrum else 2, height=2.4)
+    sheet = Sheet(subject.format, "Adaptation", note, 3 if spectrum else 2, height=2.4)
     size_axes = sheet.panel(0, "Step size", x="warm-up step")
     rate_axes = sheet.panel(1, "Acceptance rate", x="warm-up step")
     for chain, (step, size, rate) in enumerate(zip(steps, sizes, rates, strict=True)):
@@ -37,7 +37,10 @@ def _draw_spectrum(sheet: Sheet, spectrum: Spectrum, dimension: int) -> None:
     order = "largest first" if len(spectrum.eigenvalues) >= dimension else "the largest and the smallest"
     axes = sheet.panel(2, "Spectrum", x=f"eigenvalues, {order}")
     if spectrum.condition_number:
-        axes.set_title(f"condition {spectrum.condition_number:.3g}", loc="right", size=8.5, weight="normal")
+        pattern = ",.0f" if spectrum.condition_number < 1e6 else ".2g"
+        axes.set_title(
+            f"condition {spectrum.condition_number:{pattern}}", loc="right", size=8.5, weight="normal"
+        )
     axes.plot(
         np.arange(1, len(values) + 1), values, "o", color=BLUE, markersize=5 if len(values) < 30 else 2.5
     )

@@ -19,7 +19,9 @@ def trace(subject: Subject) -> Sheet:
     values = subject.load(shown)
     count, chains, length = values.shape
     note = "Healthy chains overlap in one level band, with no drift and no flat stretches." + shown.note
-    sheet = Sheet("Trace", note, count, columns=1 if count < 4 else 2, height=3 if count == 1 else 1.25)
+    sheet = Sheet(
+        subject.format, "Trace", note, count, columns=1 if count < 4 else 2, height=3 if count == 1 else 1.25
+    )
     entries = marks.chain_keys(chains)
     proposals = read_proposals(subject, shown.scalars) if subject.has("proposals") else {}
     for index, (scalar, draws) in enumerate(zip(shown.scalars, values, strict=True)):
@@ -84,7 +86,7 @@ def rank(subject: Subject) -> Sheet:
         labels = [f"chain {chain}" for chain in range(chains)]
     note = "Where each chain's draws rank among all. Healthy chains give flat bars, near the dashed line."
     height = float(np.clip(0.35 * chains, 1.4 if count > 1 else 3, 4))
-    sheet = Sheet("Ranks", note + shown.note, count, height=height, gaps=(0.3, 0.65))
+    sheet = Sheet(subject.format, "Ranks", note + shown.note, count, height=height, gaps=(0.3, 0.65))
     for index, (scalar, draws) in enumerate(zip(shown.scalars, values, strict=True)):
         axes = sheet.panel(index, scalar.name, x="rank, as a percentile" if sheet.at_foot(index) else "")
         if np.isnan(draws).any():
@@ -118,7 +120,9 @@ def autocorrelation(subject: Subject) -> Sheet:
     values = subject.load(shown)
     count, chains, length = values.shape
     note = "How much a draw resembles the one so many draws before. The sooner it falls to 0, the better."
-    sheet = Sheet("Autocorrelation", note + shown.note, count, height=3 if count == 1 else 1.4)
+    sheet = Sheet(
+        subject.format, "Autocorrelation", note + shown.note, count, height=3 if count == 1 else 1.4
+    )
     for index, (scalar, draws) in enumerate(zip(shown.scalars, values, strict=True)):
         axes = sheet.panel(index, scalar.name, x="lag" if sheet.at_foot(index) else "")
         moving = [chain for chain in range(chains) if np.ptp(draws[chain]) > 0]

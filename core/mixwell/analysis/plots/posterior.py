@@ -21,7 +21,12 @@ def histogram(subject: Subject) -> Sheet:
     count = len(shown.scalars)
     note = "The posterior of each variable, from all chains." + shown.note
     sheet = Sheet(
-        "Posterior", note, count, height=3.2 if count == 1 else 1.4, gaps=(0.4 if count > 1 else 0, 0.65)
+        subject.format,
+        "Posterior",
+        note,
+        count,
+        height=3.2 if count == 1 else 1.4,
+        gaps=(0.4 if count > 1 else 0, 0.65),
     )
     target = None
     if subject.model.dimension == 1:
@@ -57,7 +62,7 @@ def _bars(axes: Axes, values: Floats, edges: Floats) -> bool:
     discrete = marks.is_discrete(values) and edges[1] - edges[0] == 1
     if discrete:
         axes.bar(edges[:-1] + 0.5, marks.heights(values, edges), 0.8, color=PALE)
-        axes.xaxis.set_major_locator(whole_numbers())
+        axes.xaxis.set_major_locator(whole_numbers(8))
     else:
         axes.stairs(marks.heights(values, edges), edges, fill=True, color=PALE)
     return bool(discrete)
@@ -95,7 +100,9 @@ def pairs(subject: Subject) -> Sheet:
     note = (
         "A narrow ridge or a funnel is hard to sample; divergences gather where it is hardest." + shown.note
     )
-    sheet = Sheet("Pairs", note, count**2, columns=count, height=min(2.6, 7 / count), gaps=(0.15, 0.15))
+    sheet = Sheet(
+        subject.format, "Pairs", note, count**2, columns=count, height=min(2.6, 7 / count), gaps=(0.15, 0.15)
+    )
     entries: dict[str, Artist] = {"draws": marks.key(BLUE)}
     if len(divergent):
         entries[f"divergent transitions ({len(divergent):,})"] = marks.key(RED)
@@ -122,7 +129,7 @@ def pairs(subject: Subject) -> Sheet:
                 if column:
                     axes.set_yticks([])
                 else:
-                    axes.set_ylabel(sheet.fit(names[row], spare=4))
+                    axes.set_ylabel(sheet.fit(names[row], 0.85))
             axes.set_xlim(limits[column])
             if row < count - 1:
                 axes.set_xticks([])
@@ -144,12 +151,12 @@ def bagging(subject: Subject) -> Sheet:
     note = (
         "Bagging always widens. A positive mismatch says that the ordinary fit is overconfident." + shown.note
     )
-    sheet = Sheet("Bagging", note, count, height=3.2 if count == 1 else 1.4, gaps=(0.4, 0.65))
+    sheet = Sheet(subject.format, "Bagging", note, count, height=3.2 if count == 1 else 1.4, gaps=(0.4, 0.65))
     entries: dict[str, Artist] = {"ordinary posterior": Patch(color=PALE)}
     for index, (scalar, bags) in enumerate(zip(shown.scalars, subject.load(shown, "bagged"), strict=True)):
         figure = mismatch.get(scalar.name)
-        label = "" if figure is None else f"mismatch {figure:+.2f}"
-        axes = sheet.panel(index, sheet.fit(scalar.name, spare=len(label)))
+        label = "" if figure is None else f"mismatch {figure:+.2f}".replace("-", "−")
+        axes = sheet.panel(index, sheet.fit(scalar.name, 0.55))
         axes.set_title(label, loc="right", size=8.5, weight="normal")
         plain, bagged = marks.finite(ordinary[index]), marks.finite(bags)
         if not (len(plain) and len(bagged)):

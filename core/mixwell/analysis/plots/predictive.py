@@ -41,14 +41,14 @@ def predictive(subject: Subject) -> Sheet:
     note = "A good model's replicates look like the data, and its mean residuals stay within the band."
     if len(replicas.kept) < replicas.rows:
         note += f"  Showing {len(replicas.kept):,} of {replicas.rows:,} rows."
-    sheet = Sheet("Predictive check", note, 2, height=3.2, gaps=(0.8, 0))
+    sheet = Sheet(subject.format, "Predictive check", note, 2, height=3.2, gaps=(0.8, 0))
     _draw_outcomes(sheet.panel(0, "Data and replicates", x=replicas.outcome, y="density"), replicas)
     axes = sheet.panel(1, "Residuals", x=subject.against or "fitted value", y="observed − fitted")
     _draw_residuals(axes, x, replicas, discrete=labels is not None)
     if labels is not None:
         named = range(0, len(labels), -(-len(labels) // _MOST_LABELS))
-        short = [labels[i] if len(labels[i]) < 9 else labels[i][:7] + "…" for i in named]
-        axes.set_xticks(named, short, rotation=25 if len(short) > 6 else 0, size=7)
+        short = [sheet.fit(labels[i], 1.2 / len(named)) for i in named]
+        axes.set_xticks(named, short, rotation=25 if len(short) > 5 else 0, size=7)
     entries: dict[str, Artist] = {
         "data": Line2D([], [], color=INK, linewidth=2),
         "replicates": Line2D([], [], color=BLUE, alpha=0.5),

@@ -56,7 +56,14 @@ def steps(subject: Subject) -> Sheet:
     note = (
         f"{len(numbers)} steps of chain 0. After a rejection the chain stays, and that value is drawn again."
     )
-    sheet = Sheet("Steps", note + shown.note, len(walks), columns=1, height=3.2 if len(walks) == 1 else 1.6)
+    sheet = Sheet(
+        subject.format,
+        "Steps",
+        note + shown.note,
+        len(walks),
+        columns=1,
+        height=3.2 if len(walks) == 1 else 1.6,
+    )
     for index, (scalar, walk) in enumerate(zip(shown.scalars, walks.values(), strict=True)):
         axes = sheet.panel(index, scalar.name, x="step" if sheet.at_foot(index) else "")
         current, proposed = walk.current[0, window], walk.proposed[0, window]

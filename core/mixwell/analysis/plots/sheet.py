@@ -17,7 +17,6 @@ from matplotlib import font_manager, ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 
 from mixwell.outputs import PlotFormat
 
@@ -67,6 +66,7 @@ def style() -> Iterator[None]:
 class Sheet:
     def __init__(
         self,
+        format: PlotFormat,
         title: str,
         note: str,
         panels: int,
@@ -77,7 +77,7 @@ class Sheet:
     ) -> None:
         """`height` is a panel's, and `gaps` lie between panels across and down, all in inches."""
         self.columns = min(columns, panels)
-        self._panels = panels
+        self._format, self._panels = format, panels
         rows = math.ceil(panels / self.columns)
         left, right, top, bottom = 0.9, 0.3, 1.25, 0.6
         tall = top + rows * height + (rows - 1) * gaps[1] + bottom
@@ -108,9 +108,10 @@ class Sheet:
         """Whether no panel lies below this one."""
         return index + self.columns >= self._panels
 
-    def fit(self, text: str, spare: int = 0) -> str:
-        """Shortened to a panel's width less `spare` letters. The ends stay, since names differ there."""
-        half = max(4, (self._letters - spare) // 2)
+    def fit(self, text: str, share: float = 1.0) -> str:
+        """A user's text, safe to show in a `share` of a panel's width. It keeps its ends, where names differ."""
+        text = "".join(_showable(letter, self._format) for letter in text)
+        half = max(5, int(self._letters * share / 2))
         return text if len(text) <= 2 * half + 1 else f"{text[:half]}…{text[-half:]}"
 
     def legend(self, entries: Mapping[str, Artist]) -> None:
@@ -126,10 +127,8 @@ class Sheet:
             columnspacing=1.4,
         )
 
-    def render(self, format: PlotFormat) -> bytes:
-        for text in self.figure.findobj(Text):
-            text.set_text("".join(_showable(letter, format) for letter in text.get_text()))
-        file = io.BytesIO()
+    def render(self) -> bytes:
+        file, format = io.BytesIO(), self._format
         options: Any = (
             {"metadata": {"Date": None}} if format == "svg" else {"pil_kwargs": {"compress_level": 3}}
         )
@@ -151,9 +150,9 @@ def _glyphs() -> frozenset[int]:
 
 def logarithmic(axes: Axes) -> None:
     """A log scale for y with plain labels, since the usual ones are mathtext."""
-    axes.set_yscale("log")
-    low, high = axes.get_ylim()
+    low, high = axes.dataLim.minposy, axes.dataLim.ymax
     axes.set_ylim(low / 1.5, high * 1.5)
+    axes.set_yscale("log")
     steps: Sequence[float] = (1, 2, 5) if high < 100 * low else (1,)
     axes.yaxis.set_major_locator(ticker.LogLocator(subs=steps, numticks=7))
     axes.yaxis.set_major_formatter("{x:g}")

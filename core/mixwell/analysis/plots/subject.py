@@ -11,6 +11,7 @@ from mixwell.arrays import Floats
 from mixwell.data import Data
 from mixwell.draws import Draws
 from mixwell.model import Model
+from mixwell.outputs import PlotFormat
 from mixwell.result import Result
 from mixwell.variables import Variable
 
@@ -37,6 +38,7 @@ class Subject:
     data: Data
     result: Result
     draws: Draws
+    format: PlotFormat = "png"
     variables: Sequence[str] | None = None
     against: str | None = None
 
