@@ -1,0 +1,209 @@
+"""A row for each distribution: its textbook formulas in mpmath, and points at which to compare.
+
+A point is the value and then the arguments. The first is ordinary, and the others go far into the tails.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mpmath import atan, binomial, erf, exp, gammainc, inf, log, loggamma, matrix, mp, ncdf, npdf, pi, sqrt
+
+DIGITS = 80
+
+
+@dataclass(frozen=True)
+class Row:
+    log_density: Callable
+    points: list[tuple]
+    tails: Callable | None = None
+    """The probabilities below and above the value."""
+    has_mean: bool = True
+
+
+def expit(x):
+    return 1 / (1 + exp(-x))
+
+
+def log_beta(a, b):
+    return loggamma(a) + loggamma(b) - loggamma(a + b)
+
+
+def symmetric(density, cdf, points, has_mean=True):
+    return Row(
+        lambda x, m, s: log(density((x - m) / s) / s),
+        [(0.3, 1.2, 2.5), (4.0, -1.0, 0.7), (1e5 + 1, 1e5, 3.0), (1e-20, 3e-20, 1e-20), *points],
+        lambda x, m, s: (cdf((x - m) / s), cdf((m - x) / s)),
+        has_mean,
+    )
+
+
+def student_t(x, nu, m, s):
+    return -log_beta(nu / 2, 0.5) - log(s * sqrt(nu)) - (nu + 1) / 2 * log(1 + ((x - m) / s) ** 2 / nu)
+
+
+def gamma_tails(a, x):
+    return gammainc(a, 0, x, regularized=True), gammainc(a, x, inf, regularized=True)
+
+
+def hazard_tails(hazard):
+    return -mp.expm1(-hazard), exp(-hazard)
+
+
+def successes(y, n, p, q):
+    return log(binomial(n, y) * p**y * q ** (n - y))
+
+
+def poisson(y, rate):
+    return y * log(rate) - rate - loggamma(y + 1)
+
+
+def neg_binomial(y, mean, phi):
+    return log(binomial(y + phi - 1, y)) + y * log(mean / (mean + phi)) + phi * log(phi / (mean + phi))
+
+
+def ordered_logistic(y, predictor, cutpoints):
+    low, high = [-inf, *cutpoints, inf][int(y) : int(y) + 2]
+    if low > predictor:
+        return log(expit(predictor - low) - expit(predictor - high))
+    return log(expit(high - predictor) - expit(low - predictor))
+
+
+def dirichlet(x, alpha):
+    return loggamma(sum(alpha)) + sum((a - 1) * log(v) - loggamma(a) for v, a in zip(x, alpha, strict=True))
+
+
+def lkj_corr_cholesky(factor, eta):
+    """det(R)^(eta - 1), the Jacobian from R to its factor, and Lewandowski, Kurowicka and Joe's constant."""
+    n = len(factor)
+    kernel = sum((2 * (eta - 1) + n - k - 1) * log(factor[k][k]) for k in range(1, n))
+    halves = {k: eta + (k - 1) / 2 for k in range(1, n)}
+    return kernel - sum(k * ((2 * b - 1) * log(2) + log_beta(b, b)) for k, b in halves.items())
+
+
+def multi_normal_cholesky(x, mean, factor):
+    lower = matrix([[v * (j <= i) for j, v in enumerate(row)] for i, row in enumerate(factor)])
+    covariance, residual = lower * lower.T, matrix(x) - matrix(mean)
+    return -((residual.T * mp.lu_solve(covariance, residual))[0] + log(mp.det(2 * pi * covariance))) / 2
+
+
+CORRELATION = [[1.0, 0.0, 0.0], [0.6, 0.8, 0.0], [-0.36, 0.48, 0.8]]
+FACTOR = [[2.0, 0.0, 0.0], [-0.5, 0.3, 0.0], [1.0, 0.7, 1.5]]
+COUNTS = [(3, 4.5, 2.0), (0, 0.1, 0.01), (700, 650.0, 199.0), (700, 650.0, 201.0), (5, 1e6, 1e-8)]
+NEARLY_POISSON = [(20, 5.0, phi) for phi in (1e5, 1e10, 1e16)]
+
+TABLE = {
+    "normal": symmetric(npdf, ncdf, [(-40.0, 0.0, 1.0), (9.0, 0.0, 1.0), (1e4, 0.0, 0.1)]),
+    "student_t": Row(
+        student_t,
+        [(0.3, 5.0, 1.2, 2.5), (-1e8, 0.5, 0.0, 1.0), (2.0, 1e-5, 0.0, 1.0)]
+        + [(3.0, nu, 0.5, 1.0) for nu in (399.0, 401.0, 1e8, 1e16, 1e100)],
+    ),
+    "cauchy": symmetric(
+        lambda z: 1 / (pi * (1 + z**2)),
+        lambda z: 0.5 + atan(z) / pi,
+        [(-1e20, 0.0, 1.0), (1e12, 0.0, 1.0), (2.0, 2.0, 1.0)],
+        has_mean=False,
+    ),
+    "skew_normal": Row(
+        lambda x, m, s, a: log(2 / s * npdf((x - m) / s) * ncdf(a * (x - m) / s)),
+        [(0.3, 1.2, 2.5, -3.0), (-10.0, 0.0, 1.0, 5.0), (10.0, 0.0, 1.0, 5.0), (1.0, 0.0, 2.0, 0.0)],
+    ),
+    "logistic": symmetric(
+        lambda z: expit(z) * expit(-z), expit, [(-900.0, 0.0, 1.0), (900.0, 0.0, 1.0), (2.0, 2.0, 1.0)]
+    ),
+    "double_exponential": symmetric(
+        lambda z: exp(-abs(z)) / 2,
+        lambda z: exp(z) / 2 if z < 0 else 1 - exp(-z) / 2,
+        [(-900.0, 0.0, 1.0), (900.0, 0.0, 1.0)],
+    ),
+    "half_normal": Row(
+        lambda x, s: log(2 * npdf(x, 0, s)),
+        [(0.7, 2.0), (1e-30, 1.0), (9e-4, 1.0), (2e-3, 1.0), (50.0, 1.0)],
+        lambda x, s: (erf(x / s / sqrt(2)), 2 * ncdf(-x / s)),
+    ),
+    "half_cauchy": Row(
+        lambda x, s: log(2 / (pi * s * (1 + (x / s) ** 2))),
+        [(0.7, 2.0), (1e-20, 1.0), (1e20, 1.0)],
+        lambda x, s: (2 * atan(x / s) / pi, 1 - 2 * atan(x / s) / pi),
+        has_mean=False,
+    ),
+    "lognormal": Row(
+        lambda x, m, s: log(npdf(log(x), m, s) / x),
+        [(0.7, 0.4, 0.6), (1e-30, 1.0, 0.5), (1e30, -2.0, 1.5)],
+        lambda x, m, s: (ncdf(log(x), m, s), ncdf(-log(x), -m, s)),
+    ),
+    "exponential": Row(
+        lambda x, rate: log(rate) - rate * x,
+        [(0.7, 2.0), (1e-20, 1e-10), (1e4, 3.0)],
+        lambda x, rate: hazard_tails(rate * x),
+    ),
+    "gamma": Row(
+        lambda x, a, b: log(b**a * x ** (a - 1)) - b * x - loggamma(a),
+        [
+            *[(0.7, 2.5, 1.5), (1e-30, 20.0, 1.0), (2000.0, 3.0, 1.0), (7.5, 2.0, 1.0), (12.0, 0.3, 2.0)],
+            *[(0.9, 1e-3, 1.0), (1.1, 1e-3, 1.0), (4950.0, 5000.0, 1.0), (5050.0, 5000.0, 1.0)],
+        ],
+        lambda x, a, b: gamma_tails(a, b * x),
+    ),
+    "inv_gamma": Row(
+        lambda x, a, b: log(b**a * x ** (-a - 1)) - b / x - loggamma(a),
+        [(0.7, 5.5, 1.5), (1e-4, 2.5, 1.0), (1e30, 20.0, 3.0)],
+        lambda x, a, b: gamma_tails(a, b / x)[::-1],
+    ),
+    "weibull": Row(
+        lambda x, k, s: log(k / s * (x / s) ** (k - 1)) - (x / s) ** k,
+        [(0.7, 1.5, 2.0), (1e-30, 20.0, 1.0), (300.0, 2.0, 1.0), (5.0, 0.2, 1e3)],
+        lambda x, k, s: hazard_tails((x / s) ** k),
+    ),
+    "beta": Row(
+        lambda x, a, b: log(x ** (a - 1) * (1 - x) ** (b - 1)) - log_beta(a, b),
+        [(0.3, 2.5, 4.0), (1e-30, 0.5, 0.5), (1 - 2.0**-40, 3.0, 0.1), (0.49, 5000.0, 5000.0)],
+    ),
+    "uniform": Row(
+        lambda x, a, b: -log(b - a),
+        [(0.3, -1.0, 2.5), (1e-20, 0.0, 1.0), (-1e-20, -1e8, 0.0)],
+        lambda x, a, b: ((x - a) / (b - a), (b - x) / (b - a)),
+    ),
+    "bernoulli": Row(
+        lambda y, p: log(p if y else 1 - p), [(1, 0.3), (0, 0.3), (1, 1e-30), (0, 1e-30), (0, 1 - 2.0**-50)]
+    ),
+    "bernoulli_logit": Row(
+        lambda y, x: log(expit(x if y else -x)), [(1, 0.3), (0, 0.0), (1, 25.0), (0, 800.0), (1, -800.0)]
+    ),
+    "binomial": Row(
+        lambda y, n, p: successes(y, n, p, 1 - p),
+        [(3, 10, 0.4), (0, 0, 0.5), (10, 10, 1e-30), (3, 10**9, 2e-9), (5100, 10**4, 0.5)],
+    ),
+    "binomial_logit": Row(
+        lambda y, n, x: successes(y, n, expit(x), expit(-x)),
+        [(3, 10, -0.4), (3, 10, 800.0), (3, 10, -800.0), (3, 10, 0.0), (10**9 - 3, 10**9, 20.0)],
+    ),
+    "poisson": Row(poisson, [(3, 4.5), (0, 1e-30), (5, 1e-30), (10**4, 9900.0), (0, 1e9)]),
+    "poisson_log": Row(lambda y, x: poisson(y, exp(x)), [(3, 1.5), (2, -800.0), (0, 30.0), (10**4, 9.2)]),
+    "neg_binomial_2": Row(neg_binomial, COUNTS + NEARLY_POISSON),
+    "neg_binomial_2_log": Row(
+        lambda y, x, phi: neg_binomial(y, exp(x), phi),
+        [(y, float(log(mean)), phi) for y, mean, phi in COUNTS + NEARLY_POISSON]
+        + [(3, 800.0, 2.0), (3, -800.0, 2.0)],
+    ),
+    "categorical": Row(
+        lambda y, p: log(p[int(y)]), [(1, [0.2, 0.5, 0.3]), (0, [1e-30, 0.5, 0.5]), (2, [0.1, 0.1, 0.8])]
+    ),
+    "categorical_logit": Row(
+        lambda y, x: x[int(y)] - log(sum(map(exp, x))),
+        [(1, [0.2, -0.5, 1.0]), (0, [-800.0, 0.0, 800.0]), (2, [-900.0, -901.0, -900.0])],
+    ),
+    "ordered_logistic": Row(
+        ordered_logistic,
+        [(1, 0.3, [-0.5, 1.0]), (1, 0.0, [0.0, 1e-12])]
+        + [(y, predictor, [0.0, 1.0]) for y in (0, 1, 2) for predictor in (-50.0, 800.0)],
+    ),
+    "dirichlet": Row(
+        dirichlet, [([0.2, 0.5, 0.3], [2.0, 3.5, 1.5]), ([1e-30, 0.5, 0.5], [0.01, 300.0, 200.0])]
+    ),
+    "lkj_corr_cholesky": Row(lkj_corr_cholesky, [(CORRELATION, eta) for eta in (2.5, 1.0, 0.01, 300.0)]),
+    "multi_normal_cholesky": Row(
+        multi_normal_cholesky,
+        [([0.3, -1.0, 2.0], [0.5, -0.8, 1.0], FACTOR), ([1e3, -1e3, 0.0], [0.0, 1.0, 2.0], FACTOR)],
+    ),
+}
