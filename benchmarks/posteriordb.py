@@ -85,9 +85,8 @@ def _from_moments(root: Path, name: str) -> Reference:
 
 @contextlib.contextmanager
 def in_process() -> Iterator[Fitter]:
-    from mixwell.engine.run import warm_up
-
     import mixwell
+    from mixwell.engine.run import warm_up
 
     def fit(case: Case, seed: int) -> tuple[str, Result | str]:
         try:

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import mixwell
+from benchmarks.agreement import disagreements
 from mixwell.data import from_python
-from mixwell.errors import InputError, LimitError
+from mixwell.errors import InputError, LimitError, MixwellError
+from mixwell.language.text_model import TextModel
 from mixwell.limits import Limits
 from mixwell.stan import StanModel
 from mixwell.stan.native import OUTPUT_BYTES
@@ -198,3 +201,28 @@ def test_what_needs_rows_is_refused():
     assert "log_lik" in refusal(model.pointwise).detail
     assert "rows" in refusal(model.resampler, None).detail
     assert "rows" in refusal(model.predictor, NONE, None, None).detail
+
+
+def test_a_program_and_model_text_can_explain_the_same_observations():
+    text = TextModel("param mu ~ normal(0, 1); y ~ normal(mu, 1)", from_python(DATA))
+    assert build(REGRESSION, DATA).pointwise().fingerprint == text.pointwise().fingerprint
+
+
+def test_a_fit_has_the_exact_posterior_and_repeats():
+    program = {
+        "stan": """data { vector[3] y; } parameters { real mu; cholesky_factor_corr[2] L; }
+        model { mu ~ std_normal(); y ~ normal(mu, 1); L ~ lkj_corr_cholesky(2); }
+        generated quantities { real noise = std_normal_rng(); }"""
+    }
+    fit, again = (mixwell.sample(program, {"y": [1, 2, 3]}, seed=1) for _ in range(2))
+    exact = {"mu": (1.5, 0.5), "L[2,1]": (0, 0.2**0.5), "noise": (0, 1)}
+    reference = {name: {"mean": mean, "sd": sd, "mcse": 0} for name, (mean, sd) in exact.items()}
+    assert fit.converged
+    assert disagreements(fit.result.summary, reference) == []
+    assert (fit["noise"] == again["noise"]).all()
+    assert len(np.unique(fit["noise"])) == fit["noise"].size
+
+
+def test_a_program_that_always_rejects_fails_with_its_message():
+    with pytest.raises(MixwellError, match="never"):
+        mixwell.sample({"stan": 'parameters { real mu; } model { reject("never"); }'}, seed=1)

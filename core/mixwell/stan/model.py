@@ -2,7 +2,6 @@
 
 import ctypes
 import difflib
-import hashlib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ import orjson
 from mixwell.arrays import Floats, Ints
 from mixwell.data import Data
 from mixwell.errors import InputError, Problem, pointer
+from mixwell.fingerprint import fingerprint_of
 from mixwell.limits import Limits
 from mixwell.model import Density, Pointwise
 from mixwell.stan import native
@@ -31,6 +31,7 @@ class StanModel:
     """Building it runs the user's code. `seed` is for random numbers in `transformed data`."""
 
     has_jumps = False
+    has_gradient = True
     dropped_rows: Sequence[int] = ()
 
     def __init__(self, program: str, data: Data, limits: Limits, seed: int) -> None:
@@ -129,11 +130,7 @@ class StanModel:
         # Where the text does not show which data is the outcome, all of it has to match.
         if not outcomes or not outcomes <= data.keys():
             outcomes = set(data)
-        observations = [
-            columns.stop - columns.start,
-            *sorted(orjson.dumps(data[n]).decode() for n in outcomes),
-        ]
-        return _StoredLikelihood(columns, hashlib.sha256(orjson.dumps(observations)).hexdigest())
+        return _StoredLikelihood(columns, fingerprint_of(np.array(data[n], np.float64) for n in outcomes))
 
     def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> NoReturn:
         _refuse(
