@@ -26,6 +26,8 @@ _LOCK_SECONDS = 5
 
 # `everysec` loses acknowledged writes on a crash, and an evicted key would be a lost result.
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--save", "", "--maxmemory-policy", "noeviction")
+# Clients wait for a large commit, rather than being told that the server is busy.
+_QUIET = ("--loglevel", "warning", "--busy-reply-threshold", "60000")
 
 
 async def _install(prefix: Path) -> None:
@@ -109,7 +111,7 @@ def embedded_redis(data_dir: Path) -> Iterator[tuple[str, Child]]:
             f"Cannot keep data in {data_dir}: {error.strerror}. Give another --data-dir."
         ) from None
     command = [str(find_server()), *DURABLE, "--port", "0", "--unixsocket", _SOCKET, "--logfile", "redis.log"]
-    server = Child("redis", partial(_run, [*command, "--loglevel", "warning"], folder))
+    server = Child("redis", partial(_run, [*command, *_QUIET], folder))
     with _locked(folder.parent), _socket_path(folder) as path:
         # A server whose keepers were all killed at once is still there, and two must not share the files.
         with contextlib.suppress(redis.ConnectionError):

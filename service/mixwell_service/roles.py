@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import json
 import logging
+import math
 import os
 import signal
 import socket
@@ -133,16 +134,18 @@ def _is_ready(url: str) -> bool:
         return False
 
 
-def _supervise(children: list[Child], stop: StopSignal, until: Callable[[], bool], waiting_for: str) -> None:
+def _start(children: list[Child], stop: StopSignal, is_up: Callable[[], bool], waiting_for: str) -> None:
     speak_at = time.monotonic() + _QUIET_SECONDS
     while not stop.received:
         for child in children:
             child.keep_alive()
-        if until():
+            if child.restarts >= 3:
+                raise SystemExit(f"The {child.name} process does not start. Its messages say why.")
+        if is_up():
             return
-        if waiting_for and time.monotonic() > speak_at:
+        if time.monotonic() > speak_at:
             print(f"Waiting for {waiting_for}", flush=True)
-            waiting_for = ""
+            speak_at = math.inf
         time.sleep(0.05)
 
 
@@ -166,15 +169,18 @@ def serve(settings: Settings) -> None:
             settings = settings.model_copy(update={"redis_url": url})
             children.append(server)
             waiting_for = f"Redis to load its data. Its log is {settings.data_dir / 'redis' / 'redis.log'}."
-        _supervise(children, stop, partial(_reaches_store, settings), waiting_for)
+        _start(children, stop, partial(_reaches_store, settings), waiting_for)
         for name, role in (("worker", run_worker), ("api", run_api)):
             children.append(Child(name, partial(role, settings)))
             stack.callback(children[-1].stop, patience=8)
         waiting_for = "the samplers to compile. That takes about a minute, on the first start only."
-        _supervise(children, stop, partial(_is_ready, _url(settings)), waiting_for)
+        _start(children, stop, partial(_is_ready, _url(settings)), waiting_for)
         if not stop.received:
             print(f"Mixwell is ready at {_url(settings)} (try /docs).", flush=True)
-        _supervise(children, stop, lambda: False, "")
+        while not stop.received:
+            for child in children:
+                child.keep_alive()
+            time.sleep(0.1)
 
 
 @contextlib.contextmanager

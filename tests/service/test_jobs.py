@@ -111,7 +111,7 @@ def test_an_idempotency_key_gives_the_first_job(api):
 
 def test_a_time_limit_keeps_the_draws_of_every_chain(api):
     job = fit(api, ENDLESS | {"time_limit_seconds": 1.5})
-    assert job["status"] == "unconverged"
+    assert "time_limit" in [warning["code"] for warning in job["result"]["diagnostics"]["warnings"]]
     lengths = [len(chain) for chain in draws_of(api, job)["mu"]]
     assert lengths == [job["result"]["draws"]] * 4
     assert 0 < lengths[0] < 10**6

@@ -59,7 +59,7 @@ def test_a_full_store_refuses_jobs_but_reads_and_deletes(api, tight):
     job = fit(tight, SMALL)
     draws = draws_of(tight, job)
     # Room is reserved at submission, so this fills the store without writing much.
-    hoarder = submit(api, SMALL | {"sampler": ENDLESS["sampler"] | {"draws": 10**7}})
+    hoarder = submit(api, SMALL | {"sampler": ENDLESS["sampler"] | {"draws": 5 * 10**6}})
     assert metric(tight, "store_used_bytes") > metric(tight, "store_limit_bytes")
     assert "max_store_bytes" in problem(tight.post("/v1/jobs", json=SMALL), 507, "store-full")["detail"]
     assert draws_of(tight, job) == draws

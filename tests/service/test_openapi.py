@@ -54,7 +54,8 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(sta
         api.headers["Authorization"] = "Bearer fuzz"
         job_id = fit(api, examples("/v1/jobs")["model_text"])["id"]
         (tmp_path / "schemathesis.toml").write_text(
-            f'[[operations]]\ninclude-method = ["GET", "POST"]\nparameters = {{ "path.job_id" = "{job_id}" }}\n'
+            '[[operations]]\ninclude-method = ["GET", "POST"]\n'
+            f'parameters = {{ "path.job_id" = "{job_id}" }}\n'
         )
         checks = (
             "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"

@@ -117,7 +117,8 @@ def test_a_table_of_several_chunks_is_stored_once(api):
     }
     before = metric(api, "store_used_bytes")
     first, second = (api.post("/v1/jobs", files=files, headers=WAIT).json() for _ in range(2))
-    assert metric(api, "store_used_bytes") - before < 1.5 * y.nbytes
+    shared = first["size_bytes"] + second["size_bytes"] - (metric(api, "store_used_bytes") - before)
+    assert shared == pytest.approx(y.nbytes, rel=0.05)
     api.delete(first["links"]["self"])
     assert second["result"]["summary"][0]["mean"] == pytest.approx(y.mean(), abs=0.001)
     assert get(api, second, "plots/histogram").status_code == 200

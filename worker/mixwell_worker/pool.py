@@ -1,5 +1,6 @@
 """The processes that run users' models: Celery's pool, and the spares that stand in for it."""
 
+import logging
 import os
 import resource
 import signal
@@ -13,7 +14,7 @@ from celery import bootsteps, signals
 
 from mixwell_worker.celery_app import TASK, make_app
 from mixwell_worker.logs import silence_native_output
-from mixwell_worker.processes import kill, name_process, when_orphaned
+from mixwell_worker.processes import exit_on_error, kill, name_process, when_orphaned
 from mixwell_worker.settings import WorkerSettings
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.leases import holder_name
@@ -46,6 +47,8 @@ class _PromptUpkeep(bootsteps.StartStopStep):  # type: ignore[misc]
 def run_pool(settings: WorkerSettings, worker: str, on_ready: Callable[[], None]) -> None:
     """Run Celery until killed. Its children are forked from this process, so they start warm."""
     silence_native_output()
+    # It would report each killed child, as the keeper does with the job's id.
+    logging.getLogger("celery.worker.request").disabled = True
     app = make_app(settings)
     parent = os.getpid()
     turns: Turns
@@ -57,7 +60,7 @@ def run_pool(settings: WorkerSettings, worker: str, on_ready: Callable[[], None]
         turns = _confined_turns(settings, worker)
 
     def take_turn() -> None:
-        turns.take()
+        exit_on_error(turns.take, "child")
 
     app.steps["worker"].add(_PromptUpkeep)
     app.task(name=TASK)(take_turn)

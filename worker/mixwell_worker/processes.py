@@ -59,6 +59,15 @@ class StopSignal:
         self.received = True
 
 
+def exit_on_error(target: Callable[[], object], role: str) -> None:
+    """Ends the process with a log line, and no traceback, if `target` raises."""
+    try:
+        target()
+    except Exception:
+        log.exception("process failed", extra={"role": role})
+        os._exit(1)
+
+
 def fork(target: Callable[[], object], name: str) -> BaseProcess:
     parent = os.getpid()
 
@@ -69,11 +78,7 @@ def fork(target: Callable[[], object], name: str) -> BaseProcess:
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         when_orphaned(parent, lambda: os.killpg(0, signal.SIGKILL))
-        try:
-            target()
-        except Exception:
-            log.exception("process failed", extra={"role": name})
-            os._exit(1)
+        exit_on_error(target, name)
 
     process = multiprocessing.get_context("fork").Process(target=run, name=name)
     process.start()
@@ -84,7 +89,8 @@ class Child:
     """A role that is kept running."""
 
     def __init__(self, name: str, target: Callable[[], object]) -> None:
-        self._name, self._target = name, target
+        self.name, self._target = name, target
+        self.restarts = 0
         self._process: BaseProcess | None = None
         self._started = -_RESTART_SECONDS
 
@@ -96,9 +102,10 @@ class Child:
         if self.is_alive or time.monotonic() - self._started < _RESTART_SECONDS:
             return
         if self._process is not None:
-            log.warning("restarting", extra={"role": self._name, "exit_code": self._process.exitcode})
+            log.warning("restarting", extra={"role": self.name, "exit_code": self._process.exitcode})
+            self.restarts += 1
             self.stop(0)
-        self._process, self._started = fork(self._target, self._name), time.monotonic()
+        self._process, self._started = fork(self._target, self.name), time.monotonic()
 
     def stop(self, patience: float) -> None:
         """Ask it to end, and after `patience` seconds kill it with whatever it started."""

@@ -40,6 +40,7 @@ class WorkerSettings(BaseSettings, Limits):
     max_store_bytes: PositiveInt = Field(default_factory=_half_of_memory)
     max_queued_jobs: PositiveInt = 10_000
     max_output_seconds: PositiveInt = 1800
+    max_output_bytes: PositiveInt = 2**29
     webhook_networks: CommaSeparated[IPvAnyNetwork] = []
 
     @property

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import orjson
+from redis import RedisError
 
 from mixwell import data as tables
 from mixwell.engine.messages import Round
@@ -64,21 +65,20 @@ class Turns:
     """The work of one process."""
 
     def __init__(self, connection: Connection, holder: str) -> None:
+        self._settings = connection.settings
         self._limits = connection.settings.limits
         self._jobs = Jobs(connection)
         self._leases = Leases(connection, holder)
         self._runs: OrderedDict[str, tuple[Run, int]] = OrderedDict()
 
     def take(self, *, unattended: bool = False) -> bool:
-        """Take one turn. False if there was nothing to do."""
-        try:
-            claim = self._leases.claim(unattended=unattended)
-            if claim is not None:
-                self._work(claim)
-        except BaseException:
-            # The worker renews a live process's lease, so it must not be left behind.
-            self._leases.release("crashed")
-            raise
+        """Take one turn. False if there was nothing to do.
+
+        A live process's lease is renewed for ever, so if this raises, the process must end.
+        """
+        claim = self._leases.claim(unattended=unattended)
+        if claim is not None:
+            self._work(claim)
         return claim is not None
 
     def _work(self, claim: Claim) -> None:
@@ -112,6 +112,8 @@ class Turns:
         except Refused:
             # The job was deleted meanwhile, and the commit will be ignored.
             return Outcome.of_failure("cancelled")
+        except RedisError:
+            raise  # No fault of the job's: another process will try again.
         except Exception:
             log.exception("job failed", extra={"job": claim.job.id})
             return Outcome.of_failure("internal")
@@ -119,6 +121,7 @@ class Turns:
     def _compute(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Outcome:
         if claim.job.kind == "output":
             media_type, content = make_output(self._jobs, claim.job, claim.request, self._limits)
+            self._settings.enforce("max_output_bytes", len(content), "The output's size in bytes")
             fields = {"media_type": media_type.encode()}
             return Outcome.of_ending("succeeded", fields, [(OUTPUT_STREAM, content)])
         run = self._run_for(claim)
