@@ -1,7 +1,7 @@
 """How far a hierarchical parameter is centred, element by element.
 
-For θ with a prior of location μ and scale τ, let the rest of the density be about Gaussian in θ, with precision
-q and mean h / q. A coordinate u then gives
+For θ with a prior of location μ and scale τ, let the rest of the density be about Gaussian in θ, with
+precision q and mean h / q. A coordinate u then gives
 
     ρ = 1 / √(1 + q τ²),    z = ρ (u + ρ τ (h − q μ)),    θ = μ + τ z,
 

@@ -64,7 +64,7 @@ def _is_plainly_inside(domain: Domain, number: float | None) -> bool:
 
 
 def check_defined(scope: Scope, sources: Sequence[Expression]) -> None:
-    """Refuses NaN that is computed from data, such as the log of a negative number, unless it is discarded."""
+    """Refuses NaN computed from data, such as the log of a negative number, unless it is discarded."""
     used = [(source, scope.tensors[source]) for source in sources if source in scope.tensors]
     nodes = walk([line for _, tensor in used for line in tensor.lines], _varying_args)
     computed = [n for n in nodes if not n.varies and n.op not in ("constant", "indices")]
@@ -78,8 +78,8 @@ def check_defined(scope: Scope, sources: Sequence[Expression]) -> None:
     for (source, tensor, _), marked in zip(places, evaluate([marks[p[2]] for p in places]), strict=True):
         if np.isnan(marked).any():
             detail = (
-                "This expression is not a number{where}, whatever the parameters. Look for the log or root of "
-                "a negative number, or 0 / 0; `where` can discard such values."
+                "This expression is not a number{where}, whatever the parameters. Look for the log or root "
+                "of a negative number, or 0 / 0; `where` can discard such values."
             )
             raise scope.reader.refusal_at(source, tensor.axes, int(np.argmax(np.isnan(marked))), detail)
 

@@ -48,12 +48,12 @@ class Constraint:
             case "simplex":
                 return _simplex(free, axes)
             case "integer":
-                return self._integer(_shaped(free, axes))
+                return self._integer(shaped(free, axes))
             case "ordered":
-                increasing, log_steps = _ordered(_shaped(free, axes))
+                increasing, log_steps = _ordered(shaped(free, axes))
                 value, log_jacobian = self._bounded(increasing)
                 return value, log_steps + log_jacobian
-        return self._bounded(_shaped(free, axes))
+        return self._bounded(shaped(free, axes))
 
     def unconstrain(self, values: Floats, lower: Floats, upper: Floats) -> Floats:
         """From draws × shape to draws × coordinates. Not finite where a value is out of bounds."""
@@ -97,7 +97,7 @@ class Constraint:
         return value, [ops.where(inside, 0, -math.inf) for term in terms for inside in term.lines]
 
 
-def _shaped(free: Node, axes: Axes) -> Tensor:
+def shaped(free: Node, axes: Axes) -> Tensor:
     rows = axes[0].size if axes else 1
     return Tensor(tuple(ops.part(free, start, rows) for start in range(0, free.size, rows)), axes)
 
@@ -113,9 +113,9 @@ def _ordered(u: Tensor) -> Transformed:
 
 
 def _simplex(free: Node, axes: Axes) -> Transformed:
-    """The softmax of logits whose contrasts are orthonormal in the coordinates, so that no share is special."""
+    """The softmax of logits whose contrasts are orthonormal in the coordinates: no share is special."""
     size = axes[-1].size
-    u = _shaped(free, (*axes[:-1], Extent(size - 1)))
+    u = shaped(free, (*axes[:-1], Extent(size - 1)))
     lines = (*u.lines, total(u, u.rank - 1).node * (-1 / (math.sqrt(size) + 1)))
     logs = log_softmax(Tensor(lines if u.rank == 2 else (ops.concat(lines),), axes))
     return elementwise(ops.exp, logs), [*logs.lines, constant(free.size / (size - 1) * math.log(size) / 2)]

@@ -59,13 +59,12 @@ def select(tensor: Tensor, first: Selection, second: Selection | None = None) ->
     second = second or Selection.everything(tensor.axes[1])
     if tensor.by_rows:
         return select(tensor.transposed, second, first).transposed
-    if not isinstance(first.positions, range) and not isinstance(second.positions, range):
-        if isinstance(second.positions, Node) or second.axes:
-            return _pairs(tensor, first, second)
-    # Whole lines are chosen by the second selection, so it must be constant, and should be the shorter.
-    elif isinstance(second.positions, Node) or (second.size > len(tensor.lines) and second.size > first.size):
-        if isinstance(first.positions, range):
+    # The second selection chooses whole lines, so it must be constant and must not be as long as the data.
+    if isinstance(first.positions, range):
+        if second.varies or second.size > max(len(tensor.lines), first.size):
             return _from_lines(tensor.laid(by_rows=True), second, first).transposed
+    elif not isinstance(second.positions, range) and (second.varies or second.axes):
+        return _pairs(tensor, first, second)
     return _from_lines(tensor.lines, first, second)
 
 

@@ -33,7 +33,7 @@ class Growth(NamedTuple):
 def scope_of_new_rows(
     rows: Rows, call: Expression, data: Data, given: dict[Node, Floats], draws: int, rng: np.random.Generator
 ) -> tuple[Scope, int]:
-    """A scope for the distribution `call`, and the number of rows. Adds the new groups' effects to `given`."""
+    """A scope for the distribution `call`, and the number of rows. Adds new groups' effects to `given`."""
     training = rows.scope
     live = _changed_under(training, [call], rows.has_rows)
     rows.check_free_length(live)
@@ -132,8 +132,9 @@ def _refuse_unseen(scope: Scope, factor: Expression, known: set[str]) -> None:
     if unseen.any():
         row = int(np.argmax(unseen))
         label = next(levels[code] for code in np.atleast_1d(codes[row]) if levels[code] not in known)
+        name = ":".join(key_of(factor))
         detail = (
-            f'The label "{label[:100]}"{{where}} is not in the training data, and `{":".join(key_of(factor))}` is '
+            f'The label "{label[:100]}"{{where}} is not in the training data, and `{name}` is '
             f"a fixed effect, so nothing is known of it.{suggestion(label, sorted(known))}"
         )
         raise scope.reader.refusal_at(factor, axes, row, detail)

@@ -122,7 +122,8 @@ def _name_outcome(statement: Statement, lines: list[str]) -> None:
 class _Resolver:
     def __init__(self, statements: list[Statement], columns: Collection[str]) -> None:
         self._columns = columns
-        self._defined: dict[str, Expression] = {}
+        self._defined: dict[str, Expression | None] = {}
+        """None for a parameter."""
         self._lines = {
             s.name: s.line for s in reversed(statements) if s.kind in ("param", "define", "report")
         }
@@ -148,18 +149,17 @@ class _Resolver:
             raise refusal(
                 statement, f"`{name}` is already defined in line {self._lines[name]}. Use a new name."
             )
-        before_its_uses = len(self._defined) - len(self._lines)
-        self._defined[name] = statement.value or Expression(
-            "parameter", name, statement.line, statement.column, serial=before_its_uses
-        )
+        self._defined[name] = statement.value
 
     def _meaning(self, expression: Expression) -> Expression:
         if expression.kind != "name":
             return expression
         name = unquoted(expression.value)
         if name in self._defined:
-            return self._defined[name]
-        if expression.value in _CONSTANTS:
+            if definition := self._defined[name]:
+                return definition
+            expression.kind, expression.value = "parameter", name
+        elif expression.value in _CONSTANTS:
             if name in self._columns:
                 detail = (
                     f"`{name}` is a constant and also a column. Write `data.{name}`, or rename the column."

@@ -1,6 +1,5 @@
 """The likelihood of each row, from stored values."""
 
-import hashlib
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +8,7 @@ from mixwell.arrays import Floats
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import constant
 from mixwell.compiler.rewrite import window
+from mixwell.fingerprint import fingerprint_of
 from mixwell.language.program import Program
 from mixwell.language.rows import Rows
 
@@ -25,10 +25,7 @@ class RowLikelihood:
 
     @cached_property
     def fingerprint(self) -> str:
-        # Adding 0 turns -0 into 0.
-        outcomes = [self._program.scope.array(term.value) + 0.0 for term in self._program.observations]
-        digests = sorted(hashlib.sha256(outcome.tobytes()).digest() for outcome in outcomes)
-        return hashlib.sha256(b"".join(digests)).hexdigest()
+        return fingerprint_of([self._program.scope.array(term.value) for term in self._program.observations])
 
     def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
         terms = value_of(window([self._terms], start, stop)[0], self._program.given(values))

@@ -1,4 +1,4 @@
-"""Bootstrap data sets: weights on the rows, or a model rebuilt where resampled groups have their own effects."""
+"""Bootstrap data sets: weights on the rows, or a new model where resampled groups have effects."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -157,7 +157,7 @@ def _units(rows: Rows, by: str | None) -> Ints:
 
 
 def _owned_axes(rows: Rows, unit_of_row: Ints, by: str | None) -> list[Extent]:
-    """The axes of parameters whose elements each belong to one unit. Refuses those that cannot be relabelled."""
+    """The axes of parameters whose elements each belong to one unit. Refuses any it cannot relabel."""
     program, scope = rows.program, rows.scope
     pooled = population_draws(program) | pooled_by_targets(program)
     used = set(

@@ -118,7 +118,7 @@ class Rows:
         )
 
     def _on_data(self, expressions: list[Expression]) -> Iterator[Expression]:
-        """Those whose first operand holds data. What parameters alone do, such as a random walk, ties no rows."""
+        """Those that work on data. What parameters alone do, such as a random walk, ties no rows."""
         with_data: set[Expression] = set()
         for expression in expressions:
             if expression.kind == "column" and self.scope.axes(expression):

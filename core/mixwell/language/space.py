@@ -9,14 +9,19 @@ import numpy as np
 from mixwell.arrays import Floats
 from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.graph import Level, Node, placeholder
-from mixwell.compiler.ops import part
+from mixwell.compiler.ops import part, round_to_even
 from mixwell.compiler.rewrite import substitute
 from mixwell.language.centring import Site, estimate, is_hierarchical, shrinkage, sites_of
+from mixwell.language.constraints import shaped
 from mixwell.language.parameters import Parameter
 from mixwell.language.program import Program
 from mixwell.language.syntax import Statement
+from mixwell.variables import spans
 
 _MOST_POSITIONS = 8
+# Values are computed for as many draws at a time as keep the intermediate arrays in the processor's cache.
+_CACHED_ELEMENTS = 2**15
+_FEWEST_DRAWS = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,21 +87,43 @@ class Space:
 
     @cached_property
     def _result_nodes(self) -> list[Node]:
-        return self.from_position([[line for _, tensor in self._program.results for line in tensor.lines]])[0]
+        results = self._program.results
+        each = self.from_position([tensor.lines for _, tensor in results])
+        lines = {variable.name: own for (variable, _), own in zip(results, each, strict=True)}
+        for block in self.blocks:
+            # A proposal outside an integer's range is shown as it was made.
+            if block.parameter.constraint.structure == "integer":
+                free = part(self.position, block.coordinates.start, block.parameter.coordinates)
+                lines[block.parameter.name] = list(
+                    shaped(round_to_even(free), block.parameter.tensor.axes).lines
+                )
+        return [line for own in lines.values() for line in own]
 
     def values(self, positions: Floats, centring: Floats) -> Floats:
-        results = self._program.results
-        values = np.empty((len(positions), sum(variable.size for variable, _ in results)))
-        lines = iter(self.evaluate(self._result_nodes, positions, centring))
-        start = 0
-        for variable, tensor in results:
-            own, count, length = values[:, start : start + variable.size], len(tensor.lines), tensor.node.size
-            for j in range(count):
-                own[:, slice(j * length, (j + 1) * length) if tensor.by_rows else slice(j, None, count)] = (
-                    next(lines)
-                )
-            start += variable.size
+        places = self._result_places
+        values = np.empty((len(positions), places[-1].stop))
+        step = max(_CACHED_ELEMENTS // values.shape[1], _FEWEST_DRAWS)
+        for start in range(0, len(positions), step):
+            block = slice(start, start + step)
+            for place, line in zip(
+                places, self.evaluate(self._result_nodes, positions[block], centring), strict=True
+            ):
+                values[block, place] = line
         return values
+
+    @cached_property
+    def _result_places(self) -> list[slice]:
+        """Where each line lies in a row of draws."""
+        places: list[slice] = []
+        for (_, tensor), span in zip(
+            self._program.results, spans(self._program.variables).values(), strict=True
+        ):
+            count, length = len(tensor.lines), tensor.node.size
+            if tensor.by_rows:
+                places += [slice(at, at + length) for at in range(span.start, span.stop, length)]
+            else:
+                places += [slice(span.start + j, span.stop, count) for j in range(count)]
+        return places
 
     def value_of(self, block: Block, positions: Floats, centring: Floats) -> Floats:
         """Draws × shape."""

@@ -101,7 +101,9 @@ def explain(program: Program, space: Space, position: Floats, centring: Floats) 
 
 def _bad_slope(space: Space, nodes: list[Node], position: Floats, centring: Floats) -> tuple[int, int] | None:
     """The length of the terms and the one at fault, or (1, 0) if none can be told."""
-    size = max((node.size for node in nodes), default=1)
+    if not any(node.varies for node in nodes):
+        return None
+    size = max(node.size for node in nodes)
     vectors = [
         node for node in walk(nodes) if node.varies and node.size == size and node is not space.position
     ]
