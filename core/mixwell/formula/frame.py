@@ -1,7 +1,5 @@
 """The complete rows of the columns that a formula uses."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from mixwell.arrays import Floats
@@ -15,14 +13,14 @@ from mixwell.limits import Limits
 
 
 class Frame:
-    def __init__(self, roots: Iterable[Node], data: Data, limits: Limits) -> None:
+    def __init__(self, roots: list[Node], data: Data, limits: Limits) -> None:
         self.limits = limits
         names = (node for root in roots for node in root.walk() if node.kind == "name")
         used = {}
         for node in names:
             if node.value in data:
                 used[node.value] = data[node.value]
-            elif node.value != "pi":
+            elif node.value != "pi" or node in roots:
                 raise refusal(_unknown(node.value, data), node)
         gaps = {name: column.missing for name, column in used.items() if column.shape}
         if not gaps:
@@ -46,14 +44,16 @@ class Frame:
     def code(self, node: Node) -> str:
         return writing.code(node, self._name, self.limits)
 
-    def values(self, code: str, label: str) -> Floats:
-        """One finite number for each row."""
+    def values(self, code: str, label: str, *, stretch: bool = False) -> Floats:
+        """One finite number for each row. With `stretch`, a scalar serves for all."""
         try:
             values = evaluate_text(code, self.data, self.limits)
         except LimitError:
             raise
         except InputError as error:
             raise InputError(*(_relocated(problem, label) for problem in error.problems)) from None
+        if stretch and not values.shape:
+            values = np.full(self.rows, values)
         if values.shape != (self.rows,):
             raise refusal(f"`{label}` has the shape {values.shape}, where the rows need {(self.rows,)}.")
         wrong = np.flatnonzero(~np.isfinite(values))
@@ -64,6 +64,8 @@ class Frame:
         return values
 
     def labels(self, name: str) -> Labels:
+        if name not in self.data:
+            raise refusal(_unknown(name, self.data))
         if len(self.data[name].shape) != 1:
             raise column_refusal(name, f"has the shape {self.data[name].shape}, not one label for each row.")
         return self.data[name].labels()

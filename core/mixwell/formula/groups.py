@@ -1,12 +1,11 @@
 """Effects that vary by group. They are written centred; the compiler chooses how to sample them."""
 
 import itertools
-import math
 
 from mixwell.formula import writing
 from mixwell.formula.design import Predictor, blocks, column_named, predictors
 from mixwell.formula.frame import Frame
-from mixwell.formula.scales import WIDTH, predictor_scales
+from mixwell.formula.scales import WIDTH, distance_from_zero, predictor_scales
 from mixwell.formula.script import Script
 from mixwell.formula.syntax import refusal
 from mixwell.formula.terms import Group
@@ -50,13 +49,10 @@ def write_group(group: Group, spread: float, frame: Frame, script: Script) -> li
 def _columns(group: Group, frame: Frame) -> tuple[list[Predictor], list[float]]:
     """With each column, the size of an effect that would move the linear predictor by 1."""
     columns = predictors(blocks(group.effects, frame))
-    scales, _ = predictor_scales(columns, frame)
-    widths = [1 / scale.spread for scale in scales]
+    scales, widths = predictor_scales(columns, frame, intercept=group.effects.intercept)
     if not group.effects.intercept:
         return columns, widths
-    # An intercept lies where the predictors are 0, which may be far from the data.
-    distance = math.hypot(1, *(scale.centre / scale.spread for scale in scales))
-    return [_INTERCEPT, *columns], [distance, *widths]
+    return [_INTERCEPT, *columns], [distance_from_zero(scales), *widths]
 
 
 def _write_correlated(

@@ -8,7 +8,6 @@ import numpy as np
 
 from mixwell.data import Data
 from mixwell.formula import writing
-from mixwell.formula.design import blocks
 from mixwell.formula.families import FAMILIES, Family
 from mixwell.formula.fixed import write_fixed
 from mixwell.formula.frame import Frame
@@ -40,7 +39,7 @@ def lower(formula: Formula, data: Data, missing: str, limits: Limits) -> str:
     family = FAMILIES[formula.family]
     outcome = read_outcome(left, formula, frame)
     offsets = [frame.code(Node("call", "I", node.position, (node,))) for node in side.offsets]
-    offset = sum((frame.values(code, "offset") for code in offsets), np.zeros(frame.rows))
+    offset = sum((frame.values(code, "offset", stretch=True) for code in offsets), np.zeros(frame.rows))
     scale = outcome_scale(outcome, family, offset)
     # Without an intercept, the other terms must reach the outcome's level too.
     spread = scale.spread if side.intercept else math.hypot(scale.spread, scale.centre)
@@ -48,7 +47,7 @@ def lower(formula: Formula, data: Data, missing: str, limits: Limits) -> str:
     script = Script(formula.priors, limits)
     script.write(f"# {writing.printable(' '.join(formula.formula.split()))}, family {formula.family}")
     level = script.claim("threshold" if ordinal else "Intercept") if side.intercept else ""
-    fixed = write_fixed(blocks(side, frame), spread, frame, script)
+    fixed = write_fixed(side, spread, frame, script)
     summands = fixed.by_row
     if ordinal:
         shape = f"[{len(outcome.levels) - 1}]: ordered"

@@ -44,9 +44,8 @@ def read_outcome(left: Node, formula: Formula, frame: Frame) -> Outcome:
     if trials is None:
         return Outcome(label, code, values)
     total = frame.code(trials)
-    return Outcome(
-        label, code, values, trials=total, trial_counts=frame.values(f"{total} + 0 * ({code})", "trials")
-    )
+    counts = frame.values(total, writing.label(trials), stretch=True)
+    return Outcome(label, code, values, trials=total, trial_counts=counts)
 
 
 def _split_trials(left: Node, formula: Formula) -> tuple[Node, Node | None]:

@@ -1,6 +1,7 @@
 """The sizes of things in the data, from which default priors follow. All are finite and positive."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,11 +50,13 @@ def outcome_scale(outcome: Outcome, family: Family, offset: Floats) -> Scale:
     return Scale(math.log((total + 0.5) / (failures + 0.5)) - float(offset.mean()), 1)
 
 
-def predictor_scales(predictors: list[Predictor], frame: Frame) -> tuple[list[Scale], list[float]]:
-    """Each column's scale, and how many times its spread exceeds what the other columns leave of it.
+def predictor_scales(
+    predictors: list[Predictor], frame: Frame, *, intercept: bool = True
+) -> tuple[list[Scale], list[float]]:
+    """Each column's scale, and its width: the coefficient with which its own part moves the outcome by 1.
 
-    With a year and its square, true coefficients are that many times larger than the spreads alone suggest,
-    and a prior that ignored it would bend the fit.
+    Its own part is what the other columns leave of it. With a year and its square that is far less than the
+    column's sd, and a prior scaled to the sd would bend the fit.
     """
     frame.limits.enforce("max_array_elements", frame.rows * len(predictors), "The design's size", "/model")
     compared = 1 < len(predictors) <= _MOST_COLUMNS_COMPARED
@@ -63,9 +66,18 @@ def predictor_scales(predictors: list[Predictor], frame: Frame) -> tuple[list[Sc
     for index, predictor in enumerate(predictors):
         values = frame.values(predictor.code, predictor.name)
         scales.append(Scale.of(values))
-        sample[index] = (values[rows] - scales[-1].centre) / scales[-1].spread
+        sample[index] = values[rows] / scales[-1].spread
+    inflation = np.ones(len(predictors))
     # With few rows to a column, columns look alike by chance, and the prior is all that holds them.
-    if sampled < 2 * len(predictors):
-        return scales, [1.0] * len(predictors)
-    inverse = np.linalg.pinv(sample @ sample.T / sampled, rcond=1e-12, hermitian=True)
-    return scales, np.sqrt(np.maximum(np.diag(inverse), 1)).tolist()
+    if sampled and sampled >= 2 * len(predictors):
+        centred = sample - sample.mean(axis=1, keepdims=True)
+        centred[np.ptp(sample, axis=1) == 0] = 0  # Not the rounding error of the mean.
+        for version in [centred] if intercept else [centred, sample]:
+            inverse = np.linalg.pinv(version @ version.T / sampled, rcond=1e-13, hermitian=True)
+            inflation = np.maximum(inflation, np.diag(inverse))
+    return scales, [math.sqrt(factor) / scale.spread for factor, scale in zip(inflation, scales, strict=True)]
+
+
+def distance_from_zero(scales: Iterable[Scale]) -> float:
+    """In sds, and at least 1. An intercept lies where predictors are 0, which may be far from the data."""
+    return math.hypot(1, *(scale.centre / scale.spread for scale in scales))
