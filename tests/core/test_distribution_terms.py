@@ -223,6 +223,24 @@ def test_lengths_that_do_not_fit(name, x, args, words):
         terms(name, x, *args)
 
 
+@pytest.mark.parametrize(
+    ("second", "reference"),
+    [
+        (lambda eta, phi: (1 - ops.inv_logit(eta)) * phi, lambda eta, phi: special.expit(-eta) * phi),
+        (lambda eta, phi: phi * ops.inv_logit(-eta), lambda eta, phi: special.expit(-eta) * phi),
+        (lambda eta, phi: ops.inv_logit(-eta) * 3, lambda eta, phi: special.expit(-eta) * 3),
+    ],
+)
+def test_beta_regression(second, reference):
+    y, x = np.array([0.1, 0.5, 0.8]), np.array([-1, 0.5, 2])
+    assert_matches(
+        lambda b, phi: terms("beta", y, phi * ops.inv_logit(b * constant(x)), second(b * constant(x), phi)),
+        lambda b, phi: stats.beta.logpdf(y, phi * special.expit(b * x), reference(b * x, phi)),
+        0.7,
+        5.0,
+    )
+
+
 def test_one_normal_vector_with_a_constant_factor():
     factor = np.tril(np.random.default_rng(1).normal(size=(5, 5)), -1) + 2 * np.eye(5)
     assert_matches(

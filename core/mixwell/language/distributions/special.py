@@ -19,12 +19,11 @@ def standardise(x: Node, location: Operand, scale: Node) -> Node:
 
 
 def log_of(x: Node) -> Node:
-    """log(x), seeing through 1 - p, a × exp(b) and a / exp(b)."""
+    """log(x), seeing through 1 - p and a quotient with an exponential."""
     if x.op == "add" and x.args[1].number == 1 and x.args[0].op == "neg":
         return log_complement(x.args[0].args[0])
-    if x.op in ("mul", "div") and any(arg.op == "exp" for arg in x.args):
-        a, b = map(log_of, x.args)
-        return a + b if x.op == "mul" else a - b
+    if x.op == "div" and any(arg.op == "exp" for arg in x.args):
+        return ops.log(x.args[0]) - ops.log(x.args[1])
     return ops.log(x)
 
 
@@ -73,9 +72,19 @@ def _stirling_rest(a: Node) -> Node:
 def log_beta(a: Node, b: Node) -> Node:
     if (a + b).size > 1 and (a + b).varies:
         # Half the work for each row, at the price of an error of 1e-16 × lgamma(a + b).
-        return ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(a + b)
+        return ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(_sum_of_shares(a, b))
     small, large = ops.where(a < b, a, b), ops.where(a < b, b, a)
     return ops.lgamma(small) - log_rising_excess(large, small) - small * ops.log(large)
+
+
+def _sum_of_shares(a: Node, b: Node) -> Node:
+    """a + b. A beta regression writes them as p × phi and (1 - p) × phi, and its rows often share phi."""
+    if a.op == b.op == "mul":
+        for p, phi in (a.args, a.args[::-1]):
+            complements = [1 - p, *([ops.inv_logit(-p.args[0])] if p.op == "inv_logit" else [])]
+            if any({q, phi} == set(b.args) for q in complements):
+                return phi
+    return a + b
 
 
 def log_choose(n: Node, k: Node) -> Node:
