@@ -1,4 +1,4 @@
-"""Time and extra memory of everything that is made from a finished fit, on small and large fits."""
+"""CPU time and extra memory of everything that is made from a finished fit, on small and large fits."""
 
 import argparse
 import json
@@ -70,9 +70,9 @@ def _measure(work: Callable[[], object], memory: bool) -> str:
     seconds = []
     try:
         while len(seconds) < 3 and sum(seconds) < 3:
-            started = time.perf_counter()
+            started = time.process_time()
             work()
-            seconds.append(time.perf_counter() - started)
+            seconds.append(time.process_time() - started)
     except InputError:
         return "–"
     cell = f"{min(seconds) * 1e3:,.{int(min(seconds) < 0.01)}f} ms"

@@ -201,6 +201,14 @@ def test_netcdf_has_labels_statistics_and_observations():
     assert (list(observed), observed.long_name) == ([1.5, 2], "kg/m2")
 
 
+def test_parquet_columns_have_their_variables_types():
+    variables = [Variable(name="flag", dtype="boolean"), Variable(name="n", dtype="integer")]
+    draws = stored(posterior=(variables, np.array([[[1.0, -3], [0, np.nan], [1, 7]]])))
+    table = pq.read_table(io.BytesIO(export(draws, "parquet")))
+    assert [str(field.type) for field in table.schema] == ["int64", "int64", "bool", "int64"]
+    assert (table["flag"].to_pylist(), table["n"].to_pylist()) == ([True, False, True], [-3, None, 7])
+
+
 def test_a_parameter_selects_its_proposals():
     names = ["current.x", "proposal.x", "current..u", "proposal..u", "proposal_lp"]
     variables = [*(Variable(name=name) for name in names), Variable(name="accepted", dtype="boolean")]

@@ -60,12 +60,13 @@ def test_weights_that_underflow_give_an_alarm_and_a_finite_estimate():
     assert (k > 1).all()
 
 
-def test_loo_equals_refitting_without_each_row():
+@pytest.mark.parametrize("options", [{"draws": 5000}, {"draws": 50_000, "method": "adaptive_rwm"}])
+def test_loo_equals_refitting_without_each_row(options):
     precision = len(Y) - 1 + 1 / 100
     exact = stats.norm.logpdf(Y, (Y.sum() - Y) / precision, math.sqrt(1 + 1 / precision))
-    ours = loo_of(MEAN, {"y": Y}, draws=5000)
+    ours = loo_of(MEAN, {"y": Y}, **options)
     np.testing.assert_allclose(ours.pointwise.elpd, exact, atol=0.03)
-    assert (ours.rows, ours.draws, ours.warnings) == (30, 20_000, [])
+    assert (ours.rows, ours.draws, ours.warnings) == (30, min(4 * options["draws"], 100_000), [])
     assert ours.se == pytest.approx(math.sqrt(30) * exact.std(), rel=0.02)
     assert "pointwise" not in ours.brief().model_dump()
 

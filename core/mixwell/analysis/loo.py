@@ -33,8 +33,11 @@ def loo(model: Model, draws: Draws) -> Loo:
     efficiency, warnings = _mixing(draws, chains)
     numbers = fitted_rows(model, pointwise.rows)
     figures = np.empty((3, pointwise.rows))
+    # Most of a random walk's draws repeat the one before, and need no evaluation of their own.
+    moved = np.concatenate([[True], (values[1:] != values[:-1]).any(axis=1)])
+    distinct, origins = values if moved.all() else values[moved], moved.cumsum() - 1
     for start, stop in row_ranges(pointwise.rows, len(values)):
-        block = np.ascontiguousarray(pointwise.log_likelihood(values, start, stop).T)
+        block = np.ascontiguousarray(pointwise.log_likelihood(distinct, start, stop).T).take(origins, axis=1)
         if not (finite := np.isfinite(block).all(axis=1)).all():
             row = numbers[start + finite.argmin()]
             raise refusal(f"The log likelihood of row {row} (from 0) is not finite.")

@@ -58,21 +58,23 @@ def _json_draws(variable: Variable, block: Floats) -> bytes:
 
 def write_csv(extract: Extract) -> Iterator[bytes]:
     yield _csv_text([[*INDEX_NAMES, *distinct(extract.element_names, INDEX_NAMES, spreadsheet_text)]])
+    has_integers = any(variable.dtype != "float" for variable in extract.variables)
+    line = b"%d,%d,%s\r\n" if extract.element_names else b"%d,%d%s\r\n"
     for chain in extract.chains:
         for place, block in extract.blocks(chain, TEXT_BLOCK_VALUES):
-            numbers = np.arange(place.start, place.stop) * extract.thin
-            yield _csv_numbers(np.column_stack([np.full(len(block), chain), numbers, block]))
+            rows = zip(extract.numbers[place], _csv_rows(block, has_integers), strict=True)
+            yield b"".join([line % (chain, number, cells) for number, cells in rows])
 
 
-def _csv_numbers(table: Floats) -> bytes:
-    text = orjson.dumps(table, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2] + b"],["
-    text = text.replace(b".0]", b"]").replace(b"],[", b"\r\n").replace(b".0,", b",")
+def _csv_rows(block: Floats, has_integers: bool) -> list[bytes]:
+    text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-1] + b","
+    if has_integers:
+        text = text.replace(b".0]", b"]").replace(b".0,", b",")
     # JSON has only null for these, but a proposal's log density of -Inf means something other than NaN.
-    special = table[~np.isfinite(table)]
-    if not len(special):
-        return text
-    words = np.where(np.isnan(special), b"NaN", np.where(special > 0, b"Inf", b"-Inf")).tolist()
-    return b"".join(itertools.chain(*zip(text.split(b"null"), [*words, b""], strict=True)))
+    if len(special := block[~np.isfinite(block)]):
+        words = np.where(np.isnan(special), b"NaN", np.where(special > 0, b"Inf", b"-Inf")).tolist()
+        text = b"".join(itertools.chain(*zip(text.split(b"null"), [*words, b""], strict=True)))
+    return [row[:-2] for row in text.split(b"[")]
 
 
 def _csv_text(rows: Iterable[Sequence[object]]) -> bytes:

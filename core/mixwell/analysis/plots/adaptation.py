@@ -3,9 +3,10 @@
 import numpy as np
 
 from mixwell.analysis.plots import marks
-from mixwell.analysis.plots.sheet import BLUE, Sheet, logarithmic, whole_numbers
+from mixwell.analysis.plots.sheet import BLUE, Sheet, scale_to_positives, whole_numbers
 from mixwell.analysis.plots.subject import Subject
 from mixwell.analysis.selection import refusal
+from mixwell.arrays import Floats
 from mixwell.result import Spectrum
 
 
@@ -19,17 +20,23 @@ def adaptation(subject: Subject) -> Sheet:
     size_axes = sheet.panel(0, "Step size", x="warm-up step")
     rate_axes = sheet.panel(1, "Acceptance rate", x="warm-up step")
     for chain, (step, size, rate) in enumerate(zip(steps, sizes, rates, strict=True)):
-        for axes, values in ((size_axes, size), (rate_axes, rate)):
+        for axes, values in ((size_axes, size), (rate_axes, _smoothed(rate))):
             axes.plot(
                 step, values, "." if len(step) == 1 else "-", color=marks.chain_colour(chain), linewidth=1
             )
     if (sizes > 0).any():
-        logarithmic(size_axes)
+        scale_to_positives(size_axes)
     rate_axes.set_ylim(-0.02, 1.02)
     if spectrum:
         _draw_spectrum(sheet, spectrum, subject.model.dimension)
     sheet.legend(marks.chain_keys(len(steps)))
     return sheet
+
+
+def _smoothed(rates: Floats) -> Floats:
+    """A running mean over a tenth of warm-up, since the rate of a few steps is mostly noise."""
+    window = np.ones(len(rates) // 20 * 2 + 1)
+    return np.convolve(rates, window, "same") / np.convolve(np.ones(len(rates)), window, "same")
 
 
 def _draw_spectrum(sheet: Sheet, spectrum: Spectrum, dimension: int) -> None:
@@ -46,4 +53,4 @@ def _draw_spectrum(sheet: Sheet, spectrum: Spectrum, dimension: int) -> None:
     )
     axes.xaxis.set_major_locator(whole_numbers())
     if len(values):
-        logarithmic(axes)
+        scale_to_positives(axes)

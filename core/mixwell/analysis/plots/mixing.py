@@ -1,5 +1,7 @@
 """Plots of how well the chains mix: trace, rank and autocorrelation."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
@@ -24,6 +26,8 @@ def trace(subject: Subject) -> Sheet:
     )
     entries = marks.chain_keys(chains)
     proposals = read_proposals(subject, shown.scalars) if subject.has("proposals") else {}
+    # Over rejected proposals, a faint line would take on their colour.
+    line: Any = {"linewidth": 1.0} if proposals else {"linewidth": 0.6, "alpha": 0.75}
     for index, (scalar, draws) in enumerate(zip(shown.scalars, values, strict=True)):
         axes = sheet.panel(index, scalar.name, x="draw" if sheet.at_foot(index) else "")
         axes.set_xlim(-0.01 * length, 1.01 * length)
@@ -38,7 +42,7 @@ def trace(subject: Subject) -> Sheet:
             else:
                 kept = _outline(path, max(300, _TRACE_POINTS // chains))
                 marker = "." if length < 50 else ""
-                axes.plot(kept, path[kept], color=colour, lw=0.6, alpha=0.75, marker=marker, rasterized=True)
+                axes.plot(kept, path[kept], color=colour, marker=marker, rasterized=True, **line)
         if steps := proposals.get(scalar.name):
             _draw_rejected(axes, steps.proposed, steps.accepted == 0, length, discrete)
             entries["rejected proposal"] = marks.key(ORANGE)
@@ -72,7 +76,7 @@ def _draw_rejected(axes: Axes, proposed: Floats, rejected: Flags, length: int, d
     axes.set_ylim(max(min(low, near - 0.4 * discrete), 2 * low - high), min(max(high, far), 2 * high - low))
     if discrete:
         y = y + _lane(len(y), 0, -0.3, -0.04)
-    marks.dots(axes, step[kept] * (length / proposed.shape[1]), y, ORANGE, 2.5, 0.6).set_zorder(1)
+    marks.dots(axes, step[kept] * (length / proposed.shape[1]), y, ORANGE, 2.2, 0.5).set_zorder(1)
 
 
 def rank(subject: Subject) -> Sheet:

@@ -112,7 +112,7 @@ def pairs(subject: Subject) -> Sheet:
     points = [
         marks.jittered(column[np.concatenate([ordinary, divergent])], i) for i, column in enumerate(values)
     ]
-    limits = [_limits(column) for column in points]
+    limits = [_limits(column, column[len(ordinary) :]) for column in points]
     for row in range(count):
         for column in range(row + 1):
             axes = sheet.panel(row * count + column, x=names[column] if row == count - 1 else "")
@@ -136,9 +136,11 @@ def pairs(subject: Subject) -> Sheet:
     return sheet
 
 
-def _limits(values: Floats) -> tuple[float, float]:
+def _limits(values: Floats, divergent: Floats) -> tuple[float, float]:
+    """Far outliers are cut off, unless they diverged."""
     known = marks.finite(values)
-    low, high = marks.extent(known) if len(known) else (0.0, 1.0)
+    ends = [*(marks.extent(known) if len(known) else (0.0, 1.0)), *marks.finite(divergent)]
+    low, high = min(ends), max(ends)
     return low - 0.04 * (high - low), high + 0.04 * (high - low)
 
 

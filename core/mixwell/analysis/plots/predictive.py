@@ -129,7 +129,8 @@ def _draw_residuals(axes: Axes, x: Floats, replicas: _Replicas, discrete: bool) 
         blank(axes, "no finite residuals")
         return
     x, residuals, replicated = x[known], residuals[known], (replicas.replicates - replicas.fitted)[:, known]
-    some = marks.sample(len(x), _SCATTER_POINTS)
+    outliers = np.abs(residuals).argsort()[-20:]  # A sample alone would mostly miss them.
+    some = np.union1d(marks.sample(len(x), _SCATTER_POINTS), outliers)
     marks.dots(
         axes, marks.jittered(x)[some], residuals[some], GREY, 3 if len(x) > 100 else 5, 0.35
     ).set_zorder(1)

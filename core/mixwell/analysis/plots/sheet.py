@@ -109,7 +109,7 @@ class Sheet:
         return index + self.columns >= self._panels
 
     def fit(self, text: str, share: float = 1.0) -> str:
-        """A user's text, safe to show in a `share` of a panel's width. It keeps its ends, where names differ."""
+        """A user's text, safe to show in a `share` of a panel's width. Both ends are kept."""
         text = "".join(_showable(letter, self._format) for letter in text)
         half = max(5, int(self._letters * share / 2))
         return text if len(text) <= 2 * half + 1 else f"{text[:half]}…{text[-half:]}"
@@ -148,9 +148,12 @@ def _glyphs() -> frozenset[int]:
     return frozenset(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
 
 
-def logarithmic(axes: Axes) -> None:
-    """A log scale for y with plain labels, since the usual ones are mathtext."""
+def scale_to_positives(axes: Axes) -> None:
+    """From 0, or by logarithms if y spans a factor of ten. The usual log labels would be mathtext."""
     low, high = axes.dataLim.minposy, axes.dataLim.ymax
+    if high < 10 * low:
+        axes.set_ylim(0, 1.1 * high)
+        return
     axes.set_ylim(low / 1.5, high * 1.5)
     axes.set_yscale("log")
     steps: Sequence[float] = (1, 2, 5) if high < 100 * low else (1,)
