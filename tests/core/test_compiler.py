@@ -210,3 +210,7 @@ def test_a_deep_graph_compiles():
     for _ in range(2000):
         total = total + position
     assert compiled(total, position)([2.0])[0] == 4002
+    product = constant(1)
+    for _ in range(2000):
+        product = product * ops.exp(position)
+    assert compiled(ops.log(product), position, gradient=False)([0.001])[0] == pytest.approx(2)

@@ -46,7 +46,7 @@ def gradients(output: Node, inputs: Sequence[Node]) -> list[Node]:
     partly_ignored: set[Node] = set()
     adjoints: dict[Node, Node] = {}
     for node in reversed(walk([output], lambda node: [arg for arg in node.args if arg.varies])):
-        if node not in received:
+        if node not in received or not node.varies:
             continue
         adjoint = adjoints[node] = _assemble(received.pop(node), node.size)
         for arg, flow in _flows(node, adjoint, node in partly_ignored):

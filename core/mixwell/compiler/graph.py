@@ -203,7 +203,10 @@ def _simplify(op: str, args: list[Node]) -> Node | None:
         case "log" if a.op == "exp":
             return a.args[0]
         case "log" if a.op == "mul" and any(arg.op == "exp" for arg in a.args):
-            return apply("log", a.args[0]) + apply("log", a.args[1])
+            power, factor = sorted(a.args, key=lambda arg: arg.op != "exp")
+            return power.args[0] + (
+                make(op, [factor], factor.size) if factor.op == "mul" else apply(op, factor)
+            )
         case "log" if a.op == "inv_logit":
             return -apply("softplus", -a.args[0])
         case "log1p" if a.op == "neg" and a.args[0].op == "inv_logit":

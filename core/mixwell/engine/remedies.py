@@ -73,7 +73,9 @@ def more_draws(posterior: Posterior, course: Course, result: Result) -> int | No
     course.stalls = course.stalls + 1 if stalled else 0
     course.last_ess, course.last_draws = ess, result.draws
     most = min(_MOST_GROWTH * first_draws(posterior, course.warmup.kernel), _storable_draws(posterior))
-    hopeless = ess < 5 * sampler.chains and "max_tree_depth" in _codes(result)
+    # A thousand paths that follow the gradient are plenty to make chains meet, if ever they will.
+    apart = 1.1 if "max_tree_depth" in _codes(result) else 1.5
+    hopeless = course.warmup.kernel != WALK and not (diagnostics.max_r_hat or math.inf) < apart
     if hopeless or course.stalls >= (2 if ess < 10 * sampler.chains else 3) or result.draws >= most:
         return None
     growth = min(max(1.3 * sampler.target_ess / max(ess, 1), 2), 4)

@@ -69,7 +69,7 @@ def _probe(density: Density, frame: Frame, rng: np.random.Generator, reach: floa
 
 
 def flat_direction(density: Density, peak: Peak) -> Floats | None:
-    """A far position where the density is still near the peak's: then it cannot integrate to 1."""
+    """A far position beyond which the density hardly falls, so that it cannot integrate to 1."""
     frame = peak.frame
     variances = frame.variances()
     widest = np.argsort(-variances)[:16]
@@ -79,7 +79,10 @@ def flat_direction(density: Density, peak: Peak) -> Floats | None:
     directions = np.vstack([directions, frame.scale * frame.axes[longest] * frame.lengths[longest, None]])
     # Far both in sds and outright, so that a frame that is much too narrow raises no alarm.
     directions *= np.maximum(1e3, 1e5 / np.abs(directions).max(axis=1, keepdims=True))
-    offsets = np.vstack([directions, -directions])
-    values, _ = evaluate_rows(target_of(density, Frame.diagonal(frame.centre)), offsets)
-    flat = np.flatnonzero(values > peak.value - 3)
-    return frame.centre + offsets[flat[0]] if len(flat) else None
+    far = np.vstack([directions, -directions])
+    target = target_of(density, Frame.diagonal(frame.centre))
+    at_far, at_farther = evaluate_rows(target, np.vstack([far, 1e3 * far]))[0].reshape(2, -1)
+    # Farther out, rounding can lose a narrow ridge. No improper tail falls faster than 1/x.
+    level = np.abs(at_far - peak.value) < 3
+    flat = level | ((at_far > peak.value - 20) & (at_farther > at_far - 1.05 * np.log(1e3)))
+    return frame.centre + far[flat.argmax()] if flat.any() else None

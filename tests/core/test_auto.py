@@ -1,0 +1,142 @@
+"""With no settings, a fit is right or does not converge."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import mixwell
+from benchmarks.agreement import disagreements, load_case
+from benchmarks.hard import UNTRUSTWORTHY, hierarchical_logistic
+from mixwell.analysis.diagnostics import summarise
+from mixwell.errors import SamplingError
+
+CASES = ["ar5", "dark_room", "diamonds", "eight_schools", "eight_schools_centred", "gauss_mixture"]
+CASES += ["kidiq", "logit", "radon", "skew_linear", "skew_quadratic"]
+
+
+def codes(fit):
+    return {warning.code for warning in fit.result.diagnostics.warnings}
+
+
+def assert_mean(draws, exact):
+    found = summarise(draws[..., None].astype(float))
+    assert abs(found.mean[0] - exact) < 4 * found.mcse_mean[0]
+
+
+@pytest.mark.cases
+@pytest.mark.parametrize("name", CASES)
+def test_reference_cases(cases, name):
+    case = load_case(cases / name)
+    fit = mixwell.sample(case.model, case.data, seed=1)
+    assert fit.converged
+    assert not disagreements(fit.result.summary, case.reference)
+
+
+@pytest.mark.parametrize("name", UNTRUSTWORTHY)
+def test_what_cannot_be_trusted_does_not_converge_and_ends_early(name):
+    model, data, code = UNTRUSTWORTHY[name]
+    fit = mixwell.sample(model, data, seed=1)
+    assert not fit.converged and code in codes(fit)
+    assert fit.result.draws <= 20_000
+
+
+def test_one_chain_does_not_hide_a_second_mode():
+    assert not mixwell.sample(UNTRUSTWORTHY["two modes"][0], chains=1, seed=1).converged
+
+
+def test_modes_that_overlap_get_their_weights():
+    fit = mixwell.sample("param x ~ mixture([0.3, 0.7], normal(-2, 1), normal(2, 1))", seed=1)
+    assert fit.converged
+    assert_mean(fit["x"], 0.8)
+
+
+def test_neals_funnel():
+    fit = mixwell.sample("param v ~ normal(0, 3); param x[9] ~ normal(0, exp(v / 2))", seed=1)
+    assert fit.converged
+    assert_mean(fit["v"] < -5, stats.norm.cdf(-5 / 3))
+
+
+def test_a_hierarchical_logistic_regression_of_1000_parameters():
+    model, data, truth = hierarchical_logistic(997, 10)
+    fit = mixwell.sample(model, data, seed=1)
+    assert fit.converged and fit.model.dimension == 1000
+    for name, value in truth.items():
+        assert abs(fit[name].mean() - value) < 4 * fit[name].std()
+
+
+@pytest.mark.parametrize(("rows", "low", "high"), [(1, 0, 0.5), (400, 0.9, 1)])
+def test_rich_groups_are_centred_and_sparse_ones_are_not(rows, low, high):
+    rng = np.random.default_rng(1)
+    g = np.repeat(np.arange(30), rows)
+    data = {"g": g, "y": rng.normal(0, 0.5, 30)[g] + rng.normal(size=len(g))}
+    fit = mixwell.sample(
+        "param tau ~ half_normal(1); param a[g] ~ normal(0, tau); y ~ normal(a[g], 1)", data, seed=1
+    )
+    assert fit.converged and low <= fit.result.tuning.centring["a"] <= high
+
+
+@pytest.mark.parametrize("method", ["auto", "spectral_rwm"])
+@pytest.mark.parametrize(("mean", "sd"), [(1e5, 2.5e4), (1e5, 1), (0, 1e-6), (-3e9, 1e8)])
+def test_scale_does_not_matter(mean, sd, method):
+    fit = mixwell.sample(f"param mu ~ normal({mean}, {sd}); param z ~ normal(0, 1)", method=method, seed=1)
+    assert fit.converged
+    assert_mean(fit["mu"], mean)
+    assert_mean((fit["mu"] - mean) ** 2, sd**2)
+
+
+def test_an_sd_of_1e_minus_20():
+    fit = mixwell.sample("param mu ~ normal(0, 1e-20)", seed=1)
+    assert fit.converged
+    assert_mean(fit["mu"] ** 2, 1e-40)
+
+
+def test_a_poisson_predictor_near_ten_thousand():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=200)
+    y = rng.poisson(np.exp(1 + 0.3 * x))
+    model = "param a; param b; y ~ poisson_log(a + b * x)"
+    far, near = (mixwell.sample(model, {"x": x + shift, "y": y}, seed=1) for shift in (1e4, 0))
+    assert far.converged and near.converged
+    slope = near.result.summary[1]
+    assert not disagreements(
+        far.result.summary, {"b": {"mean": slope.mean, "sd": slope.sd, "mcse": slope.mcse_mean}}
+    )
+
+
+def test_a_wall_that_was_not_declared_is_left_to_a_walk():
+    fit = mixwell.sample("param x; target += 0.1 * log(x) - x", seed=1)
+    assert fit.converged and fit.result.method == "spectral_rwm"
+    assert_mean(fit["x"], 1.1)
+
+
+def test_a_kink_is_not_taken_for_a_narrow_mode():
+    fit = mixwell.sample("param x[3] ~ double_exponential(0, 1)", seed=1)
+    assert fit.converged
+    assert_mean(fit["x"][..., 0] ** 2, 2)
+
+
+def test_sampling_goes_on_to_the_target():
+    fit = mixwell.sample("param x[3] ~ normal(0, 1)", target_ess=20_000, seed=1)
+    assert fit.converged and fit.result.diagnostics.min_ess_tail >= 20_000
+
+
+def test_constants_are_no_alarm_but_a_stuck_parameter_is():
+    model = "param L[2, 2]: cholesky_corr ~ lkj_corr_cholesky(2); report one = 0 * L[1, 0] + 1"
+    assert mixwell.sample(model, seed=1).converged
+    stuck = mixwell.sample(
+        "param x ~ normal(0, 1)", method="metropolis", step_size=1e12, init={"x": 0}, seed=1
+    )
+    assert not stuck.converged and "stuck_parameter" in codes(stuck)
+
+
+def test_a_reported_nan_never_passes():
+    fit = mixwell.sample("param x ~ normal(0, 1); report root = sqrt(x)", seed=1)
+    assert not fit.converged and "not_finite" in codes(fit)
+
+
+def test_no_start_names_the_statement_and_the_row():
+    model = "param p ~ beta(1, 1)\ny ~ uniform(0, p)"
+    with pytest.raises(SamplingError) as failure:
+        mixwell.sample(model, {"y": [0.1, 0.2, 7.0]}, seed=1)
+    problem = failure.value.problems[0]
+    assert (problem.line, problem.row) == (2, 2)
