@@ -4,9 +4,10 @@ import math
 import unicodedata
 from collections.abc import Iterable, Sequence
 
+import typer
+from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
-from rich.table import Column, Table
 
 from mixwell.result import Estimate
 from mixwell_service.client import Client
@@ -15,7 +16,6 @@ from mixwell_service.schemas import Job
 # What could move the cursor, start a line or reorder one.
 _CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
 _REORDERING_CLASSES = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI")
-_UNLIMITED_WIDTH = 10**6
 
 
 def visible(text: str) -> str:
@@ -29,22 +29,20 @@ def visible(text: str) -> str:
     )
 
 
-def _console(*, stderr: bool = False, width: int | None = None) -> Console:
-    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+def say(*lines: str, colour: str | None = None, stderr: bool = False) -> None:
+    text = "\n".join(map(visible, lines))
+    if colour:
+        text = typer.style(text, fg=colour)
+    typer.echo(text, err=stderr)
 
 
-def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> None:
-    _console(stderr=stderr).print(visible(text), style=style, soft_wrap=True)
-
-
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The first column holds names and the rest figures. Nothing is cut to fit a narrow terminal."""
-    table = Table(
-        headers[0], *(Column(name, justify="right") for name in headers[1:]), box=None, pad_edge=False
-    )
-    for row in rows:
-        table.add_row(*map(visible, row))
-    _console(width=_UNLIMITED_WIDTH).print(table)
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> list[str]:
+    """Lines with names on the left and figures on the right. Nothing is cut to fit a narrow terminal."""
+    cells = [[visible(cell) for cell in row] for row in (headers, *rows)]
+    first, *others = (max(map(cell_len, column)) for column in zip(*cells, strict=True))
+    return [
+        "  ".join([set_cell_size(name, first), *map(str.rjust, figures, others)]) for name, *figures in cells
+    ]
 
 
 def figure(value: float | None, spec: str) -> str:
@@ -69,7 +67,7 @@ SPREAD_HEADERS = ("mean", "sd", "5%", "95%")
 
 def follow(client: Client, job: Job) -> Job:
     """Wait for a job to end, with a progress bar if stderr is a terminal."""
-    console = _console(stderr=True)
+    console = Console(stderr=True)
     columns = (TextColumn("{task.description:8}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(job.progress.phase, total=1)

@@ -43,8 +43,9 @@ def test_the_demo_runs_from_the_wheel(service, tmp_path):
     gammas = re.findall(r"^(?:quadratic|linear|linear, bagged) +succeeded +(\S+)", text, re.MULTILINE)
     assert [float(gamma) for gamma in gammas] == pytest.approx([0.2506, 2.003, 2.003], rel=0.005)
     assert "prefers the quadratic model" in text
+    assert (tmp_path / "mixwell-demo" / "results.txt").read_text() in text
     reports = re.findall(r"^mixwell-demo/.*", text, re.MULTILINE)
-    assert len(reports) == 3
+    assert len(reports) == 4
     assert all("<img" in (tmp_path / report).read_text() for report in reports)
 
 

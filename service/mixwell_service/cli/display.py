@@ -4,9 +4,9 @@ import json
 
 from pydantic import BaseModel
 
-from mixwell.result import Result
+from mixwell.result import Result, SummaryRow
 from mixwell_service.schemas import ProblemDocument
-from mixwell_service.terminal import SPREAD_HEADERS, figure, print_table, say, spread
+from mixwell_service.terminal import SPREAD_HEADERS, figure, say, spread, table
 
 
 def print_json(body: BaseModel) -> None:
@@ -22,35 +22,26 @@ def problem_lines(problem: ProblemDocument) -> list[str]:
     return lines or [problem.detail]
 
 
+def _summary_cells(row: SummaryRow) -> list[str]:
+    checks = [figure(row.ess_bulk, ".0f"), figure(row.ess_tail, ".0f"), figure(row.r_hat, ".3f")]
+    return [row.name, *spread(row), *checks]
+
+
 def print_result(result: Result) -> None:
     """The verdict comes last, where a long table cannot push it off the screen."""
-    print_table(
-        ["", *SPREAD_HEADERS, "ESS bulk", "ESS tail", "R-hat"],
-        (
-            [
-                row.name,
-                *spread(row),
-                figure(row.ess_bulk, ".0f"),
-                figure(row.ess_tail, ".0f"),
-                figure(row.r_hat, ".3f"),
-            ]
-            for row in result.summary
-        ),
+    say(
+        *table(["", *SPREAD_HEADERS, "ESS bulk", "ESS tail", "R-hat"], map(_summary_cells, result.summary)),
+        "",
     )
-    say()
     if result.bagging:
-        say(f"Pooled over {result.bagging.bags} bags:")
-        print_table(
-            ["", *SPREAD_HEADERS, "mismatch"],
-            ([row.name, *spread(row), figure(row.mismatch, ".2f")] for row in result.bagging.summary),
-        )
-        say()
+        rows = ([row.name, *spread(row), figure(row.mismatch, ".2f")] for row in result.bagging.summary)
+        say(f"Pooled over {result.bagging.bags} bags:", *table(["", *SPREAD_HEADERS, "mismatch"], rows), "")
     for line in (result.output or "").splitlines():
         say(f"Printed: {line}")
     for warning in result.diagnostics.warnings:
-        say(f"Warning: {warning.message}", "yellow")
+        say(f"Warning: {warning.message}", colour="yellow")
     run = f"{result.chains} × {result.draws:,} draws by {result.method}, seed {result.seed}."
     if result.diagnostics.converged:
-        say(f"Converged: {run}", "green")
+        say(f"Converged: {run}", colour="green")
     else:
-        say(f"NOT converged, so do not rely on these figures: {run}", "bold red")
+        say(f"NOT converged, so do not rely on these figures: {run}", colour="red")

@@ -24,8 +24,8 @@ class Exit(IntEnum):
 
 
 def stop(status: Exit, *lines: str) -> NoReturn:
-    for line in lines:
-        say(line, stderr=True)
+    if lines:
+        say(*lines, stderr=True)
     raise typer.Exit(status)
 
 
