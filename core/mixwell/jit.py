@@ -48,3 +48,8 @@ def jit(function: Function) -> Function:
 def jit_leaf(function: Function) -> Function:
     """Compile a function that allocates nothing, and spare it the cost of counting references to arrays."""
     return _compile(function, _nrt=False)
+
+
+def jit_inline(function: Function) -> Function:
+    """A `jit_leaf` that becomes part of its callers: on short vectors, a call costs more than the work."""
+    return _compile(function, _nrt=False, forceinline=True)

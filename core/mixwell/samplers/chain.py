@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixwell.arrays import Floats
-from mixwell.jit import jit_leaf
+from mixwell.jit import jit_inline, jit_leaf
 from mixwell.model import Density
 from mixwell.samplers import nuts, rotation, walk
 from mixwell.samplers import statistics as stat
@@ -172,7 +172,7 @@ def _run(
     return step
 
 
-@jit_leaf
+@jit_inline
 def _keep(point: Floats, statistics: Floats, acceptance: float, row: Floats) -> None:
     copy(statistics, row)
     row[stat.ACCEPTANCE] = acceptance
@@ -181,7 +181,7 @@ def _keep(point: Floats, statistics: Floats, acceptance: float, row: Floats) -> 
         copy(point[1], row[stat.COUNT + point.shape[1] :])
 
 
-@jit_leaf
+@jit_inline
 def _tune(tuning: Floats, excess_acceptance: float, step: int, steps: int, largest: float) -> float:
     """Robbins–Monro: too many acceptances make the step larger, by less and less."""
     tuning[_LOG_STEP] = min(tuning[_LOG_STEP] + step**-0.6 * excess_acceptance, math.log(largest))

@@ -8,7 +8,7 @@ what a plain one does.
 import math
 
 from mixwell.arrays import Floats
-from mixwell.jit import jit_leaf
+from mixwell.jit import jit_inline, jit_leaf
 from mixwell.samplers import statistics as stat
 from mixwell.samplers.target import Target, copy, dot, value_and_gradient
 
@@ -24,13 +24,13 @@ _MOST_HALVINGS = 10
 _HALVINGS_AT_A_WALL = 4
 
 
-@jit_leaf
+@jit_inline
 def copy_state(work: Floats, source: int, target: int) -> None:
     for row in range(3):
         copy(work[source + row], work[target + row])
 
 
-@jit_leaf
+@jit_inline
 def step(
     target: Target, work: Floats, state: int, size: float, energy: float, statistics: Floats
 ) -> tuple[int, float, float, float]:

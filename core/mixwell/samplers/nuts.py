@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mixwell.arrays import Floats
-from mixwell.jit import jit_leaf
+from mixwell.jit import jit_inline, jit_leaf
 from mixwell.samplers import leapfrog
 from mixwell.samplers import statistics as stat
 from mixwell.samplers.target import Target, copy, dot
@@ -20,13 +20,13 @@ _CANDIDATE, _STACK = _ENDS + 6, _ENDS + 8
 WORK_ROWS = _STACK + 3 * (MAX_DEPTH + 2)
 
 
-@jit_leaf
+@jit_inline
 def _push_leaf(work: Floats, tree: int, momentum: Floats) -> None:
     for row in range(tree, tree + 3):
         copy(momentum, work[row])
 
 
-@jit_leaf
+@jit_inline
 def _merge_turns(work: Floats, older: int) -> bool:
     """Merge a tree with the one above it. True if they turn back, together or either with one step more."""
     older_sum, older_first, older_last = work[older], work[older + 1], work[older + 2]

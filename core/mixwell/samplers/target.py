@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mixwell.arrays import Floats
-from mixwell.jit import jit_leaf
+from mixwell.jit import jit_inline, jit_leaf
 from mixwell.model import Density
 from mixwell.samplers.frame import Frame
 from mixwell.samplers.native import call_density
@@ -38,7 +38,7 @@ def cost_of(density: Density, frame: Frame) -> float:
     return density.cost + 300 + density.dimension * (20 + 6 * len(frame.axes))
 
 
-@jit_leaf
+@jit_inline
 def _stretch(table: Floats, vector: Floats) -> None:
     """In place, which is right because the axes are orthogonal."""
     last = len(vector) - 1
@@ -59,13 +59,13 @@ def _stretch(table: Floats, vector: Floats) -> None:
             vector[i] += a0 * u0[i] + a1 * u1[i] + a2 * u2[i] + a3 * u3[i]
 
 
-@jit_leaf
+@jit_inline
 def copy(source: Floats, target: Floats) -> None:
     for i in range(len(source)):
         target[i] = source[i]
 
 
-@jit_leaf
+@jit_inline
 def dot(a: Floats, b: Floats) -> float:
     total = 0.0
     for i in range(len(a)):
@@ -73,7 +73,7 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@jit_leaf
+@jit_inline
 def value_at(target: Target, z: Floats) -> float:
     """The log density. An infinitely high one is as undefined as NaN."""
     table = target.table
