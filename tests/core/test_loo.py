@@ -60,13 +60,20 @@ def test_weights_that_underflow_give_an_alarm_and_a_finite_estimate():
     assert (k > 1).all()
 
 
-@pytest.mark.parametrize("options", [{"draws": 5000}, {"draws": 50_000, "method": "adaptive_rwm"}])
-def test_loo_equals_refitting_without_each_row(options):
+@pytest.mark.parametrize(
+    ("options", "used"),
+    [
+        ({"draws": 5000}, [20_000]),
+        ({"draws": 25_000, "method": "metropolis", "step_size": 0.08}, range(10_000, 25_000)),
+    ],
+)
+def test_loo_equals_refitting_without_each_row(options, used):
     precision = len(Y) - 1 + 1 / 100
     exact = stats.norm.logpdf(Y, (Y.sum() - Y) / precision, math.sqrt(1 + 1 / precision))
     ours = loo_of(MEAN, {"y": Y}, **options)
     np.testing.assert_allclose(ours.pointwise.elpd, exact, atol=0.03)
-    assert (ours.rows, ours.draws, ours.warnings) == (30, min(4 * options["draws"], 100_000), [])
+    assert (ours.rows, ours.warnings) == (30, [])
+    assert ours.draws in used
     assert ours.se == pytest.approx(math.sqrt(30) * exact.std(), rel=0.02)
     assert "pointwise" not in ours.brief().model_dump()
 

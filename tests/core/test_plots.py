@@ -154,7 +154,14 @@ def test_of_many_variables_the_scalars_and_the_worst_elements_are_shown():
 @pytest.mark.parametrize("kind", ["trace", "histogram", "pairs", "rank", "autocorrelation"])
 def test_degenerate_draws_still_plot(kind, draws):
     model = "param x ~ normal(0, 1); report fixed = 1e-20 + 0 * x; report never = log(-abs(x))"
-    assert {"x", "fixed", "never"} <= set(texts(kind, mixwell.sample(model, draws=draws, chains=1, seed=1)))
+    model += "; report huge = 1e200 + 0 * x; report coarse = 1e16 + x; report tiny = 1e-310 * x"
+    assert {"fixed", "never", "coarse", "tiny"} <= set(
+        texts(
+            kind,
+            mixwell.sample(model, draws=draws, chains=1, seed=1),
+            variables=["fixed", "never", "huge", "coarse", "tiny"],
+        )
+    )
 
 
 @pytest.mark.parametrize(

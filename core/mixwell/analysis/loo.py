@@ -16,6 +16,7 @@ from mixwell.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranked
 from mixwell.result import Notice
 
 MOST_DRAWS = 100_000
+_ALWAYS_USED = 10_000
 _FEWEST_DRAWS = 25  # Fewer leave no tail to fit.
 _R_HAT_OF_CONCERN = 1.05
 _LISTED_ROWS = 20
@@ -25,12 +26,16 @@ def loo(model: Model, draws: Draws) -> Loo:
     """With the entries for each row; `Loo.brief` leaves them out."""
     pointwise = model.pointwise()
     chains = thinned_values(draws, MOST_DRAWS)
-    values = chains.reshape(-1, chains.shape[2])
-    if len(values) < _FEWEST_DRAWS:
-        raise refusal(f"LOO needs at least {_FEWEST_DRAWS} draws, and this job has {len(values)}.")
+    if (count := chains.shape[0] * chains.shape[1]) < _FEWEST_DRAWS:
+        raise refusal(f"LOO needs at least {_FEWEST_DRAWS} draws, and this job has {count}.")
     if not pointwise.rows:
         raise refusal("LOO needs observations, and this job has none.")
     efficiency, warnings = _mixing(draws, chains)
+    # More than a few draws for each effective one cost time and add nothing.
+    if (thin := int(min(1 / (4 * efficiency), count / _ALWAYS_USED))) > 1:
+        chains = chains[:, ::thin]
+        efficiency, _ = _mixing(draws, chains)
+    values = chains.reshape(-1, chains.shape[2])
     numbers = fitted_rows(model, pointwise.rows)
     figures = np.empty((3, pointwise.rows))
     # Most of a random walk's draws repeat the one before, and need no evaluation of their own.

@@ -6,6 +6,7 @@ import numpy as np
 
 from mixwell.analysis.plots.subject import Scalar
 from mixwell.arrays import Floats
+from mixwell.errors import InputError
 from mixwell.model import Model
 from mixwell.variables import spans
 
@@ -19,6 +20,10 @@ class Target:
 
     values: Floats
     mass: Floats
+
+    def varies(self, scalar: Scalar) -> bool:
+        """An entry that a constraint fixes has no density."""
+        return bool(np.ptp(self.values[:, scalar.column]) != 0)
 
     def bins(self, scalar: Scalar, edges: Floats) -> Floats:
         """The mean density between each pair of edges."""
@@ -43,11 +48,14 @@ def exact_target(model: Model, draws: Floats) -> Target | None:
     density = model.density(centring, gradient=False)
     parameter = next(v for v in model.variables if v.kind == "parameter" and v.size)
     own = draws[:, spans(model.variables)[parameter.name]]
-    own = own[own[:, 0].argsort()][[len(own) // 20, -1 - len(own) // 20]]
-    low, high = (
-        model.place({parameter.name: value.reshape(parameter.shape).tolist()}, np.zeros(1), centring)[0]
-        for value in own
-    )
+    own = own[own[:, own.std(axis=0).argmax()].argsort()][[len(own) // 20, -1 - len(own) // 20]]
+    try:
+        low, high = (
+            model.place({parameter.name: value.reshape(parameter.shape).tolist()}, np.zeros(1), centring)[0]
+            for value in own
+        )
+    except InputError:  # A draw that was rounded onto a bound has no position.
+        low, high = -1.0, 1.0
     cells = int(np.clip(_OPERATIONS / max(density.cost, 1), 500, 20_000))
     edges = (low + high) / 2 + (abs(high - low) / 2 or 1.0) * np.sinh(np.linspace(-_REACH, _REACH, cells + 1))
     positions = ((edges[1:] + edges[:-1]) / 2)[:, None]

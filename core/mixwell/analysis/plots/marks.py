@@ -22,9 +22,14 @@ def sample(count: int, most: int) -> Ints:
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
+def _is_whole(values: Floats) -> bool:
+    """Every double that is large enough is whole, which says nothing of what it measures."""
+    return bool(len(values) and np.abs(values).max() < 1e12 and (values == np.round(values)).all())
+
+
 def is_discrete(values: Floats) -> bool:
     """Whether finite values are whole numbers, few enough for a bar each."""
-    return bool(len(values) and np.ptp(values) <= _MOST_LEVELS and (values == np.round(values)).all())
+    return _is_whole(values) and bool(np.ptp(values) <= _MOST_LEVELS)
 
 
 def jittered(values: Floats, seed: int = 0) -> Floats:
@@ -39,8 +44,9 @@ def extent(values: Floats) -> tuple[float, float]:
     least, low, high, most = np.quantile(values, (0, 0.02, 0.98, 1))
     if high > low:
         least, most = max(least, low - 0.75 * (high - low)), min(most, high + 0.75 * (high - low))
-    if most - least <= 1e-12 * abs(most):
-        return least - (abs(least) * 1e-3 or 0.5), most + (abs(most) * 1e-3 or 0.5)
+    if most - least <= max(1e-13 * abs(most), 1e-280):
+        margin = 1e-3 * abs(most) if abs(most) > 1e-270 else 0.5
+        return least - margin, most + margin
     return least, most
 
 
@@ -50,7 +56,7 @@ def bin_edges(values: Floats, bins: int = 40) -> Floats:
         return np.arange(values.min() - 0.5, values.max() + 1)
     low, high = extent(values)
     bins = int(np.clip(np.sqrt(len(values)), 8, bins))
-    if high - low < 1e9 and (values == np.round(values)).all():
+    if _is_whole(values):
         width = np.ceil((high - low) / bins)
         return np.arange(np.floor(low) - 0.5, high + width, width)
     return np.linspace(low, high, bins + 1)

@@ -33,7 +33,7 @@ def trace(subject: Subject) -> Sheet:
         axes.set_xlim(-0.01 * length, 1.01 * length)
         discrete = scalar.variable.dtype != "float" and marks.is_discrete(marks.finite(draws))
         if discrete:
-            axes.yaxis.set_major_locator(whole_numbers())
+            axes.yaxis.set_major_locator(whole_numbers(16 if count == 1 else 6))
         for chain, path in enumerate(draws):
             colour = marks.chain_colour(chain)
             if discrete and length > 200:  # Lines between a few levels would fill the panel.

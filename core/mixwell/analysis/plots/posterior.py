@@ -38,7 +38,7 @@ def histogram(subject: Subject) -> Sheet:
         if not len(values):
             blank(axes, "no finite draws")
             continue
-        exact = target if scalar.variable.kind == "parameter" else None
+        exact = target if scalar.variable.kind == "parameter" and target and target.varies(scalar) else None
         reach = np.repeat(exact.bulk(scalar), len(values) // 20 + 1) if exact else np.empty(0)
         edges = marks.bin_edges(np.concatenate([values, reach]), 60 if count == 1 else 40)
         discrete = _bars(axes, values, edges)

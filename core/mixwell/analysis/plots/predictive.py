@@ -38,7 +38,7 @@ class _Replicas:
 def predictive(subject: Subject) -> Sheet:
     replicas = _replicate(subject)
     x, labels = _against(subject, replicas) if subject.against else (replicas.fitted, None)
-    note = "A good model's replicates look like the data, and its mean residuals stay within the band."
+    note = "A good model's replicates look like the data, and most mean residuals lie within the band."
     if len(replicas.kept) < replicas.rows:
         note += f"  Showing {len(replicas.kept):,} of {replicas.rows:,} rows."
     sheet = Sheet(subject.format, "Predictive check", note, 2, height=3.2, gaps=(0.8, 0))
@@ -113,13 +113,13 @@ def _draw_outcomes(axes: Axes, replicas: _Replicas) -> None:
     if marks.is_discrete(observed) and edges[1] - edges[0] == 1:
         places = np.tile(middles, len(curves))
         axes.hlines(curves.ravel(), places - 0.35, places + 0.35, BLUE, alpha=0.2)
-        axes.plot(middles, marks.heights(observed, edges), "D", color=INK, markersize=5)
+        axes.plot(middles, marks.heights(observed, edges), "D", color=INK, markersize=5, clip_on=False)
         axes.xaxis.set_major_locator(whole_numbers())
         axes.set_ylabel("share of rows")
     else:
         axes.plot(middles, curves.T, color=BLUE, alpha=0.2, linewidth=0.8)
         axes.plot(middles, marks.heights(observed, edges), color=INK, linewidth=2)
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.06 * axes.dataLim.ymax or 1)
 
 
 def _draw_residuals(axes: Axes, x: Floats, replicas: _Replicas, discrete: bool) -> None:

@@ -102,6 +102,7 @@ class Sheet:
         axes = self.figure.add_subplot(self._grid[index])
         axes.set(title=self.fit(title), xlabel=self.fit(x), ylabel=y)
         axes.locator_params(nbins=5)
+        axes.yaxis.offsetText.set_horizontalalignment("right")  # A factor such as 1e−20, clear of the title.
         return axes
 
     def at_foot(self, index: int) -> bool:
