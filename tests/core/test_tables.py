@@ -37,6 +37,7 @@ SAME = {
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
     "title": "Sleep study, 2024\n\n" + CLEAN,
     "padded title": "Sleep study,,,\nSaved,2024-01-02,,\n,,,\n" + CLEAN,
+    "long preamble": "# a note\n" * 5 + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "trailing separators": CLEAN.replace("\n", ",\n"),
     "trailing separators in rows": HEADER + ROWS.replace("\n", ",\n"),
@@ -67,7 +68,16 @@ def test_a_file_as_people_save_it_gives_the_same_data(form):
 
 
 def test_parquet_gives_the_same_data():
-    assert encode(read_table(parquet(COLUMNS, row_group_size=2), "a")) == encode(from_python(COLUMNS))
+    content = parquet(COLUMNS | {"__index_level_0__": [4, 7, 9]}, row_group_size=2)
+    assert encode(read_table(content, "a")) == encode(from_python(COLUMNS))
+
+
+def test_a_title_above_a_header_of_years():
+    assert list(read("Harvests\nfarm,2023,2024\na,1,2\nb,3,4\n")) == ["farm", "2023", "2024"]
+
+
+def test_a_name_that_is_not_unicode_can_be_stored():
+    assert encode(read('{"a\\ud800": [1]}')) == encode(from_python({"a?": [1]}))
 
 
 def test_parquet_types():

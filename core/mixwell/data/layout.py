@@ -69,12 +69,12 @@ def _sniff(top: str) -> str:
 
 def _header_index(rows: list[list[str]]) -> int:
     """Titles stop short of the table's last column; the header is the first row that does not."""
-    usual = statistics.median_high(map(_reach, rows))
+    usual = statistics.median_low(map(_reach, rows[len(rows) // 2 :]))
     first = next(index for index, row in enumerate(rows) if _reach(row) >= usual)
-    # If that row holds numbers and the one above does not, the header is just short of a name.
-    if first and any(map(_is_number, rows[first])) and not any(map(_is_number, rows[first - 1])):
-        return first - 1
-    return first
+    # If that row holds numbers, a wide row of words above it is the header, short of a name or two.
+    above = rows[first - 1] if first else []
+    is_header = 2 * _reach(above) >= usual and not any(map(_is_number, above))
+    return first - 1 if is_header and any(map(_is_number, rows[first])) else first
 
 
 def _reach(row: list[str]) -> int:

@@ -42,6 +42,8 @@ def _columns(file: pq.ParquetFile, limits: Limits) -> Iterator[Column]:
     counts = Counter(fields.names)
     for field in fields:
         name, rows = clean_name(field.name), metadata.num_rows
+        if name.startswith("__index_level_"):  # An unnamed index of pandas.
+            continue
         if counts[field.name] > 1:
             yield Column.unusable(name, rows, DUPLICATE)
         elif _is_numeric(field.type) or (_is_list(field.type) and _is_numeric(field.type.value_type)):

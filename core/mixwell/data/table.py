@@ -19,7 +19,8 @@ def refusal(detail: str, row: int | None = None) -> InputError:
 
 
 def clean_name(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).split())
+    valid = name.encode(errors="replace").decode()  # JSON can spell half a surrogate pair.
+    return " ".join(unicodedata.normalize("NFC", valid).split())
 
 
 def check_size(size: int, limits: Limits) -> None:
