@@ -39,6 +39,10 @@ class Block:
     code: str
     is_refused: bool
 
+    @property
+    def script(self):
+        return f"{self.code}expect {'refused' if self.is_refused else 'accepted'} {self.line}\n"
+
 
 def blocks(page, *languages):
     text = page.read_text()
@@ -95,15 +99,23 @@ def run(own_service, tmp_path):
     return run
 
 
-@pytest.mark.parametrize("page", pages_with("sh", "bash", "shell"))
-def test_shell_examples(page, run, request):
+@pytest.fixture
+def run_shell(run, request):
     if not (request.config.getoption("--all") or (shutil.which("curl") and shutil.which("jq"))):
         pytest.skip("needs curl and jq")
-    steps = [
-        f"{block.code}expect {'refused' if block.is_refused else 'accepted'} {block.line}\n"
-        for block in blocks(page, "sh", "bash", "shell")
-    ]
-    run("bash", _SHELL + "".join(steps))
+    return lambda chosen: run("bash", _SHELL + "".join(block.script for block in chosen))
+
+
+@pytest.mark.parametrize("page", pages_with("sh", "bash", "shell"))
+def test_shell_examples(page, run_shell):
+    run_shell(blocks(page, "sh", "bash", "shell"))
+
+
+def test_an_error_answer_is_noticed_wherever_it_hides(run_shell):
+    code = f'echo "$(curl -s {ADDRESS}/v1/jobs/absent | jq .id)"\n'
+    run_shell([Block(1, code, is_refused=True)])
+    with pytest.raises(AssertionError, match="line 1 should be accepted"):
+        run_shell([Block(1, code, is_refused=False)])
 
 
 @pytest.mark.parametrize("page", pages_with("python"))

@@ -38,9 +38,12 @@ def explaining_errors(as_json: bool = False) -> Iterator[None]:
         problem = error.problem
         if as_json:
             print_json(problem)
-        lines = ["Give a key with --api-key or MIXWELL_API_KEY."] if problem.status == 401 else []
+        if problem.status == 401:
+            stop(
+                Exit.REFUSED, "The service needs one of its keys. Give it with --api-key or MIXWELL_API_KEY."
+            )
         is_unavailable = problem.status >= 500 or problem.status == 429 or problem.type == "about:blank"
-        stop(Exit.UNAVAILABLE if is_unavailable else Exit.REFUSED, *problem_lines(problem), *lines)
+        stop(Exit.UNAVAILABLE if is_unavailable else Exit.REFUSED, *problem_lines(problem))
     except Unreachable as error:
         stop(Exit.UNAVAILABLE, str(error), "Start the service with `mixwell serve`, or name it with --url.")
     except ValidationError:
