@@ -119,7 +119,7 @@ def through_api(workers: int) -> Iterator[Fitter]:
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        local_service(Settings(data_dir=Path(folder), workers=workers)) as url,
+        local_service(Settings(data_dir=Path(folder), workers=workers, log_level="warning")) as url,
         httpx.Client(base_url=url, headers={"Prefer": "wait=60"}, timeout=120) as client,
     ):
         yield fit
@@ -181,6 +181,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only", nargs="+", default=[""], help="posteriors whose names hold one of these words"
     )
+    parser.add_argument("--without", nargs="+", default=[], help="leave out those that hold one of these")
     parser.add_argument("--library", action="store_true", help="sample in this process, without the service")
     parser.add_argument(
         "--against-stanli", action="store_true", help="time stanli's sampler too, on one core"
@@ -191,6 +192,7 @@ def parse_arguments() -> argparse.Namespace:
 def main() -> None:
     arguments = parse_arguments()
     cases, notes = load_posteriors(arguments.checkout, arguments.only)
+    cases = [case for case in cases if not any(word in case.name for word in arguments.without)]
     if not cases:
         raise SystemExit("\n".join(["No posterior with a reference matches.", *notes]))
     seeds = range(1, arguments.seeds + 1)
