@@ -140,3 +140,18 @@ def test_no_start_names_the_statement_and_the_row():
         mixwell.sample(model, {"y": [0.1, 0.2, 7.0]}, seed=1)
     problem = failure.value.problems[0]
     assert (problem.line, problem.row) == (2, 2)
+
+
+def test_chains_do_not_start_at_the_tip_of_a_funnel():
+    """As the noise goes to 0 and the path to the data, this density grows without bound but holds no mass."""
+    rng = np.random.default_rng(3)
+    y = np.cumsum(rng.normal(0, 0.3, 100)) + rng.normal(0, 0.5, 100)
+    model = """
+    param drift ~ half_normal(1)
+    param noise ~ half_normal(1)
+    param path[100]
+    target += normal_lpdf(path[1:], path[:-1], drift)
+    y ~ normal(path, noise)
+    """
+    fit = mixwell.sample(model, {"y": y}, seed=1)
+    assert fit.converged and 0.3 < fit["noise"].mean() < 0.7

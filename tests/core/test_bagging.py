@@ -50,7 +50,12 @@ def test_bagging_by_group_keeps_the_between_group_sd():
     rng = np.random.default_rng(1)
     g = np.repeat(np.arange(200), 3)
     data = {"g": g, "y": rng.normal(0, 0.5, 200)[g] + rng.normal(size=600)}
-    model = "param tau ~ half_normal(1); param s ~ half_normal(1); param a[g] ~ normal(0, tau); y ~ normal(a[g], s)"
+    model = """
+    param tau ~ half_normal(1)
+    param s ~ half_normal(1)
+    param a[g] ~ normal(0, tau)
+    y ~ normal(a[g], s)
+    """
     fit = mixwell.sample(model, data, bagging={"bags": 20, "by": "g"}, seed=1)
     assert fit.converged and set(bagged(fit)) == {"tau", "s"}
     assert bagged(fit)["tau"].mean == pytest.approx(fit["tau"].mean(), abs=0.06)

@@ -1,4 +1,4 @@
-"""Simulation-based calibration: over data drawn from the prior, the truth's rank among the draws is uniform."""
+"""Simulation-based calibration: for data drawn from the prior, the truth has a uniform rank in the draws."""
 
 import numpy as np
 import pytest

@@ -43,7 +43,7 @@ def restart(posterior: Posterior, course: Course, tasks: list[ChainTask], result
         return None
     totals = [sum(task.chain.totals[which] for task in tasks) for which in (stat.DIVERGING, stat.BLOCKED)]
     steps = sum(task.chain.step for task in tasks)
-    slow = steps >= 200 and (result.diagnostics.min_ess_bulk or 0) < 0.05 * result.chains * result.draws
+    efficiency = (result.diagnostics.min_ess_bulk or 0) / (result.chains * result.draws)
     far_apart = not (result.diagnostics.max_r_hat or math.inf) < 1.2
     if course.restarts >= (2 if far_apart else _MOST_RESTARTS):
         return None
@@ -54,8 +54,10 @@ def restart(posterior: Posterior, course: Course, tasks: list[ChainTask], result
         caution = warmup.caution + (warmup.kernel == NUTS) + (totals[0] > 0.01 * steps and not warmup.caution)
         if caution < len(NUTS_TARGETS):
             return new_warmup(posterior, "nuts", warmup.frame, 1 + caution, int(caution))
-    elif slow and (warmup.kernel != NUTS or not course.restarts):
-        return new_warmup(posterior, "nuts", warmup.frame, 3 if warmup.kernel == NUTS else 1, warmup.caution)
+    elif steps >= 200 and warmup.kernel != NUTS and efficiency < 0.05:
+        return new_warmup(posterior, "nuts", warmup.frame, 1)
+    elif steps >= 200 and not course.last_draws and course.restarts <= 1 and efficiency < 0.005:
+        return new_warmup(posterior, "nuts", warmup.frame, 3, max(warmup.caution, 1))
     return None
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from mixwell.arrays import Floats
 from mixwell.engine import remedies
 from mixwell.engine.course import OUTPUT_CHARACTERS, ChainTask, Course
-from mixwell.engine.posterior import CHAIN_STREAM, VALUES_STREAM, Posterior
-from mixwell.engine.search import search_on
+from mixwell.engine.posterior import CHAIN_STREAM, SEARCH_STREAM, VALUES_STREAM, Posterior
+from mixwell.engine.search import search_on, start_at_peaks
 from mixwell.engine.streams import Streams
 from mixwell.engine.verdict import judge, per_column, stored_statistics
 from mixwell.engine.warmup import Warmup, first_warmup, learn, trace, usual_step_size, window
@@ -166,7 +166,16 @@ def _restart(
     course.restarts, course.earlier_warmup, course.last_draws = course.restarts + 1, steps, 0
     search = course.search
     search.starts = np.array([task.chain.position for task in tasks])
-    if len(search.centring) and len(search.peaks) <= 1 and warmup.kernel != WALK and warmup.caution == 1:
+    if search.peaks and not search.at_peaks and _far_apart_in_density(tasks):
+        start_at_peaks(posterior, search, posterior.rng(SEARCH_STREAM))
+        warmup.frame = search.frame
+    elif len(search.centring) and len(search.peaks) <= 1 and warmup.kernel != WALK and warmup.caution == 1:
         search.starts, search.centring = posterior.model.recentre(search.starts, search.centring)
         warmup.frame = Frame.diagonal(search.starts.mean(axis=0), np.sqrt(warmup.frame.variances()))
     return begin(posterior, course, warmup)
+
+
+def _far_apart_in_density(tasks: list[ChainTask]) -> bool:
+    """Then a chain is caught in a poor mode, which the search had found no weight in."""
+    means = [task.chain.rate(stat.LP) for task in tasks]
+    return max(means) - min(means) > 10 + 5 * len(tasks[0].chain.position)

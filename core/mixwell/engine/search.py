@@ -13,7 +13,7 @@ from mixwell.samplers import statistics as stat
 from mixwell.samplers.chain import WALK, Chain, Stretch, advance, random_state
 from mixwell.samplers.climb import climb
 from mixwell.samplers.frame import Frame
-from mixwell.samplers.peaks import CLIMB_EVALUATIONS, Peak, flat_direction, measure_peak
+from mixwell.samplers.peaks import CLIMB_EVALUATIONS, Peak, flat_direction, is_typical, measure_peak
 from mixwell.samplers.target import cost_of, evaluate_rows, target_of
 from mixwell.storable import Array
 
@@ -38,6 +38,8 @@ class Search:
     """The modes of some weight, heaviest first."""
     flat_towards: Array | None = None
     """A far position that shows the posterior to be improper."""
+    at_peaks: bool = False
+    """Whether the chains start around the modes."""
     steps: int = 0
     measured: int = 0
     done: bool = False
@@ -60,7 +62,7 @@ def search_near(posterior: Posterior, centring: Floats, frame: Frame, start: Flo
         search.flat_towards = flat_direction(density, peak)
         if peak.settled:
             search.peaks = [peak]
-            _start_at_peaks(posterior, search, rng)
+            start_at_peaks(posterior, search, rng)
     return search
 
 
@@ -75,11 +77,13 @@ def search_on(posterior: Posterior, search: Search) -> None:
         _climb_from_next_starts(posterior, search, rng)
     search.steps += 1
     search.done = not len(search.starts) or search.flat_towards is not None
-    if search.done and search.peaks:
-        least = search.peaks[0].log_mass + math.log(_NEGLIGIBLE_WEIGHT)
-        search.peaks = [peak for peak in search.peaks if peak.log_mass >= least]
-        _start_at_peaks(posterior, search, rng)
-    elif search.done:
+    if not search.done:
+        return
+    peaks = search.peaks
+    search.peaks = [p for p in peaks if p.log_mass >= peaks[0].log_mass + math.log(_NEGLIGIBLE_WEIGHT)]
+    if len(search.peaks) > 1 or (peaks and is_typical(posterior.density(search.centring), peaks[0], rng)):
+        start_at_peaks(posterior, search, rng)
+    else:
         _start_without_peaks(posterior, search, rng)
 
 
@@ -90,7 +94,7 @@ def _radii(posterior: Posterior) -> Floats:
 
 def _find_first_peak(posterior: Posterior, search: Search, rng: np.random.Generator) -> None:
     """From the best start. Hierarchical priors are centred on the way, which gives them a mode."""
-    starts, values = finite_starts(posterior, _radii(posterior), rng)
+    starts, values = finite_starts(posterior, _radii(posterior), rng, search.centring)
     best = int(np.argmax(values))
     point, search.starts = starts[best][None], np.delete(starts, best, axis=0)
     for _ in range(4 if len(search.centring) else 0):
@@ -132,11 +136,11 @@ def _measure(density: Density, search: Search, frame: Frame, rng: np.random.Gene
         search.peaks = sorted([*search.peaks, peak], key=lambda peak: -peak.log_mass)
 
 
-def _start_at_peaks(posterior: Posterior, search: Search, rng: np.random.Generator) -> None:
+def start_at_peaks(posterior: Posterior, search: Search, rng: np.random.Generator) -> None:
     """Spread over the modes and wider than each, so that R-hat shows chains that do not mix."""
     chains, dimension = posterior.sampler.chains, posterior.model.dimension
     density = posterior.density(search.centring)
-    search.frame, search.starts = search.peaks[0].frame, np.empty((chains, dimension))
+    search.frame, search.starts, search.at_peaks = search.peaks[0].frame, np.empty((chains, dimension)), True
     for number, peak in enumerate(search.peaks[:chains]):
         starts = search.starts[number :: len(search.peaks)]
         z, target = _OVERDISPERSION * rng.standard_normal(starts.shape), target_of(density, peak.frame)
@@ -156,8 +160,11 @@ def _start_at_peaks(posterior: Posterior, search: Search, rng: np.random.Generat
 
 def _start_without_peaks(posterior: Posterior, search: Search, rng: np.random.Generator) -> None:
     """A long climb would end in the neck of a funnel, so these are short."""
-    search.centring = posterior.model.first_centring
-    starts, _ = finite_starts(posterior, np.full(posterior.sampler.chains, USUAL_RADIUS), rng)
+    if not search.peaks:
+        search.centring = posterior.model.first_centring
+    starts, _ = finite_starts(
+        posterior, np.full(posterior.sampler.chains, USUAL_RADIUS), rng, search.centring
+    )
     target = target_of(posterior.density(search.centring), search.frame)
     search.starts = starts if posterior.sampler.init else climb(target, starts, 15)[0]
     slopes = np.abs(evaluate_rows(target, search.starts)[1]).mean(axis=0)
@@ -169,12 +176,12 @@ def _walk_starts(posterior: Posterior, rng: np.random.Generator) -> Floats:
     sampler, model = posterior.sampler, posterior.model
     if sampler.method != "auto" or sampler.init:
         radius = PRIOR if model.has_jumps else USUAL_RADIUS
-        return finite_starts(posterior, np.full(sampler.chains, radius), rng)[0]
+        return finite_starts(posterior, np.full(sampler.chains, radius), rng, model.first_centring)[0]
     density = posterior.density(model.first_centring)
     steps = int(np.clip(_STEP_OPERATIONS / density.cost / 8, 50, 500 * model.dimension))
     stretch = Stretch(WALK, Frame.diagonal(np.zeros(model.dimension)), steps, steps, target_accept=0.234)
     scouts = []
-    for number, start in enumerate(finite_starts(posterior, _radii(posterior), rng)[0]):
+    for number, start in enumerate(finite_starts(posterior, _radii(posterior), rng, model.first_centring)[0]):
         scouts.append(Chain.at(stretch, start, 1.0, random_state(posterior.seed, SEARCH_STREAM, 0, number)))
         while not scouts[-1].done:
             advance(scouts[-1], density)

@@ -16,15 +16,17 @@ _RETRY_RADII = (PRIOR, 2.0, 0.2, 20.0, 0.01, 200.0, 1e-4, 2e3, 1e-7, 1e5)
 _RETRY_POINTS = 4000
 
 
-def finite_starts(posterior: Posterior, radii: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+def finite_starts(
+    posterior: Posterior, radii: Floats, rng: np.random.Generator, centring: Floats
+) -> tuple[Floats, Floats]:
     """A position within about each radius of 0, and the density there. `init` is respected.
 
     Where the density is not finite, other scales are tried.
     """
-    model, centring = posterior.model, posterior.model.first_centring
+    model = posterior.model
     density = posterior.density(centring)
     target = target_of(density, Frame.diagonal(np.zeros(model.dimension)))
-    points = _scatter(posterior, radii, rng)
+    points = _scatter(posterior, radii, rng, centring)
     values = evaluate_rows(target, points)[0]
     first_point = points[np.argmin(np.abs(radii - USUAL_RADIUS))].copy()
     tried = attempt = 0
@@ -34,7 +36,7 @@ def finite_starts(posterior: Posterior, radii: Floats, rng: np.random.Generator)
         if enough and attempt >= len(_RETRY_RADII):
             break
         points[missing] = _scatter(
-            posterior, np.full(len(missing), _RETRY_RADII[attempt % len(_RETRY_RADII)]), rng
+            posterior, np.full(len(missing), _RETRY_RADII[attempt % len(_RETRY_RADII)]), rng, centring
         )
         values[missing] = evaluate_rows(target, points[missing])[0]
         tried, attempt = tried + len(missing), attempt + 1
@@ -54,7 +56,7 @@ def with_init(posterior: Posterior, points: Floats, centring: Floats) -> Floats:
     return np.array([posterior.model.place(init, point, centring) for point in points]) if init else points
 
 
-def _scatter(posterior: Posterior, radii: Floats, rng: np.random.Generator) -> Floats:
+def _scatter(posterior: Posterior, radii: Floats, rng: np.random.Generator, centring: Floats) -> Floats:
     model = posterior.model
     half = rng.uniform(-1, 1, (-(-len(radii) // 2), model.dimension))
     # Opposite pairs, so that no side of a symmetric posterior is left out by chance.
@@ -63,4 +65,4 @@ def _scatter(posterior: Posterior, radii: Floats, rng: np.random.Generator) -> F
     if (from_prior := radii == PRIOR).any():
         draws = model.prior_positions(rng, int(from_prior.sum()))
         points[from_prior] = np.where(np.isfinite(draws), draws, points[from_prior])
-    return with_init(posterior, points, model.first_centring)
+    return with_init(posterior, points, centring)

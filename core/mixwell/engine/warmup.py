@@ -51,10 +51,10 @@ def first_warmup(posterior: Posterior, search: Search, *, near: bool = False) ->
     """`near` says that the search's frame comes from sampling a posterior much like this one."""
     method = posterior.sampler.method
     if method == "auto":
-        method = "spectral_rwm" if posterior.walks else "rotation_hmc" if search.peaks else "nuts"
+        method = "spectral_rwm" if posterior.walks else "rotation_hmc" if search.at_peaks else "nuts"
     if near and posterior.walks:
         return Warmup(method, search.frame, [100 * min(posterior.model.dimension + 1, 100)])
-    return new_warmup(posterior, method, search.frame, 1 if search.peaks or near else 2)
+    return new_warmup(posterior, method, search.frame, 1 if search.at_peaks or near else 2)
 
 
 def new_warmup(posterior: Posterior, method: Method, frame: Frame, length: int, caution: int = 0) -> Warmup:
@@ -120,7 +120,7 @@ def learn(
     old = warmup.frame
     if usable and warmup.method == "spectral_rwm" and warmup.windows:
         moves = min(sum(chain.totals[stat.MOVED] for chain in chains), z.shape[0] * z.shape[1])
-        warmup.frame = covariance_frame(old, z, moves, typical)
+        warmup.frame = covariance_frame(old, z, moves, typical / usual_step_size(warmup))
         return np.full(len(chains), usual_step_size(warmup))
     if warmup.kernel == ROTATION:
         suits = _rotation_suits(rows, z, typical)

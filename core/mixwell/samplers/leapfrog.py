@@ -16,7 +16,7 @@ from mixwell.samplers.target import Target, copy, dot, value_and_gradient
 _SAVED, _RETRACED = 0, 3
 WORK_ROWS = 6
 
-TAKEN, IRREVERSIBLE, DIVERGENT = range(3)
+IRREVERSIBLE, DIVERGENT = -1, -2
 _WITHIN, _BEYOND, _WALL = range(3)
 _ENERGY_RANGE = 2.0
 _MOST_HALVINGS = 10
@@ -34,7 +34,10 @@ def copy_state(work: Floats, source: int, target: int) -> None:
 def step(
     target: Target, work: Floats, state: int, size: float, energy: float, statistics: Floats
 ) -> tuple[int, float, float, float]:
-    """Move a state that has this energy. Gives the outcome, the new density and energy, and the uncut step's.
+    """Move a state that has this energy.
+
+    Gives the number of pieces, or why the step was refused; the new density and energy; and the energy that
+    the uncut step reached.
 
     The step is halved until the energy holds steady. That is exact only if the way back would be halved as
     often, so a step for which it would not is refused.
@@ -52,7 +55,7 @@ def step(
         copy_state(work, state, _RETRACED)
         if _integrate(target, work, _RETRACED, -size, fewer, new_energy, statistics)[0] != _BEYOND:
             return IRREVERSIBLE, value, new_energy, uncut_energy
-    return TAKEN, value, new_energy, uncut_energy
+    return 1 << halvings, value, new_energy, uncut_energy
 
 
 @jit_leaf

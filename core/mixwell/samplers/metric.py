@@ -1,4 +1,4 @@
-"""Learns a frame from warm-up: from draws alone for the random walk, from draws and gradients otherwise."""
+"""Learns a frame from warm-up: from draws and their gradients, or from draws alone."""
 
 import math
 
@@ -22,15 +22,15 @@ def affords_dense(density: Density) -> bool:
     return d <= _ALWAYS_DENSE or (d <= _NEVER_DENSE and d**3 < 150 * density.cost)
 
 
-def covariance_frame(frame: Frame, z: Floats, moves: float, step_size: float) -> Frame:
-    """From a random walk's whitened draws (chains × draws × d), of which `moves` were accepted.
+def covariance_frame(frame: Frame, z: Floats, moves: float, resized: float) -> Frame:
+    """From whitened draws (chains × draws × d) that hold this many moves.
 
-    The estimate is shrunk towards the last, at the scale that the tuned step size implies for it.
+    The estimate is shrunk towards the last, whose sds are first multiplied by `resized`.
     """
     d = z.shape[-1]
     deviations = _deviations(z)
     trust = moves / (moves + 5 * d)
-    implied = (1 - trust) * (step_size * math.sqrt(d) / 2.38) ** 2
+    implied = (1 - trust) * resized**2
     centre = frame.positions(z.mean(axis=(0, 1)))
     if d > _NEVER_DENSE:
         return Frame.diagonal(centre, frame.scale * np.sqrt(trust * (deviations**2).mean(axis=0) + implied))

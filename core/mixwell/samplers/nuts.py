@@ -11,6 +11,8 @@ from mixwell.samplers import statistics as stat
 from mixwell.samplers.target import Target, copy, dot
 
 MAX_DEPTH = 10
+# Cut steps count too. Like a U-turn, this is a property of a tree, whichever of its points it grew from.
+_MAX_PIECES = 2**11
 
 # Rows of `work`. Each end of the path has a position, a gradient and a momentum; the newest subtree's
 # candidate has the first two. Then comes a stack of trees still to be merged, the whole path at its bottom.
@@ -65,11 +67,11 @@ def step(
     _push_leaf(work, _STACK, momentum)
     start_energy = statistics[stat.ENERGY] = 0.5 * dot(momentum, momentum) - statistics[stat.LP]
 
-    path_weight, acceptance, leaves, depth, value = 1.0, 0.0, 0, 0, 0.0
+    path_weight, acceptance, leaves, path_pieces, depth, value = 1.0, 0.0, 0, 0, 0, 0.0
     energy = other_end_energy = start_energy
     statistics[stat.EVALUATIONS] = 0
     was_forwards, stopped, diverging, moved = True, False, False, False
-    while depth < MAX_DEPTH and not stopped:
+    while depth < MAX_DEPTH and path_pieces <= _MAX_PIECES and not stopped:
         forwards = rng.random() < 0.5
         end = _ENDS + 3 * forwards
         if forwards != was_forwards:
@@ -79,14 +81,17 @@ def step(
         was_forwards, size = forwards, step_size if forwards else -step_size
 
         subtree_weight, candidate_value, candidate_energy, top = 0.0, 0.0, 0.0, _STACK
+        subtree_pieces = 0
         for leaf in range(1 << depth):
-            outcome, value, energy, uncut = leapfrog.step(target, work, end, size, energy, statistics)
+            pieces, value, energy, uncut = leapfrog.step(target, work, end, size, energy, statistics)
             weight = math.exp(min(start_energy - energy, 600.0))
             # Tuning looks at the uncut step, or it would let the step grow until every one was cut.
             acceptance += min(weight if uncut == energy else math.exp(start_energy - uncut), 1.0)
             leaves += 1
-            if outcome != leapfrog.TAKEN:
-                stopped, diverging = True, outcome == leapfrog.DIVERGENT
+            path_pieces += pieces
+            subtree_pieces += pieces if leaf else 0
+            if pieces < 0 or subtree_pieces > _MAX_PIECES:
+                stopped, diverging = True, pieces == leapfrog.DIVERGENT
                 break
             subtree_weight += weight
             if leaf == 0 or rng.random() * subtree_weight < weight:
@@ -118,7 +123,7 @@ def step(
     statistics[stat.ACCEPTANCE] = acceptance / leaves
     statistics[stat.DIVERGING] = diverging
     statistics[stat.TREE_DEPTH] = depth
-    statistics[stat.AT_MAX_DEPTH] = not stopped
+    statistics[stat.AT_MAX_DEPTH] = not stopped or path_pieces > _MAX_PIECES
     statistics[stat.UNDEFINED] = math.isnan(value)
     statistics[stat.BLOCKED] = not value > -math.inf
     statistics[stat.MOVED] = moved

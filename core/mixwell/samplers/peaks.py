@@ -68,6 +68,15 @@ def _probe(density: Density, frame: Frame, rng: np.random.Generator, reach: floa
     return None
 
 
+def is_typical(density: Density, peak: Peak, rng: np.random.Generator) -> bool:
+    """Whether the mode's normal lies where the posterior does. At the tip of a funnel it does not."""
+    z = rng.standard_normal((16, density.dimension))
+    values, _ = evaluate_rows(target_of(density, peak.frame), np.vstack([z, -z]))
+    misses = np.abs(values - peak.value + 0.5 * np.tile((z**2).sum(axis=1), 2))
+    # A wall nearby is no reason to doubt a mode.
+    return bool(np.where(np.isfinite(misses), misses, 0).mean() < 5 + density.dimension / 2)
+
+
 def flat_direction(density: Density, peak: Peak) -> Floats | None:
     """A far position beyond which the density hardly falls, so that it cannot integrate to 1."""
     frame = peak.frame
