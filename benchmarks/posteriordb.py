@@ -200,9 +200,9 @@ def main() -> None:
     if arguments.against_stanli:
         use_one_core()
         header += ["stanli, diagonal", "stanli, dense", "Against the better"]
-    print(table(header, []))
     faults, ratios = [], []
     with in_process() if arguments.library else through_api(1 if arguments.against_stanli else 2) as fit:
+        print(table(header, []))
         for case in cases:
             outcome = run_mixwell(case, seeds, fit)
             faults += outcome.faults
