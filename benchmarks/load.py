@@ -113,8 +113,7 @@ def fairness(stack: Stack, _: argparse.Namespace) -> Rows:
         began = time.monotonic()
         for path in paths:
             client.post(f"{path}/cancel")
-        children = stack.processes("child")
-        eventually(lambda: all(child.status() == "sleeping" for child in children))
+        eventually(stack.is_idle)
         assert metric(client, "busy_processes") == 0
         yield "From cancelling them to idle workers", f"{1000 * (time.monotonic() - began):.0f} ms"
 

@@ -73,6 +73,15 @@ class Stack:
     def processes(self, *roles: str) -> list[psutil.Process]:
         return family(self.process.pid, *roles)
 
+    def is_idle(self) -> bool:
+        """Whether no process for models is using the CPU."""
+        try:
+            return all(
+                process.status() == psutil.STATUS_SLEEPING for process in self.processes("child", "spare")
+            )
+        except psutil.NoSuchProcess:
+            return False
+
     def redis_server(self) -> list[psutil.Process]:
         return self.processes("valkey-server", "redis-server")
 

@@ -22,7 +22,7 @@ from redis.retry import Retry
 from mixwell_worker.processes import Child
 
 _SOCKET = "redis.sock"
-_LOCK_SECONDS = 5
+_LOCK_SECONDS = 3
 
 # `everysec` loses acknowledged writes on a crash, and an evicted key would be a lost result.
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--save", "", "--maxmemory-policy", "noeviction")

@@ -1,7 +1,6 @@
 """The ways to run the service. What keeps one from starting raises `SystemExit` with the reason."""
 
 import contextlib
-import importlib
 import json
 import logging
 import math
@@ -87,7 +86,6 @@ def run_api(settings: Settings) -> None:
     configure_logging(settings.log_level)
     _reaches_store(settings)
     with _listen(settings) as listener:
-        importlib.import_module("mixwell.prepare")  # Now, rather than in the first request.
         app = create_app(settings, is_stopping=lambda: server.should_exit)
         config = uvicorn.Config(
             app,
@@ -106,14 +104,14 @@ def run_api(settings: Settings) -> None:
 def run_worker(settings: Settings) -> None:
     """Work on jobs with `settings.workers` processes until SIGTERM."""
     os.environ.update(_ONE_THREAD)
-    from mixwell_worker.keeper import Keeper, warm_up
-
     configure_logging(settings.log_level)
     if not _reaches_store(settings):
         log.warning("waiting for Redis")
         while not _reaches_store(settings):
             time.sleep(0.2)
     log.info("loading the samplers; the first start on a machine compiles them, which takes about a minute")
+    from mixwell_worker.keeper import Keeper, warm_up
+
     warm_up()
     log.info("worker started", extra={"processes": settings.workers})
     Keeper(settings).run()

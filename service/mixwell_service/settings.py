@@ -17,6 +17,7 @@ class Settings(WorkerSettings):
     allowed_hosts: CommaSeparated[str] = []
     webhooks: bool = True
     max_body_bytes: PositiveInt = 2**30
+    max_json_values: PositiveInt = 30_000_000
     max_metadata_bytes: PositiveInt = 2**16
     max_time_limit_seconds: PositiveInt = 7 * 24 * 3600
     max_wait_seconds: PositiveInt = 3600

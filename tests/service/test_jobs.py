@@ -70,7 +70,7 @@ def test_cancelling_frees_the_workers_and_is_final(api, stack, body, phase):
         reach(api, path, phase)
     job = api.post(f"{path}/cancel").json()
     assert (job["status"], job["error"]["type"]) == ("cancelled", "urn:mixwell:cancelled")
-    eventually(lambda: all(child.status() == "sleeping" for child in stack.processes("child")))
+    eventually(stack.is_idle)
     assert metric(api, "busy_processes") == 0
     assert api.get(path).json() == job
     problem(api.get(f"{path}/draws"), 409, "no-result")

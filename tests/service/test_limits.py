@@ -14,6 +14,7 @@ BODY_BYTES, STORE_BYTES = 100_000, 10**9
 @pytest.fixture(scope="module")
 def tight(stack, start_api):
     limits = {"max_body_bytes": BODY_BYTES, "max_queued_jobs": 2, "max_table_bytes": 50_000}
+    limits |= {"max_json_values": 22_000}
     with start_api(redis_url=stack.redis_url, max_store_bytes=STORE_BYTES, **limits) as client:
         yield client
 
@@ -36,6 +37,7 @@ def test_a_large_body(tight, body):
     ("change", "limit"),
     [
         ({"data": {"y": [1] * 20_000}}, "max_table_bytes"),
+        ({"data": {"y": [[]] * 12_000}}, "max_json_values"),
         ({"model": "param b[1000000]"}, "max_parameters"),
         ({"model": "param a; target += " + "exp(" * 500 + "a" + ")" * 500}, "max_model_nesting"),
         ({"sampler": {"draws": 10**9}}, "max_draw_values"),

@@ -42,7 +42,7 @@ def test_the_examples_run_as_they_stand(api, name):
 
 
 def test_the_api_loads_no_compiler():
-    program = "import sys, mixwell_service.api.app, mixwell.prepare; sys.exit('numba' in sys.modules)"
+    program = "import sys, mixwell_service.api.app; sys.exit('numba' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
@@ -65,4 +65,6 @@ def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(sta
         command += ["--header", "Authorization: Bearer fuzz", "--exclude-operation-id", "delete_ended_jobs"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout
-        assert api.get(f"/v1/jobs/{job_id}").status_code == 200
+        answered = api.get("/metrics").text
+        for operation in ("get_job", "get_summary", "get_draws", "get_loo"):
+            assert f'operation="{operation}",status="200"' in answered

@@ -3,7 +3,6 @@ those that will not stop, and takes back the work of dead workers."""
 
 import contextlib
 import gc
-import importlib
 import logging
 import mmap
 import secrets
@@ -13,7 +12,9 @@ from multiprocessing.process import BaseProcess
 
 import psutil
 from redis import RedisError
+from threadpoolctl import threadpool_limits
 
+from mixwell.engine import run
 from mixwell_worker.pool import run_pool, run_spare
 from mixwell_worker.processes import Child, StopSignal, adopt_orphans, fork, kill
 from mixwell_worker.settings import WorkerSettings
@@ -32,13 +33,8 @@ log = logging.getLogger(__name__)
 
 def warm_up() -> None:
     """Load and compile all that children will need, so that each fork has it at no cost."""
-    from threadpoolctl import threadpool_limits
-
-    from mixwell.engine import run
-
     run.warm_up()
-    importlib.import_module("mixwell.prepare")
-    # Chains are the parallelism, and sums in one thread do not depend on the number of cores.
+    # Not only fits: outputs too must not depend on the number of cores, or crowd other jobs out.
     threadpool_limits(1)
     gc.freeze()
 

@@ -1,13 +1,15 @@
 """The outputs that need a finished job's model, and so are made on a worker."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
 from mixwell import data as tables
 from mixwell.limits import Limits
+from mixwell.model import Model
 from mixwell.outputs import PLOT_MEDIA_TYPES, Loo
+from mixwell.prepare import load_model
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.records import (
     CompareRequest,
@@ -19,9 +21,6 @@ from mixwell_worker.store.records import (
     PredictRequest,
     ReportRequest,
 )
-
-if TYPE_CHECKING:
-    from mixwell.model import Model
 
 _REQUEST: TypeAdapter[OutputRequest] = TypeAdapter(OutputRequest)
 
@@ -38,9 +37,7 @@ class _Fit:
         self._limits = limits
 
     @cached_property
-    def model(self) -> "Model":
-        from mixwell.prepare import load_model
-
+    def model(self) -> Model:
         return load_model(self.spec, self.data, self._limits)
 
     @property

@@ -20,7 +20,7 @@ from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.leases import holder_name
 from mixwell_worker.turns import Turns
 
-_RECYCLE_GROWTH_BYTES = 2**28
+_TURNS_PER_CHILD = 5000
 _SPARE_SECONDS = 5
 
 
@@ -71,8 +71,8 @@ def run_pool(settings: WorkerSettings, worker: str, on_ready: Callable[[], None]
     app.Worker(
         hostname=worker,
         concurrency=settings.workers,
-        # In KiB. LLVM and the allocator keep a little of every model, so a grown child is replaced.
-        max_memory_per_child=(psutil.Process().memory_info().rss + _RECYCLE_GROWTH_BYTES) // 1024,
+        # LLVM keeps a few KB of every model.
+        max_tasks_per_child=_TURNS_PER_CHILD,
         quiet=True,
         without_gossip=True,
         without_mingle=True,

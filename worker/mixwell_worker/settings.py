@@ -42,7 +42,3 @@ class WorkerSettings(BaseSettings, Limits):
     max_output_seconds: PositiveInt = 1800
     max_output_bytes: PositiveInt = 2**29
     webhook_networks: CommaSeparated[IPvAnyNetwork] = []
-
-    @property
-    def limits(self) -> Limits:
-        return Limits(**{name: getattr(self, name) for name in Limits.model_fields})

@@ -2,33 +2,26 @@
 
 import logging
 import time
-from collections import OrderedDict
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import orjson
 from redis import RedisError
 
-from mixwell import data as tables
 from mixwell.engine.messages import Round
+from mixwell.engine.run import Run
 from mixwell.errors import InputError, LimitError, MixwellError
 from mixwell.result import Notice
-from mixwell.spec import FitSpec
 from mixwell_worker.outputs import make_output
+from mixwell_worker.runs import Runs
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.jobs import OUTPUT_STREAM, Jobs, observed_stream
 from mixwell_worker.store.leases import COORDINATE, Claim, Leases, Outcome, Unit, chunks_of
 from mixwell_worker.store.records import Failure, Refused, Status, Stop
 
-if TYPE_CHECKING:
-    from mixwell.engine.run import Run
-
 SLICE_SECONDS = 0.1
 _LONGEST_SLICE_SECONDS = 0.3
 _TURN_SECONDS = 2.0
-_KEPT_RUNS = 4
-_KEPT_DATA_BYTES = 2**28
 
 _STORE_FULL = Notice(
     code="store_full",
@@ -45,7 +38,7 @@ def _failure_of(error: MixwellError, stop: Stop | None) -> Failure:
     return "invalid-input" if isinstance(error, InputError) else stop or "sampling-failed"
 
 
-def _ending(run: "Run", last: Round, stop: Stop | None) -> Outcome:
+def _ending(run: Run, last: Round, stop: Stop | None) -> Outcome:
     assert last.result is not None and last.layout is not None
     diagnostics = last.result.diagnostics
     if stop == "store-full":
@@ -66,10 +59,9 @@ class Turns:
 
     def __init__(self, connection: Connection, holder: str) -> None:
         self._settings = connection.settings
-        self._limits = connection.settings.limits
         self._jobs = Jobs(connection)
         self._leases = Leases(connection, holder)
-        self._runs: OrderedDict[str, tuple[Run, int]] = OrderedDict()
+        self._runs = Runs(self._jobs, self._settings)
 
     def take(self, *, unattended: bool = False) -> bool:
         """Take one turn. False if there was nothing to do.
@@ -78,7 +70,8 @@ class Turns:
         """
         claim = self._leases.claim(unattended=unattended)
         if claim is not None:
-            self._work(claim)
+            with self._runs.in_use():
+                self._work(claim)
         return claim is not None
 
     def _work(self, claim: Claim) -> None:
@@ -98,7 +91,7 @@ class Turns:
             rotated = committed if rotate else rotated
             seconds = min(max(SLICE_SECONDS, 30 * (committed - computed)), _LONGEST_SLICE_SECONDS)
             if status := outcome.arguments.get("status"):
-                self._runs.pop(claim.job.id, None)
+                self._runs.forget(claim.job.id)
                 log.info("job ended", extra={"job": claim.job.id, "kind": claim.job.kind, "status": status})
 
     def _attempt(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Outcome:
@@ -120,29 +113,14 @@ class Turns:
 
     def _compute(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Outcome:
         if claim.job.kind == "output":
-            media_type, content = make_output(self._jobs, claim.job, claim.request, self._limits)
+            media_type, content = make_output(self._jobs, claim.job, claim.request, self._settings)
             self._settings.enforce("max_output_bytes", len(content), "The output's size in bytes")
             fields = {"media_type": media_type.encode()}
             return Outcome.of_ending("succeeded", fields, [(OUTPUT_STREAM, content)])
-        run = self._run_for(claim)
+        run = self._runs.get(claim)
         if unit.lease.unit != COORDINATE:
             return Outcome.of_slice(run.advance(unit.states[0], seconds), rotate=rotate)
         plan, *tasks = unit.states
         read = partial(self._jobs.read, claim.job.id)
         decided = run.coordinate(plan, tasks, read, SLICE_SECONDS, stop=unit.lease.stop is not None)
         return Outcome.of_round(decided) if decided.result is None else _ending(run, decided, unit.lease.stop)
-
-    def _run_for(self, claim: Claim) -> "Run":
-        from mixwell.engine.run import Run
-
-        job = claim.job
-        if job.id not in self._runs:
-            while self._runs and (
-                len(self._runs) >= _KEPT_RUNS
-                or sum(size for _, size in self._runs.values()) > _KEPT_DATA_BYTES
-            ):
-                self._runs.popitem(last=False)
-            spec = FitSpec.model_validate_json(claim.request)
-            self._runs[job.id] = Run(spec, tables.decode(self._jobs.data(job)), self._limits), job.data_bytes
-        self._runs.move_to_end(job.id)
-        return self._runs[job.id][0]

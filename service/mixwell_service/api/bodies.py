@@ -19,9 +19,9 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 
 from mixwell import data as tables
 from mixwell.errors import InputError, Problem, pointer
-from mixwell.limits import Limits
 from mixwell_service.api.context import Context
 from mixwell_service.api.problems import Rejection, invalid_body
+from mixwell_service.settings import Settings
 
 Body = TypeVar("Body", bound=BaseModel)
 T = TypeVar("T")
@@ -76,7 +76,13 @@ def _refuse(part: str, detail: str) -> InputError:
     return InputError(Problem(detail=detail, pointer=pointer(part) if part in ("model", "data") else ""))
 
 
-def _parse_json(content: bytes, what: str) -> Any:
+def _parse_json(content: bytes, what: str, limits: Settings) -> Any:
+    # Two bytes of JSON can become a hundred in memory, so values are counted first, from above.
+    if len(content) > limits.max_json_values:
+        values = sum(content.count(mark) for mark in (b",", b"[", b"{"))
+        limits.enforce(
+            "max_json_values", values, "The number of JSON values (CSV and Parquet have no such limit)"
+        )
     try:
         # Python writes missing values as NaN. Letting it through gives an error that names the row.
         return from_json(content.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
@@ -104,19 +110,19 @@ def _validate(shape: type[Body], fields: Any) -> Body:
         raise invalid_body(error) from None
 
 
-def _from_json(shape: type[Body], fields: Any, limits: Limits) -> tuple[Body, tables.Data]:
+def _from_json(shape: type[Body], fields: Any, limits: Settings) -> tuple[Body, tables.Data]:
     body = _validate(shape, fields)
     return body.model_copy(update={"data": None}), tables.from_python(getattr(body, "data", None), limits)
 
 
-def _from_form(shape: type[Body], form: FormData, limits: Limits) -> tuple[Body, tables.Data]:
+def _from_form(shape: type[Body], form: FormData, limits: Settings) -> tuple[Body, tables.Data]:
     known = ["spec", *(name for name in ("model", "data") if name in shape.model_fields)]
     for name in form:
         if name not in known or len(form.getlist(name)) > 1:
             raise _refuse(
                 name, f"The part `{name[:100]}` is unknown or repeated. Send one each of: {', '.join(known)}."
             )
-    fields = _parse_json(_content(form["spec"]), "The `spec` part") if "spec" in form else {}
+    fields = _parse_json(_content(form["spec"]), "The `spec` part", limits) if "spec" in form else {}
     if not isinstance(fields, dict):
         raise _refuse("spec", "The `spec` part must be a JSON object.")
     for name in form.keys() & fields.keys() - {"spec"}:
@@ -149,7 +155,7 @@ async def read_body(
             cause = error.message if isinstance(error, MultiPartException) else "Its parts are malformed."
             raise Rejection("malformed-body", f"The multipart body could not be read. {cause}") from None
         try:
-            return await in_turn(lambda: _from_form(shape, form, context.limits))
+            return await in_turn(lambda: _from_form(shape, form, context.settings))
         finally:
             await form.close()
     with SpooledTemporaryFile(_SMALL_BYTES) as file:
@@ -157,4 +163,8 @@ async def read_body(
         async for chunk in stream.chunks():
             await spool.write(chunk)
         file.seek(0)
-        return await in_turn(lambda: _from_json(shape, _parse_json(file.read(), "The body"), context.limits))
+        return await in_turn(
+            lambda: _from_json(
+                shape, _parse_json(file.read(), "The body", context.settings), context.settings
+            )
+        )

@@ -15,7 +15,6 @@ from mixwell_worker.store.jobs import Jobs
 class Context:
     def __init__(self, settings: Settings, is_stopping: Callable[[], bool]) -> None:
         self.settings = settings
-        self.limits = settings.limits
         self.jobs = Jobs(Connection(settings))
         self.endings = Endings(settings, self.jobs, is_stopping)
         # Apart, so that a small request never queues behind large ones.

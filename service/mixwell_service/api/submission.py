@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from mixwell import data as tables
 from mixwell.errors import InputError, LimitError, Problem
+from mixwell.prepare import check
 from mixwell.spec import SEED_LIMIT, FitSpec
 from mixwell_service.api.context import Context
 from mixwell_service.schemas import JobRequest, ModelCheck, Parameter, Webhook
@@ -67,10 +68,8 @@ def _notice(request: JobRequest) -> Notice:
 
 
 def check_model(context: Context, request: JobRequest, data: tables.Data) -> ModelCheck:
-    from mixwell.prepare import check
-
     _check_options(request, context.settings)
-    checked = check(_fit_spec(request), data, context.limits)
+    checked = check(_fit_spec(request), data, context.settings)
     return ModelCheck(
         parameters=[
             Parameter(name=v.name, shape=list(v.shape)) for v in checked.variables if v.kind == "parameter"

@@ -1,0 +1,57 @@
+"""The compiled models that a process keeps between turns."""
+
+import contextlib
+import gc
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+
+from mixwell import data as tables
+from mixwell.engine.run import Run
+from mixwell.limits import Limits
+from mixwell.spec import FitSpec
+from mixwell_worker.store.jobs import Jobs
+from mixwell_worker.store.leases import Claim
+
+_MOST_RUNS = 4
+_MOST_DATA_BYTES = 2**29
+_IDLE_SECONDS = 15
+
+
+class Runs:
+    """The few most recent. A job's rounds come back to the same processes, which then need not compile."""
+
+    def __init__(self, jobs: Jobs, limits: Limits) -> None:
+        self._jobs, self._limits = jobs, limits
+        self._kept: OrderedDict[str, tuple[Run, int]] = OrderedDict()
+        self._timer: threading.Timer | None = None
+
+    def get(self, claim: Claim) -> Run:
+        job = claim.job
+        if job.id not in self._kept:
+            while len(self._kept) >= _MOST_RUNS:
+                self._kept.popitem(last=False)
+            if job.data_bytes + sum(size for _, size in self._kept.values()) > _MOST_DATA_BYTES:
+                self.clear()
+            spec, data = FitSpec.model_validate_json(claim.request), tables.decode(self._jobs.data(job))
+            self._kept[job.id] = Run(spec, data, self._limits), job.data_bytes
+        self._kept.move_to_end(job.id)
+        return self._kept[job.id][0]
+
+    def forget(self, job_id: str) -> None:
+        self._kept.pop(job_id, None)
+
+    def clear(self) -> None:
+        self._kept.clear()
+        gc.collect()
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """A process that stays idle after this block gives its memory back."""
+        if self._timer is not None:
+            self._timer.cancel()
+            self._timer.join()
+        yield
+        self._timer = threading.Timer(_IDLE_SECONDS, self.clear)
+        self._timer.daemon = True
+        self._timer.start()
