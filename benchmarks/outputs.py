@@ -18,6 +18,7 @@ from mixwell.analysis.loo import loo
 from mixwell.analysis.plots import plot
 from mixwell.analysis.predict import predict
 from mixwell.analysis.report import render_report
+from mixwell.engine.run import warm_up
 from mixwell.errors import InputError
 from mixwell.outputs import PlotKind
 
@@ -92,6 +93,7 @@ def main() -> None:
         "--memory", action="store_true", help="add the peak of Python's and NumPy's allocations"
     )
     options = parser.parse_args()
+    warm_up()
     headings, table = [], {}
     for name in options.fits:
         fit = FITS[name]()

@@ -1,4 +1,6 @@
 import dataclasses
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from mixwell.analysis.diagnostics import summarise
+from mixwell.engine.notices import ADVISORY, MESSAGES
 
 
 def autoregressive(correlation, chains=4, length=1000, seed=0):
@@ -134,3 +137,10 @@ def test_very_short_chains_have_no_diagnostics(chains, length):
     assert np.isnan([ours["ess_bulk"], ours["ess_tail"], ours["r_hat"]]).all()
     assert ours["mean"] == pytest.approx(column.mean() if length else np.nan, nan_ok=True)
     assert not ours["constant"]
+
+
+def test_the_manual_explains_every_warning_in_the_right_table():
+    page = (Path(__file__).parents[2] / "docs" / "diagnostics.md").read_text()
+    tables = page.split("## Warnings")[1].split("\n## ")[0].split("| Code |")[1:]
+    failing, advisory = (set(re.findall(r"^\| `(\w+)`", table, re.MULTILINE)) for table in tables)
+    assert (failing, advisory) == (MESSAGES.keys() - ADVISORY, ADVISORY)
