@@ -59,6 +59,10 @@ class Predictor(Protocol):
     def observed(self) -> Floats | None:
         """The outcome in the training rows; None for new rows."""
 
+    @property
+    def censoring(self) -> Floats | None:
+        """For each training row: -1 if the outcome lies below `observed`, 1 if above, else 0."""
+
     def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Outcomes and their expectations (NaN if there is none), each draws × rows."""
 

@@ -90,6 +90,23 @@ def test_an_sd_of_1e_minus_20():
     assert_mean(fit["mu"] ** 2, 1e-40)
 
 
+def test_scales_that_differ_by_twenty_orders():
+    fit = mixwell.sample(
+        "param a ~ normal(0, 1e-17); param b ~ normal(50, 1e3); param s ~ lognormal(-20, 1)", seed=1
+    )
+    assert fit.converged
+    assert_mean(fit["a"] ** 2, 1e-34)
+
+
+def test_a_mode_that_its_chain_leaves_is_no_alarm():
+    """Nested groups have a second, shallow mode where the outer sd is near 0."""
+    rng = np.random.default_rng(0)
+    a, b = np.divmod(np.arange(300) // 5, 4)
+    for seed in range(6):
+        y = rng.normal(size=15)[a] + rng.normal(size=60)[4 * a + b] + rng.normal(size=300)
+        assert mixwell.sample({"formula": "y ~ (1 | a/b)"}, {"y": y, "a": a, "b": b}, seed=seed).converged
+
+
 def test_a_poisson_predictor_near_ten_thousand():
     rng = np.random.default_rng(1)
     x = rng.normal(size=200)

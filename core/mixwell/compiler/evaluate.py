@@ -86,8 +86,8 @@ def _pick(vector: Floats, index: Floats) -> Floats:
 
 def _triangular_factor(columns: list[Floats]) -> Floats:
     """R of the QR factorisation, column after column. It takes the rows in blocks, to spare memory."""
-    factor = np.zeros((len(columns), len(columns)))
+    factor: Any = np.zeros((len(columns), len(columns)))
     for start in range(0, len(columns[0]), _FACTOR_BLOCK_ROWS):
         block = np.array([column[start : start + _FACTOR_BLOCK_ROWS] for column in columns]).T
         factor = np.linalg.qr(np.vstack([factor, block]), mode="r")
-    return factor.T.reshape(-1)
+    return np.asarray(factor.T.reshape(-1))

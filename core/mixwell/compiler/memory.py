@@ -65,7 +65,7 @@ class Memory:
         if not node.varies:
             return self._data(node, [node], node.size, _pack_vector)
         if node.op == "part":
-            return self.vector(node.args[0]) + node.attribute
+            return self.vector(node.args[0]) + int(node.attribute)
         if node not in self._places:
             self._places[node] = self.scratch(node.size)
         return self._places[node]

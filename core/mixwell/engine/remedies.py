@@ -9,7 +9,6 @@ from mixwell.result import Result
 from mixwell.samplers import statistics as stat
 from mixwell.samplers.chain import NUTS, WALK
 
-_BEYOND_REMEDY = {"improper_posterior", "multiple_modes", "time_limit"}
 _MOST_RESTARTS = 4
 # The cap on draws, as a multiple of the first try's.
 _MOST_GROWTH = 128
@@ -39,7 +38,11 @@ def restart(posterior: Posterior, course: Course, tasks: list[ChainTask], result
     """A more careful warm-up, if `auto` is free to choose one and it could help."""
     warmup, codes = course.warmup, _codes(result)
     assert warmup is not None
-    if posterior.sampler.method != "auto" or warmup.kernel == WALK or codes & _BEYOND_REMEDY:
+    if (
+        posterior.sampler.method != "auto"
+        or warmup.kernel == WALK
+        or codes & {"improper_posterior", "multiple_modes"}
+    ):
         return None
     totals = [sum(task.chain.totals[which] for task in tasks) for which in (stat.DIVERGING, stat.BLOCKED)]
     steps = sum(task.chain.step for task in tasks)
@@ -56,7 +59,8 @@ def restart(posterior: Posterior, course: Course, tasks: list[ChainTask], result
             return new_warmup(posterior, "nuts", warmup.frame, 1 + caution, int(caution))
     elif steps >= 200 and warmup.kernel != NUTS and efficiency < 0.05:
         return new_warmup(posterior, "nuts", warmup.frame, 1)
-    elif steps >= 200 and not course.last_draws and course.restarts <= 1 and efficiency < 0.005:
+    elif steps >= 200 and not course.last_draws and course.restarts <= 1 and efficiency < 0.02:
+        # On a curved ridge, steps of half the size can mix twenty times as well.
         return new_warmup(posterior, "nuts", warmup.frame, 3, max(warmup.caution, 1))
     return None
 
@@ -65,7 +69,7 @@ def more_draws(posterior: Posterior, course: Course, result: Result) -> int | No
     """How many draws each chain should reach before the next check, if more could help."""
     assert course.warmup is not None
     diagnostics, sampler = result.diagnostics, posterior.sampler
-    if sampler.draws is not None or _codes(result) & {*_BEYOND_REMEDY, "divergences", "not_finite"}:
+    if sampler.draws is not None or _codes(result) & {"improper_posterior", "divergences", "not_finite"}:
         return None
     ess = diagnostics.min_ess_bulk or 0
     if posterior.standard.needs_tail_ess:
@@ -76,8 +80,10 @@ def more_draws(posterior: Posterior, course: Course, result: Result) -> int | No
     course.last_ess, course.last_draws = ess, result.draws
     most = min(_MOST_GROWTH * first_draws(posterior, course.warmup.kernel), _storable_draws(posterior))
     # A thousand paths that follow the gradient are plenty to make chains meet, if ever they will.
-    apart = 1.1 if "max_tree_depth" in _codes(result) else 1.5
+    apart = 1.1 if _codes(result) & {"max_tree_depth", "multiple_modes"} else 1.5
     hopeless = course.warmup.kernel != WALK and not (diagnostics.max_r_hat or math.inf) < apart
+    # With more modes than chains, some mode never had a chain to show whether it can be left.
+    hopeless |= "multiple_modes" in _codes(result) and result.draws >= 16 * first_draws(posterior, NUTS)
     if hopeless or course.stalls >= (2 if ess < 10 * sampler.chains else 3) or result.draws >= most:
         return None
     growth = min(max(1.3 * sampler.target_ess / max(ess, 1), 2), 4)

@@ -15,7 +15,7 @@ from mixwell.analysis import diagnostics
 from mixwell.data import Data, from_python
 from mixwell.draws import Group, Layout, Reader
 from mixwell.engine.bagging import Bags, BagTask
-from mixwell.engine.course import ChainTask, Course
+from mixwell.engine.course import OUTPUT_CHARACTERS, ChainTask, Course
 from mixwell.engine.groups import count_values, kept_groups, statistics
 from mixwell.engine.messages import Phase, Round, Slice
 from mixwell.engine.notices import notice
@@ -63,6 +63,8 @@ class Run:
         self._spec = spec
         self._posterior = Posterior(self.model, spec.sampler, limits)
         self._bags = Bags(self._posterior, spec.bagging) if spec.bagging else None
+        # Every process that builds the model hears this, and only the first passes it on.
+        self._printed_on_building = self.model.take_output()
         self._building_seconds = time.perf_counter() - started
 
     def coordinate(
@@ -114,7 +116,8 @@ class Run:
         started = time.perf_counter()
         self._posterior.density(self.model.first_centring)
         return Plan(
-            Course(new_search(self._posterior)), self._building_seconds + time.perf_counter() - started
+            Course(new_search(self._posterior), output=self._printed_on_building[:OUTPUT_CHARACTERS]),
+            self._building_seconds + time.perf_counter() - started,
         )
 
     def _work(self, task: Task, streams: Streams, deadline: float) -> bool:

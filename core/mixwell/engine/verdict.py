@@ -9,6 +9,7 @@ from mixwell.arrays import Flags, Floats
 from mixwell.engine.course import ChainTask, Course
 from mixwell.engine.notices import ADVISORY, notice
 from mixwell.engine.posterior import SEARCH_STREAM, Posterior
+from mixwell.engine.search import Search
 from mixwell.engine.streams import Streams
 from mixwell.result import ChainDiagnostics, Diagnostics, Notice, Result, Spectrum, SummaryRow, Timing, Tuning
 from mixwell.samplers import statistics as stat
@@ -17,6 +18,8 @@ from mixwell.samplers.frame import Frame
 from mixwell.variables import Variable
 
 _LEAST_DRAWS = 8
+_LIGHT_MODE = 0.02
+_RETURN_DRAWS = 8000
 _SPECTRUM_DIMENSIONS = 300
 # Only a chain that has run away to where doubles end gets a parameter this large, or this small.
 _RUNAWAY = 1e100
@@ -126,9 +129,17 @@ def _posterior_notices(
     elif len(search.peaks) > 1 and tasks and not tasks[0].warming_up:
         visited = np.array([task.visits for task in tasks]) > 0
         disagree = not statistics.r_hat[~statistics.constant].max(initial=1) < 1.1
-        if not visited.any(axis=0).all() or (disagree and not visited.all()):
+        if (disagree and not visited.all()) or _misses_a_mode(posterior, search, visited, tasks[0].draws):
             differing = _differing(posterior, course, np.array([p.frame.centre for p in search.peaks]), 0.05)
             yield notice("multiple_modes", _names(posterior, differing), count=len(search.peaks))
+
+
+def _misses_a_mode(posterior: Posterior, search: Search, visited: Flags, draws: int) -> bool:
+    """A mode that its own chain left is not cut off. If no chain comes back for long, it has little weight."""
+    weights = np.exp([peak.log_mass - search.peaks[0].log_mass for peak in search.peaks])
+    had_a_chain = np.arange(len(weights)) < (0 if posterior.sampler.init else posterior.sampler.chains)
+    shown_light = had_a_chain & ((weights < _LIGHT_MODE) | (draws >= _RETURN_DRAWS))
+    return not (visited.any(axis=0) | shown_light).all()
 
 
 def _mixing_notices(

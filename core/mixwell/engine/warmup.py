@@ -136,7 +136,7 @@ def learn(
         if len(warmup.windows) == 1 and unfinished and posterior.sampler.warmup is None:
             warmup.windows.insert(0, min(chains[0].stretch.steps * 3 // 2, _MOST_NUTS_STEPS // 2))
         if change > math.log(10):
-            return np.sqrt(step_sizes * usual_step_size(warmup))
+            return np.asarray(np.sqrt(step_sizes * usual_step_size(warmup)))
     # The mean over chains is less noisy, but a chain that needs a far smaller step keeps its own.
     return np.where(step_sizes < typical / 2, step_sizes, typical)
 

@@ -35,7 +35,7 @@ def _type_call(context: Any, function: Any, data: Any, position: Any, gradient: 
     return types.float64(types.int64, types.int64, position, gradient), generate
 
 
-_direct_call = intrinsic(_type_call)
+_direct_call: Any = intrinsic(_type_call)
 
 
 def _compiled_call_density(function, data, position, gradient):  # type: ignore[no-untyped-def]
@@ -43,4 +43,5 @@ def _compiled_call_density(function, data, position, gradient):  # type: ignore[
     return lambda function, data, position, gradient: _direct_call(function, data, position, gradient)
 
 
-overload(call_density, jit_options={"_nrt": False})(_compiled_call_density)
+_UNCOUNTED: Any = {"_nrt": False}
+overload(call_density, jit_options=_UNCOUNTED)(_compiled_call_density)

@@ -14,6 +14,7 @@ from mixwell.samplers.target import evaluate_rows, target_of
 CLIMB_EVALUATIONS = 300
 _ROUNDS = 8
 _RANDOM_PROBES = 64
+_MOST_SHRINKS = 16
 
 
 @dataclass(frozen=True)
@@ -56,15 +57,25 @@ def measure_peak(density: Density, frame: Frame, rng: np.random.Generator, *, sh
 def _probe(density: Density, frame: Frame, rng: np.random.Generator, reach: float) -> Frame | None:
     d = density.dimension
     design = np.eye(d) if affords_dense(density) else rng.choice([-1.0, 1.0], (_RANDOM_PROBES, d))
-    target = target_of(density, frame)
-    for _ in range(6):
-        values, gradients = evaluate_rows(target, reach * np.vstack([design, -design]))
+    both_ways = np.vstack([design, -design])
+    for _ in range(_MOST_SHRINKS):
+        values, gradients = evaluate_rows(
+            target_of(density, frame), reach * np.vstack([both_ways, np.zeros(d)])
+        )
         # A probe far down a wall that rises exponentially would make the mode look far too narrow.
-        if np.isfinite(values).all() and np.ptp(values) < 20 + 2 * (design[0] @ design[0]):
-            slopes = (gradients[: len(design)] - gradients[len(design) :]) / (2 * reach)
-            both_ways = np.vstack([design, -design])[None], np.vstack([slopes, -slopes])[None]
-            return fisher_frame(frame, *both_ways, density, exact=True)
-        reach /= 10
+        with np.errstate(invalid="ignore"):
+            too_far = ~(np.abs(values[:-1] - values[-1]) < 20 + 2 * (design[0] @ design[0])).reshape(
+                2, -1
+            ).all(0)
+        if not too_far.any():
+            slopes = (gradients[: len(design)] - gradients[len(design) : -1]) / (2 * reach)
+            return fisher_frame(
+                frame, both_ways[None], np.vstack([slopes, -slopes])[None], density, exact=True
+            )
+        if affords_dense(density) and not len(frame.axes):
+            frame = Frame.diagonal(frame.centre, frame.scale * np.where(too_far, 0.03, 1))
+        else:
+            reach *= 0.1
     return None
 
 
