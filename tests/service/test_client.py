@@ -42,7 +42,11 @@ print(*{"numpy", "scipy", "numba", "llvmlite", "pandas", "pyarrow", "matplotlib"
         [{"y": value} for value in Y],
         {"y": np.array(Y)},
         {"y": [np.float64(value) for value in Y], "unused": np.int32(3), "steps": range(3)},
-        {"y": pd.Series(Y, index=range(10, 0, -1))},
+        {
+            "y": pd.Series(Y, index=range(10, 0, -1)),
+            "g": pd.Categorical(["a", None]),
+            "X": pd.DataFrame([[1, None]]),
+        },
         np.array([(value,) for value in Y], [("y", float)]),
         pd.DataFrame({"y": Y, 7: pd.date_range("2020-01-01", periods=10)}),
         pa.table({"y": Y}),

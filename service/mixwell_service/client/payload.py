@@ -13,8 +13,9 @@ def _plain(value: Any) -> Any:
     """For what JSON does not know."""
     is_time = getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
     if hasattr(value, "isna"):  # pandas has gaps of its own.
-        cells = value.map(str) if is_time else value
-        return cells.astype(object).where(~value.isna(), None).to_numpy().tolist()
+        cells = (value.map(str) if is_time else value).to_numpy(dtype=object, copy=True)
+        cells[value.isna()] = None
+        return cells.tolist()
     if hasattr(value, "to_pylist"):  # Arrow
         return value.to_pylist()
     if not hasattr(value, "dtype"):

@@ -96,7 +96,7 @@ class Transport:
             except httpx.LocalProtocolError:  # Its text would show the key.
                 raise ValueError("An API key or idempotency key must be one line of ASCII.") from None
             except httpx.TransportError as error:
-                failure = Unreachable(f"No answer from {self.http.base_url.netloc.decode()}: {error}.")
+                failure = Unreachable(f"No answer from {self.http.base_url.netloc.decode()} ({error}).")
             give_up_at = give_up_at or time.monotonic() + (self._retry_seconds if retry else 0)
             if time.monotonic() + pause > give_up_at:
                 raise failure
