@@ -52,7 +52,8 @@ def test_a_flat_parameter_has_the_density_of_its_jacobian_and_maps_back(text, fr
 
 def test_structures_hold():
     model = build(
-        "param o[2, 3] : ordered ~ beta(2, 2); param p[2, 3] ~ dirichlet(1); param L[3, 3] ~ lkj_corr_cholesky(2)"
+        "param o[2, 3]: ordered ~ beta(2, 2); param p[2, 3] ~ dirichlet(1)\n"
+        "param L[3, 3] ~ lkj_corr_cholesky(2)"
     )
     position = np.random.default_rng(3).normal(size=model.dimension)
     values = named_values(model, position)
@@ -104,7 +105,8 @@ def test_an_integer_is_a_rounded_position_with_no_density_outside_its_range():
 
 def test_an_integer_indexes_either_axis_of_a_matrix():
     matrix = np.arange(6.0).reshape(2, 3)
-    text = "param i: integer(0, 1); param j: integer(0, 3); report r = M[i]; report c = M[:, j]; report e = M[i, j]"
+    text = """param i: integer(0, 1); param j: integer(0, 3)
+    report r = M[i]; report c = M[:, j]; report e = M[i, j]"""
     model = build(text, {"M": matrix})
     values = named_values(model, [1, 2])
     assert (values["r"].tolist(), values["c"].tolist(), values["e"]) == ([3, 4, 5], [2, 5], 5)
@@ -220,6 +222,13 @@ def test_recentring_finds_each_groups_precision_and_whitens_it():
     assert row_of_values(model, start, centring)[1:] == pytest.approx([3, 1, 2, 3, 4])
 
 
-def test_elements_that_are_coupled_stay_non_centred():
-    model = build("param s: positive; param b[4] ~ normal(0, s); 0 ~ normal(sum(b), 0.1)")
-    assert not model.recentre(np.zeros((1, 5)), model.first_centring)[1].any()
+@pytest.mark.parametrize("rows", [1, 200])
+def test_elements_that_are_coupled_get_their_marginal_spread_and_mean(rows):
+    rng = np.random.default_rng(7)
+    design, y = rng.normal(size=(rows, 4)) + 3 * rng.normal(size=(rows, 1)), rng.normal(size=rows)
+    model = build("param s: positive; param b[4] ~ normal(1, s); y ~ normal(X @ b, 1)", {"X": design, "y": y})
+    _, centring = model.recentre(np.array([[np.log(2), 1, -1, 0, 2]]), model.first_centring)
+    centre, shifted = (row_of_values(model, [np.log(2), *[u] * 4], centring)[1:] for u in (0, 1))
+    covariance = np.linalg.inv(design.T @ design + np.eye(4) / 4)
+    assert centre == pytest.approx(covariance @ (design.T @ y + 1 / 4))
+    assert shifted - centre == pytest.approx(np.sqrt(np.diag(covariance)))

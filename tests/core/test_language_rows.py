@@ -169,7 +169,8 @@ def test_a_model_without_predictors_predicts_as_many_rows_as_it_is_sent():
         ),
         (
             """param s[2]: positive; param L[2, 2] ~ lkj_corr_cholesky(2)
-            param u[g, 2] ~ multi_normal_cholesky([0, 10], diag_pre_multiply(s, L)); y ~ normal(u[g, 1], 1)""",
+            param u[g, 2] ~ multi_normal_cholesky([0, 10], diag_pre_multiply(s, L))
+            y ~ normal(u[g, 1], 1)""",
             {"s": [1, 2], "L": [[1, 0], [0.6, 0.8]], "u": [[0, 1], [0, 2], [0, 3]]},
         ),
         (

@@ -1,6 +1,8 @@
 """What model text means, and how a wrong model or wrong data is refused."""
 
 import json
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,7 +11,9 @@ from scipy import special, stats
 from mixwell.compiler.graph import walk
 from mixwell.data import from_python
 from mixwell.errors import LimitError
+from mixwell.language.declarations import CONSTRAINTS
 from mixwell.language.expressions import evaluate_text
+from mixwell.language.functions import FUNCTIONS
 from mixwell.language.text_model import TextModel
 from mixwell.limits import Limits
 from tests.core.text_models import build, compiled, log_density, named_values, placed, refused
@@ -278,8 +282,12 @@ def test_an_undefined_density_is_explained_by_statement_and_row():
         ("param a[1, 60000]", "max_model_operations"),
         ("param a[300]; A = columns(a) @ transpose(columns(a)); B = A @ A", "max_model_operations"),
         ("param a[50000]; param b[5000]; x = columns(a) @ transpose(columns(b))", "max_array_elements"),
+        (
+            "param x0\n" + "".join(f"x{i + 1} = concat(x{i}, x{i})\n" for i in range(40)),
+            "max_model_operations",
+        ),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_model_past_a_limit_is_refused_by_its_name(text, limit):
     with pytest.raises(LimitError, match=limit):
@@ -300,3 +308,13 @@ def test_every_reference_case_builds_and_names_its_reference(cases):
         data = from_python(json.loads(path.with_name("data.json").read_text()))
         names = {name for v in TextModel(path.read_text(), data).variables for name in v.element_names()}
         assert json.loads(path.with_name("reference.json").read_text()).keys() <= names, path
+
+
+def test_the_manual_names_every_function_and_constraint_and_its_models_build():
+    manual = (Path(__file__).parents[2] / "docs" / "language.md").read_text()
+    assert [name for name in (*FUNCTIONS, *CONSTRAINTS) if f"`{name}`" not in manual] == []
+    data = {"site": ["north", "south", "north"], "dose": [1, 2, 3], "response": [0.1, 0.5, 0.2]}
+    assert [build(text, data).dimension for text in re.findall(r"```text\n(.*?)```", manual, re.DOTALL)] == [
+        6,
+        7,
+    ]

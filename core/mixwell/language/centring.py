@@ -10,7 +10,7 @@ becomes the centred one. Any q ≥ 0 and h give the same posterior.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -29,8 +29,6 @@ from mixwell.language.parameters import Parameter
 
 # One long vector would become a scalar site for each element, and a graph of their number squared.
 _LONGEST_CORRELATED_VECTOR = 16
-_PROBE = 0.1
-_AGREEMENT = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,36 +119,3 @@ def sites_of(
         terms += [ops.where(valid, 0, math.nan) for valid in conditions(domain, args[-1], args)]
     columns = [fill(site.location + site.scale * site.z, site.z.size) for site in sites]
     return sites, columns if parameter.tensor.rank == 2 else [ops.concat(columns)], terms
-
-
-def estimate(
-    site: Site,
-    positions: Floats,
-    centring: Floats,
-    gradient: Callable[[Floats], Floats],
-    values: Callable[[Sequence[Node], Floats], list[Floats]],
-) -> Floats:
-    """q above h, from how the density's gradient changes near the positions.
-
-    It moves all elements one way, then alternate ones opposite ways. Where the two disagree the elements are
-    coupled, so that no precision is an element's own, and q stays 0.
-    """
-    size = site.z.size
-    signs = [np.zeros(size), np.ones(size), *([(-1.0) ** np.arange(size)] if size > 1 else [])]
-    probes = np.tile(positions, (len(signs), 1, 1))
-    probes[:, :, site.coordinates] += _PROBE * np.array(signs)[:, None, :]
-    flat = probes.reshape(-1, positions.shape[1])
-    location, scale, z, prior_slope, total_slope = (
-        np.broadcast_to(array, (len(flat), size)).reshape(len(signs), len(positions), size)
-        for array in (
-            *values([site.location, site.scale, site.z, site.prior_slope], flat),
-            gradient(flat)[:, site.coordinates],
-        )
-    )
-    slope = (total_slope / shrinkage(site.settings_in(centring)[0], scale) - prior_slope) / scale
-    curvatures = -(slope[1:] - slope[0]) / (scale[0] * (z[1:] - z[0]))
-    first, second = curvatures.mean(axis=1)[[0, -1]]
-    q = (first + second) / 2
-    h = (slope[0] + q * (location[0] + scale[0] * z[0])).mean(axis=0)
-    usable = (abs(first - second) < _AGREEMENT * q) & np.isfinite(q) & np.isfinite(h)
-    return np.where(usable, [q, h], 0)

@@ -22,9 +22,9 @@ def population_draws(program: Program) -> set[str]:
 
 
 def pooled_by_targets(program: Program) -> set[str]:
-    """Those that a further log density ties to other parameters, as a hierarchical prior would."""
-    each = [names_in(term.statement.expressions, "parameter") for term in program.targets]
-    return {name for names in each if len(names) > 1 for name in names}
+    """Those that further log densities may tie to other parameters, as a hierarchical prior would."""
+    names = names_in([part for term in program.targets for part in term.statement.expressions], "parameter")
+    return set(names) if len(names) > 1 else set()
 
 
 def _scaled(program: Program) -> set[str]:

@@ -174,7 +174,11 @@ class Scope:
         if call.keywords or not call.operands or len(call.operands) != (function.arity or len(call.operands)):
             count = f"{function.arity or 'one or more'} argument{'' if function.arity == 1 else 's'}"
             raise Misuse(f"`{name}` takes {count}, without names.")
-        return self._noting_steps(call, function.apply(*map(self.value, call.operands)))
+        operands = [self.tensors[operand] for operand in call.operands]
+        if function.arity is None:
+            # Joining copies the operands' pieces, so a few lines could otherwise double them again and again.
+            self.spend(sum(len(x.node.args if x.node.op == "concat" else x.lines) for x in operands))
+        return self._noting_steps(call, function.apply(*operands))
 
     def axis_of(self, call: Expression) -> int | None:
         """The `axis` of a function that takes one, counted from 0."""

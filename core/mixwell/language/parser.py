@@ -136,6 +136,9 @@ class _Resolver:
             if expression.kind == "column" and expression.value not in self._columns:
                 raise self._unknown(expression, expression.value)
             expression.operands = tuple(map(self._meaning, expression.operands))
+            expression.reads_data = expression.kind == "column" or any(
+                o.reads_data for o in expression.operands
+            )
         statement.dimensions = tuple(map(self._meaning, statement.dimensions))
         statement.value = statement.value and self._meaning(statement.value)
         if statement.kind in ("param", "define", "report"):
@@ -167,7 +170,7 @@ class _Resolver:
                 raise refusal(expression, detail)
             expression.kind, expression.value = "number", _CONSTANTS[name]
         elif name in self._columns:
-            expression.kind, expression.value = "column", name
+            expression.kind, expression.value, expression.reads_data = "column", name, True
         else:
             raise self._unknown(expression, name)
         return expression

@@ -17,7 +17,7 @@ from mixwell.language.program import Program
 from mixwell.language.reader import Subset
 from mixwell.language.rows import Rows
 from mixwell.language.selections import Lookup
-from mixwell.language.syntax import Expression, reach, suggestion
+from mixwell.language.syntax import Expression, dependents, reach, suggestion
 from mixwell.language.tensors import Extent
 from mixwell.model import Model, Resampler
 from mixwell.variables import Variable
@@ -55,8 +55,14 @@ class Regrouping:
         program, scope = rows.program, rows.scope
         self._frozen = {e: scope.tensors[e] for e in rows.reductions if not scope.tensors[e].varies}
         density = [s for s in program.statements if s.kind in ("param", "observe", "target")]
-        self._check(self._unfrozen([part for s in density for part in s.expressions]), owned)
-        reports = [s for s in program.statements if s.kind == "report" and self._is_shared(s.expressions)]
+        roots = [part for statement in density for part in statement.expressions]
+        self._check(reach(roots, lambda part: () if part in self._frozen else part.operands), owned)
+        resampled = dependents(
+            reach(scope.tensors),
+            lambda part: rows.has_rows(part) or self._owned(scope.axes(part)),
+            self._frozen,
+        )
+        reports = [s for s in program.statements if s.kind == "report" and s.value not in resampled]
         kept = {*density, *reports}
         self._statements = [statement for statement in program.statements if statement in kept]
         names = {s.name for s in reports} | {
@@ -69,18 +75,10 @@ class Regrouping:
     def _owned(self, axes: Sequence[Extent]) -> bool:
         return any(axis.root in self._roots for axis in axes)
 
-    def _unfrozen(self, roots: list[Expression]) -> list[Expression]:
-        return reach(roots, lambda expression: () if expression in self._frozen else expression.operands)
-
-    def _is_shared(self, roots: list[Expression]) -> bool:
-        return not any(
-            self._rows.has_rows(e) or self._owned(self._rows.scope.axes(e)) for e in self._unfrozen(roots)
-        )
-
     def _check(self, live: list[Expression], owned: list[Extent]) -> None:
         rows, used = self._rows, set(live)
         rows.check_free_length(live)
-        for axis in owned:
+        for axis in {axis.root: axis for axis in owned}.values():
             check_exchangeable(rows, axis, live)
         for lookup in rows.scope.lookups:
             if lookup.index in used and self._owned([lookup.axis]) and not _is_own_factor(lookup):
@@ -163,19 +161,20 @@ def _owned_axes(rows: Rows, unit_of_row: Ints, by: str | None) -> list[Extent]:
     used = set(
         reach([*rows.sources, *(part for p in program.parameters for part in p.statement.expressions)])
     )
+    # For each axis, the parameter to speak of: a group effect, if there is one.
+    names = {
+        axis.root: parameter.name
+        for parameter in sorted(program.parameters, key=lambda parameter: parameter.name in pooled)
+        for axis in parameter.tensor.axes
+    }
     owned: list[Extent] = []
     for lookup in scope.lookups:
-        index, levels = lookup.index, lookup.axis.levels
-        along = [
-            p for p in program.parameters if any(axis.root is lookup.axis.root for axis in p.tensor.axes)
-        ]
-        if index not in used or not scope.axes(index) or not along:
+        index, levels, name = lookup.index, lookup.axis.levels, names.get(lookup.axis.root)
+        if index not in used or not scope.axes(index) or name is None:
             continue
-        effect = next((p for p in along if p.name in pooled), None)
         is_nested = rows.has_rows(index) and _is_nested(_codes(scope, lookup), unit_of_row)
-        if not is_nested and not (effect and (rows.has_rows(index) or levels or index.kind == "column")):
+        if not is_nested and not (name in pooled and index.reads_data):
             continue
-        name = (effect or along[0]).name
         if by is None and is_nested:
             raise rows.refusal(index, f"`{name}` has an element for each row")
         if not is_nested:

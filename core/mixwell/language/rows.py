@@ -1,12 +1,12 @@
 """Which values run along the rows, and whether the rows stand alone as LOO, bagging and prediction assume."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cached_property
 
 from mixwell.errors import InputError, Problem
 from mixwell.language.functions import REDUCTIONS
 from mixwell.language.program import Program, Term
-from mixwell.language.syntax import Expression, Statement, names_in, reach, refusal
+from mixwell.language.syntax import Expression, Statement, dependents, names_in, reach, refusal
 from mixwell.language.tensors import Extent
 
 
@@ -89,24 +89,43 @@ class Rows:
         return {lookup.index for lookup in self.scope.lookups if self.run_along([lookup.axis])}
 
     def _check_targets(self) -> None:
-        reader = self.scope.reader
-        for term in self.program.targets:
-            for name in names_in(term.statement.expressions, "column"):
-                if self.count > 1 and reader.data[name].shape[:1] == (self.count,):
-                    form = "a `~` with parameters on its left" if term.law else "`target +=`"
-                    advice = "write that part as an observation, `y ~ ...`"
-                    raise self.refusal(term.statement, f"{form} uses the rows of `{name}`; {advice}")
+        data = self.scope.reader.data
+
+        def is_row_data(part: Expression) -> bool:
+            return part.kind == "column" and self.count > 1 and data[part.value].shape[:1] == (self.count,)
+
+        targets = self.program.targets
+        using = dependents(
+            reach(part for term in targets for part in term.statement.expressions), is_row_data
+        )
+        for term in targets:
+            if using.intersection(term.statement.expressions):
+                name = next(filter(is_row_data, reach(term.statement.expressions))).value
+                form = "a `~` with parameters on its left" if term.law else "`target +=`"
+                advice = "write that part as an observation, `y ~ ...`"
+                raise self.refusal(term.statement, f"{form} uses the rows of `{name}`; {advice}")
 
     def _check_independence(self) -> None:
-        outcomes = set(names_in([term.source for term in self.program.observations], "column"))
+        """What parameters alone do, such as a random walk, ties no rows."""
         for term in self.program.observations:
             if term.rows is None and term.value.rank:
                 raise self.refusal(term.statement, "the rows are described jointly, as one vector")
-        for expression in self._on_data(self.sources):
+        outcomes = set(names_in([term.source for term in self.program.observations], "column"))
+        with_outcome = dependents(self.sources, lambda part: part.kind == "column" and part.value in outcomes)
+        with_data = dependents(
+            self.sources, lambda part: part.kind == "column" and bool(self.scope.axes(part))
+        )
+        for expression in self.sources:
+            worked_on = expression.operands[:1] if expression.kind == "index" else expression.operands
+            if expression not in self.scope.tensors or with_data.isdisjoint(worked_on):
+                continue
             if self._mixes(expression) or self._shifts(expression):
                 raise self.refusal(expression, "its rows depend on other rows here")
-            is_fitted = self._reduces(expression) and self.scope.tensors[expression].varies
-            if is_fitted and outcomes.intersection(names_in([expression], "column")):
+            if (
+                expression in with_outcome
+                and self._reduces(expression)
+                and self.scope.tensors[expression].varies
+            ):
                 raise self.refusal(expression, "each row depends on the outcomes of all the others here")
 
     def _shifts(self, expression: Expression) -> bool:
@@ -116,19 +135,6 @@ class Rows:
         return not any(map(self.has_rows, expression.operands)) and any(
             item.kind == "slice" for item in expression.operands[1:]
         )
-
-    def _on_data(self, expressions: list[Expression]) -> Iterator[Expression]:
-        """Those that work on data. What parameters alone do, such as a random walk, ties no rows."""
-        with_data: set[Expression] = set()
-        for expression in expressions:
-            if expression.kind == "column" and self.scope.axes(expression):
-                with_data.add(expression)
-            elif with_data.intersection(expression.operands):
-                with_data.add(expression)
-                if expression in self.scope.tensors and (
-                    expression.kind != "index" or expression.operands[0] in with_data
-                ):
-                    yield expression
 
 
 def _length(observation: Term) -> int:

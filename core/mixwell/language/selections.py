@@ -10,7 +10,7 @@ from mixwell.arrays import Floats
 from mixwell.data import Labels, spelling
 from mixwell.language.factors import is_factor
 from mixwell.language.indexing import Selection
-from mixwell.language.syntax import Expression, names_in, refusal, suggestion
+from mixwell.language.syntax import Expression, refusal, suggestion
 from mixwell.language.tensors import Axes, Extent, Levels
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def selection(scope: "Scope", index: Expression, axis: Extent) -> Selection:
 def _may_count_back(index: Expression) -> bool:
     """A negative number counts from the end only where the text itself shows it."""
     negated = index.kind == "operator" and index.value == "-" and len(index.operands) == 1
-    return negated or not names_in([index], "column")
+    return negated or not index.reads_data
 
 
 def _by_position(scope: "Scope", index: Expression, size: int, numbers: Floats, axes: Axes) -> Selection:
@@ -97,7 +97,7 @@ def _slice(scope: "Scope", index: Expression, size: int) -> Selection:
     bounds = [None if b.kind == "blank" else scope.whole_number(b, "A slice's bound") for b in index.operands]
     for written, bound in zip(index.operands[:2], bounds, strict=False):
         least = -size if _may_count_back(written) else 0
-        if bound is not None and not least <= bound <= size and names_in([written], "column"):
+        if bound is not None and not least <= bound <= size and written.reads_data:
             raise refusal(written, f"This bound of a slice is {bound}, but must lie from 0 to {size}.")
     if bounds[2] == 0:
         raise refusal(index, "A slice's step cannot be 0.")

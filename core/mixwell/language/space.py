@@ -8,17 +8,17 @@ import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.compiler.evaluate import evaluate
-from mixwell.compiler.graph import Level, Node, placeholder
+from mixwell.compiler.graph import Level, Node, placeholder, walk
 from mixwell.compiler.ops import part, round_to_even
 from mixwell.compiler.rewrite import substitute
-from mixwell.language.centring import Site, estimate, is_hierarchical, shrinkage, sites_of
+from mixwell.language.centring import Site, is_hierarchical, shrinkage, sites_of
 from mixwell.language.constraints import shaped
 from mixwell.language.parameters import Parameter
 from mixwell.language.program import Program
+from mixwell.language.recentring import Probe
 from mixwell.language.syntax import Statement
 from mixwell.variables import spans
 
-_MOST_POSITIONS = 8
 # Values are computed for as many draws at a time as keep the intermediate arrays in the processor's cache.
 _CACHED_ELEMENTS = 2**15
 _FEWEST_DRAWS = 32
@@ -67,8 +67,15 @@ class Space:
 
     def from_position(self, groups: Sequence[Sequence[Node]]) -> list[list[Node]]:
         """Functions of the parameters, as functions of the position."""
-        nodes = iter(substitute([node for group in groups for node in group], self._replacements))
-        return [[next(nodes) for _ in group] for group in groups]
+        # Every node on the way is kept, since the next parameter's bounds or prior may share it.
+        done = self._replacements
+        below = walk(
+            (node for group in groups for node in group), lambda node: () if node in done else node.args
+        )
+        done.update(
+            zip(below, substitute(below, {node: done[node] for node in below if node in done}), strict=True)
+        )
+        return [[done[node] for node in group] for group in groups]
 
     @cached_property
     def terms(self) -> list[tuple[Statement, list[Node]]]:
@@ -130,24 +137,28 @@ class Space:
         return block.parameter.tensor.assemble(self.evaluate(block.columns, positions, centring))
 
     def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
-        positions, centring = np.zeros((count, self.position.size)), np.zeros(self.settings)
-        given: dict[Node, Floats] = {}
+        positions = np.zeros((count, self.position.size))
+        # Earlier parameters, both as placeholders and as functions of the position.
+        known = {self.position: positions, self.centring: np.zeros(self.settings)}
         for block in self.blocks:
             parameter = block.parameter
             for site in block.sites:
                 assert site.distribution.draw is not None
-                shape_args = self.evaluate(site.shape_args, positions, centring)
+                shape_args = evaluate(site.shape_args, known)
                 positions[:, site.coordinates] = site.distribution.draw(
                     rng, (count, site.z.size), *shape_args, 0, 1
                 )
             if block.sites:
-                values = self.value_of(block, positions, centring)
+                values = parameter.tensor.assemble(evaluate(block.columns, known))
             else:
-                values = parameter.draw(rng, count, given)
+                values = parameter.draw(rng, count, known)
                 positions[:, block.coordinates] = parameter.constraint.unconstrain(
-                    values, *parameter.bounds(given)
+                    values, *parameter.bounds(known)
                 )
-            given |= parameter.given(values)
+            given = parameter.given(values)
+            known |= given | {
+                node: v for node, v in zip(block.columns, given.values(), strict=True) if node.varies
+            }
         return np.where(np.isfinite(positions), positions, np.nan)
 
     def move(self, block: Block, value: Floats, position: Floats, centring: Floats) -> None:
@@ -169,31 +180,33 @@ class Space:
     def recentre(
         self, positions: Floats, centring: Floats, gradient: Callable[[Floats], Floats]
     ) -> tuple[Floats, Floats]:
-        chosen = positions[
-            np.linspace(0, len(positions) - 1, min(len(positions), _MOST_POSITIONS)).astype(int)
-        ]
+        known = self._site_values(positions, centring)
+        probe = Probe(positions, known, centring, gradient)
         moved, new = positions.copy(), np.zeros_like(centring)
         with np.errstate(all="ignore"):
             for site in self._sites():
-                settings = estimate(
-                    site, chosen, centring, gradient, lambda n, p: self.evaluate(n, p, centring)
-                )
-                site.settings_in(new)[:] = settings
+                site.settings_in(new)[:] = probe.settings(site)
                 # z, the location and the scale belong to the point, whatever the centring.
-                point = self.evaluate([site.z, site.location, site.scale], positions, centring)
-                moved[:, site.coordinates] = site.coordinate(point[0], point[1], point[2], new)
+                moved[:, site.coordinates] = site.coordinate(
+                    known[site.z], known[site.location], known[site.scale], new
+                )
         return (moved, new) if np.isfinite(moved).all() else (positions, centring)
 
     def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
-        shares = {}
-        for block in self.blocks:
-            if block.sites:
-                scales = self.evaluate([site.scale for site in block.sites], position, centring)
-                rho = [
-                    shrinkage(s.settings_in(centring)[0], t) for s, t in zip(block.sites, scales, strict=True)
-                ]
-                shares[block.parameter.name] = float(1 - np.mean(np.square(rho)))
-        return shares
+        known = self._site_values(position, centring)
+        with np.errstate(all="ignore"):
+            return {
+                block.parameter.name: 1
+                - float(
+                    np.mean([shrinkage(s.settings_in(centring)[0], known[s.scale]) ** 2 for s in block.sites])
+                )
+                for block in self.blocks
+                if block.sites
+            }
+
+    def _site_values(self, positions: Floats, centring: Floats) -> dict[Node, Floats]:
+        nodes = [node for site in self._sites() for node in site.nodes]
+        return dict(zip(nodes, self.evaluate(nodes, positions, centring), strict=True))
 
     def _sites(self) -> Iterator[Site]:
         return (site for block in self.blocks for site in block.sites)

@@ -2,7 +2,7 @@
 
 import difflib
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -25,6 +25,7 @@ class Expression:
     operands: tuple["Expression", ...] = ()
     keywords: tuple[str, ...] = ()
     """The names of a call's last operands."""
+    reads_data: bool = False
     serial: int = field(default_factory=itertools.count().__next__)
     """Larger than that of any operand."""
 
@@ -61,6 +62,19 @@ def reach(
         found.update(fresh)
         pending += fresh
     return sorted(found, key=lambda expression: expression.serial)
+
+
+def dependents(
+    expressions: Iterable[Expression],
+    is_source: Callable[[Expression], bool],
+    apart: Container[Expression] = (),
+) -> set[Expression]:
+    """Of expressions in the order of `reach`, the sources and all that use one, but not through `apart`."""
+    found: set[Expression] = set()
+    for expression in expressions:
+        if expression not in apart and (is_source(expression) or not found.isdisjoint(expression.operands)):
+            found.add(expression)
+    return found
 
 
 def names_in(roots: Iterable[Expression], kind: Kind) -> list[str]:
