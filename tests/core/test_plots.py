@@ -130,6 +130,15 @@ def test_residuals_expose_a_wrong_model(walk):
     assert "$l<U+0001>ft$" in texts("predictive", walk, against="side")
 
 
+def test_censoring_does_not_make_a_right_model_look_wrong():
+    x = np.linspace(-2, 2, 2000)
+    y = x + np.random.default_rng(0).normal(size=2000)
+    data = {"x": x, "y": y.clip(-1, 0.5), "low": y < -1, "high": y > 0.5}
+    model = "param b ~ normal(0, 5); y ~ censored(normal(b * x, 1), left=low, right=high)"
+    _, means = points(panels(predictive.predictive, mixwell.sample(model, data, seed=1))[1], ORANGE)
+    assert np.abs(means).max() < 0.35  # 3.5 standard errors. The bounds themselves would give over 1.
+
+
 def test_residuals_stay_with_their_rows_when_some_are_dropped():
     data = {"y": [None, 1, 2, None, 9], "t": [10, 20, 30, 40, 50]}
     fit = mixwell.sample("param m ~ normal(4, 0.001); y ~ normal(m, 1)", data, missing="drop", seed=1)

@@ -30,6 +30,7 @@ class _Replicas:
     kept: Ints
     """Which of the fitted rows the arrays hold."""
     observed: Floats
+    censored: bool
     replicates: Floats
     """Replicates × kept rows."""
     fitted: Floats
@@ -50,7 +51,9 @@ def predictive(subject: Subject) -> Sheet:
         short = [sheet.fit(labels[i], 1.2 / len(named)) for i in named]
         axes.set_xticks(named, short, rotation=25 if len(short) > 5 else 0, size=7)
     entries: dict[str, Artist] = {
-        "data": Line2D([], [], color=INK, linewidth=2),
+        "data, censored rows imputed" if replicas.censored else "data": Line2D(
+            [], [], color=INK, linewidth=2
+        ),
         "replicates": Line2D([], [], color=BLUE, alpha=0.5),
         "residual": marks.key(GREY),
         "mean residual": Line2D([], [], color=ORANGE, marker="o", linewidth=2, markersize=4),
@@ -75,10 +78,22 @@ def _replicate(subject: Subject) -> _Replicas:
         # An outcome with no mean, such as a Cauchy one, still has a median.
         fitted.append(means if np.isfinite(means).all() else np.median(outcomes, axis=0))
         replicates.append(outcomes)
-    observed = predictor.observed[kept]
+    observed, simulated = predictor.observed[kept], np.hstack(replicates)
+    sides = np.zeros(len(kept)) if predictor.censoring is None else predictor.censoring[kept]
+    observed = _completed(observed, sides, simulated, rng)
     return _Replicas(
-        predictor.outcome, predictor.rows, kept, observed, np.hstack(replicates), np.hstack(fitted)
+        predictor.outcome, predictor.rows, kept, observed, bool(sides.any()), simulated, np.hstack(fitted)
     )
+
+
+def _completed(observed: Floats, sides: Floats, replicates: Floats, rng: np.random.Generator) -> Floats:
+    """A censored value is only a bound, so a replicate from beyond it stands in, if there is one."""
+    rows = np.flatnonzero(sides)
+    beyond = sides[rows] * (replicates[:, rows] - observed[rows]) > 0
+    chosen = (beyond * rng.random(beyond.shape)).argmax(axis=0)
+    completed = observed.copy()
+    completed[rows] = np.where(beyond.any(axis=0), replicates[chosen, rows], observed[rows])
+    return completed
 
 
 def _against(subject: Subject, replicas: _Replicas) -> tuple[Floats, tuple[str, ...] | None]:
