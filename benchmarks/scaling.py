@@ -113,7 +113,8 @@ def parameters() -> Rows:
     yield (
         "Hierarchical logistic regression, 10,000 parameters",
         f"{'converged' if result.diagnostics.converged else 'NOT converged'}, {result.tuning.metric} metric; "
-        f"{result.timing.sampling_seconds:.1f} s of sampling, {result.timing.diagnostics_seconds:.1f} s of summary",
+        f"{result.timing.sampling_seconds:.1f} s of sampling, "
+        f"{result.timing.diagnostics_seconds:.1f} s of summary",
     )
 
 

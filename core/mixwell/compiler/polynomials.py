@@ -13,13 +13,13 @@ from numpy.polynomial import Chebyshev, Polynomial
 
 from mixwell.arrays import Floats
 from mixwell.compiler import ops
-from mixwell.compiler.graph import Node, apply, constant, walk
+from mixwell.compiler.graph import Node, Operand, apply, constant, walk
 from mixwell.compiler.ops import where
 
 # log 2 in two parts; the first has enough zero bits that its product with any exponent is exact.
 _LOG_2_HIGH = math.floor(math.log(2) * 2**32) / 2**32
 _LOG_2_LOW = 1.9082149292705877e-10
-_ERFCX_CENTRE = 4.0
+_TAIL_CENTRE = 5.0
 _STIRLING_FROM = 8
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
@@ -48,40 +48,43 @@ def _polynomial(x: Node, coefficients: Sequence[float]) -> Node:
     return horner(coefficients[0::2]) + x * horner(coefficients[1::2])
 
 
-@cache
-def _fit(function: Callable[[Floats], Floats], low: float, high: float, degree: int) -> list[float]:
-    series = Chebyshev.interpolate(function, degree, domain=(low, high))
-    return [float(c) for c in series.convert(kind=Polynomial).coef]
+def _economised(series: Sequence[float], low: float, high: float, terms: int) -> list[float]:
+    """Fewer terms that are as good as a long power series between `low` and `high`."""
+    shorter = Polynomial(series).convert(kind=Chebyshev, domain=(low, high)).truncate(terms)
+    return [float(c) for c in shorter.convert(kind=Polynomial).coef]
+
+
+_EXPM1 = _economised([1 / math.factorial(power) for power in range(2, 20)], -0.347, 0.347, 9)
+# log((1 + s) / (1 - s)) / s, by powers of s², for the s that a logarithm and a softplus need.
+_TWICE_ATANH = [2 / (2 * k + 1) for k in range(24)]
+_LOG = _economised(_TWICE_ATANH, 0, 0.0295, 7)
+_SOFTPLUS = _economised(_TWICE_ATANH, 0, 1 / 9, 9)
 
 
 def _expm1_near_zero(r: Node) -> Node:
     """For |r| up to half of log 2."""
-    return r + r * r * _polynomial(r, [1 / math.factorial(power) for power in range(2, 13)])
+    return r + r * r * _polynomial(r, _EXPM1)
 
 
-def _exp_of_bounded(x: Node) -> Node:
-    """For x up to 710."""
-    if x.size == 1:
-        return ops.exp(x)
-    x = where(x < -746, -746, x)
+def _exp_times(x: Node, shift: Operand) -> Node:
+    """exp(x) × 2^shift, where the shift keeps the power of two from being subnormal or infinite."""
     k = ops.round_to_even(x * math.log2(math.e))
-    r = x - k * _LOG_2_HIGH - k * _LOG_2_LOW
-    # 2^k in two factors, since by itself it may be too large or too small for a double.
-    half = ops.floor(k * 0.5)
-    return (1 + _expm1_near_zero(r)) * apply("power_of_two", half) * apply("power_of_two", k - half)
+    return (1 + _expm1_near_zero(x - k * _LOG_2_HIGH - k * _LOG_2_LOW)) * apply("power_of_two", k + shift)
+
+
+def _exp_of_negative(x: Node) -> Node:
+    return ops.exp(x) if x.size == 1 else _exp_times(where(x < -746, -746, x), 60) * 2.0**-60
 
 
 def _exp(x: Node) -> Node:
-    return ops.exp(x) if x.size == 1 else _exp_of_bounded(where(x > 710, 710, x))
+    if x.size == 1:
+        return ops.exp(x)
+    bounded = where(x < -746, -746, where(x > 710, 710, x))
+    return _exp_times(bounded, where(x < 0, 60, -60)) * where(x < 0, 2.0**-60, 2.0**60)
 
 
 def _expm1(x: Node) -> Node:
     return where(abs(x) < 0.34, _expm1_near_zero(x), _exp(x) - 1)
-
-
-def _twice_atanh(s: Node, terms: int) -> Node:
-    """log((1 + s) / (1 - s)) by its series."""
-    return s * _polynomial(s * s, [2 / (2 * k + 1) for k in range(terms)])
 
 
 def _log_of_normal(x: Node) -> Node:
@@ -89,7 +92,8 @@ def _log_of_normal(x: Node) -> Node:
     if x.size == 1:
         return ops.log(x)
     mantissa = apply("mantissa", x)  # Between √½ and √2.
-    return apply("exponent", x) * math.log(2) + _twice_atanh((mantissa - 1) / (mantissa + 1), 9)
+    s = (mantissa - 1) / (mantissa + 1)
+    return apply("exponent", x) * math.log(2) + s * _polynomial(s * s, _LOG)
 
 
 def _log(x: Node) -> Node:
@@ -107,12 +111,13 @@ def _log1p(x: Node) -> Node:
 
 
 def _softplus(x: Node) -> Node:
-    small = _exp_of_bounded(-abs(x))
-    return where(x > 0, x, 0) + _twice_atanh(small / (2 + small), 14)
+    small = _exp_of_negative(-abs(x))
+    s = small / (2 + small)
+    return where(x > 0, x, 0) + s * _polynomial(s * s, _SOFTPLUS)
 
 
 def _inv_logit(x: Node) -> Node:
-    small = _exp_of_bounded(-abs(x))
+    small = _exp_of_negative(-abs(x))
     return where(x > 0, 1, small) * (1 / (1 + small))
 
 
@@ -121,19 +126,22 @@ def _tanh(x: Node) -> Node:
     return where(x < 0, less_one, -less_one) / (2 + less_one)
 
 
-def _smooth_erfcx(y: Floats) -> Floats:
-    """erfcx(t) / u for u = c / (t + c) = (y + 1) / 2, which is smooth from t = 0 to infinity."""
+@cache
+def _scaled_tail() -> list[float]:
+    """Φ(-x) exp(x²/2) / u by powers of 2u - 1, for u = c / (x + c): it is smooth from x = 0 to infinity."""
     from scipy.special import erfcx
 
-    u = (y + 1) / 2
-    return np.asarray(erfcx(_ERFCX_CENTRE * (1 / u - 1)) / u)
+    def exact(y: Floats) -> Floats:
+        return np.asarray(erfcx(_TAIL_CENTRE * (1 - y) / (1 + y) / math.sqrt(2)) / (1 + y))
+
+    return [float(c) for c in Chebyshev.interpolate(exact, 19).convert(kind=Polynomial).coef]
 
 
 def _normal_tail(x: Node) -> tuple[Node, Node, Node]:
     """Φ(x), but without its factor exp(-x²/2) where x < 0; the tail Φ(-|x|); and exp(-x²/2)."""
-    u = _ERFCX_CENTRE / (abs(x) * math.sqrt(0.5) + _ERFCX_CENTRE)
-    scaled_tail = 0.5 * u * _polynomial(2 * u - 1, _fit(_smooth_erfcx, -1, 1, 21))
-    bell = _exp_of_bounded(-0.5 * (x * x))
+    u = _TAIL_CENTRE / (abs(x) + _TAIL_CENTRE)
+    scaled_tail = u * _polynomial(2 * u - 1, _scaled_tail())
+    bell = _exp_of_negative(-0.5 * (x * x))
     tail = scaled_tail * bell
     return where(x < 0, scaled_tail, 1 - tail), tail, bell
 

@@ -135,7 +135,7 @@ def _posterior_notices(
 
 
 def _misses_a_mode(posterior: Posterior, search: Search, visited: Flags, draws: int) -> bool:
-    """A mode that its own chain left is not cut off. If no chain comes back for long, it has little weight."""
+    """A mode that its own chain left is not cut off. If none comes back for long, it has little weight."""
     weights = np.exp([peak.log_mass - search.peaks[0].log_mass for peak in search.peaks])
     had_a_chain = np.arange(len(weights)) < (0 if posterior.sampler.init else posterior.sampler.chains)
     shown_light = had_a_chain & ((weights < _LIGHT_MODE) | (draws >= _RETURN_DRAWS))
