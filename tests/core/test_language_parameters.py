@@ -117,7 +117,7 @@ def test_prior_positions_follow_the_prior_and_are_nan_where_it_is_flat():
     model = build(
         """param flat; param m ~ normal(1e5, 2.5e4); param s: positive ~ cauchy(0, 2)
         param t[2] ~ normal(m, s); param p[3] ~ dirichlet([1, 2, 5]); param w: interval(2, 4)
-        param child ~ normal(flat, 1)"""
+        param child ~ normal(flat + t[0], 1)"""
     )
     positions = model.prior_positions(np.random.default_rng(4), 2000)
     assert np.isnan(positions).any(axis=0).tolist() == [True] + [False] * 7 + [True]
@@ -189,16 +189,23 @@ CORRELATED = (
         ),
         (CORRELATED.format("3, 2"), _correlated),
         (CORRELATED.format("2"), _correlated),
+        (
+            "param z[2] ~ normal(0, 1); param t: positive; param m; target += -(m + t * z)^2",
+            lambda v: (stats.norm.logpdf(v[:2]) - (v[3] + v[2] * v[:2]) ** 2).sum(),
+        ),
     ],
 )
 def test_any_centring_gives_the_same_posterior(text, on_own_scale):
     model, rng = build(text, SCHOOLS), np.random.default_rng(5)
     assert len(model.first_centring)
-    for centring in (model.first_centring, rng.gamma(1, 3, len(model.first_centring))):
+    for centring in (model.first_centring, rng.normal(0, 2, len(model.first_centring))):
         position = rng.normal(size=model.dimension)
         expected = on_own_scale(row_of_values(model, position, centring))
         expected += log_volume(model, position, centring=centring)
         assert compiled(model, position, centring)[0] == pytest.approx(expected, abs=1e-6)
+        init = {name: value.tolist() for name, value in named_values(model, position).items()}
+        start = model.place(init, np.zeros(model.dimension), centring)
+        assert row_of_values(model, start, centring) == pytest.approx(row_of_values(model, position))
         moved, new = model.recentre(position[None], centring)
         assert row_of_values(model, moved[0], new) == pytest.approx(row_of_values(model, position, centring))
 
@@ -212,7 +219,6 @@ def test_recentring_finds_each_groups_precision_and_whitens_it():
     positions = rng.normal(size=(20, 6))
     _, centring = model.recentre(positions, model.first_centring)
     precision = SCHOOLS["s"] ** -2
-    assert centring == pytest.approx(np.concatenate([precision, precision * SCHOOLS["y"]]), rel=1e-6)
     for position in positions[:3]:
         assert compiled(model, position, centring)[1][2:] == pytest.approx(-position[2:], abs=1e-6)
     assert model.centredness(np.zeros(6), centring) == {
@@ -232,3 +238,57 @@ def test_elements_that_are_coupled_get_their_marginal_spread_and_mean(rows):
     covariance = np.linalg.inv(design.T @ design + np.eye(4) / 4)
     assert centre == pytest.approx(covariance @ (design.T @ y + 1 / 4))
     assert shifted - centre == pytest.approx(np.sqrt(np.diag(covariance)))
+
+
+GROUPED = {"g": np.repeat(np.arange(3), 5), "x": np.arange(15.0) % 7, "y": np.sin(np.arange(15))}
+SCALES = "param m; param s[2]: positive; param L[2, 2]: cholesky_corr; F = diag_pre_multiply(s, L)"
+
+
+@pytest.mark.parametrize(
+    ("prior", "mean"),
+    [
+        ("[g] ~ normal(0, 1)", "m + s[0] * z[g]"),
+        ("[g] ~ normal(0, 1)", "(m + z * s[0] * s[1])[g]"),
+        ("[g] ~ normal(0, 1)", "s[0] * x * z[g]"),
+        ("[g] ~ normal(0, 1)", "z[g] * x * s[0]"),
+        ("[g, 2] ~ multi_normal_cholesky([m, 0], F)", "z[g, 0] + z[g, 1] * x"),
+        ("[g, 2] ~ normal(0, 1)", "sum((z @ transpose(F))[g] * columns(1, x), axis=1)"),
+        ("[g, 2] ~ normal(0, 1)", "sum(transpose(F @ transpose(z))[g] * columns(1, x), axis=1)"),
+    ],
+)
+def test_gaussian_effects_become_standard_normal_at_any_scale_however_they_are_written(prior, mean):
+    model, rng = (
+        build(f"{SCALES}; param z{prior}; y ~ normal({mean}, 0.1)", GROUPED),
+        np.random.default_rng(8),
+    )
+    start = np.concatenate([[0.5, -4, 0.3, 0.8], rng.normal(size=model.dimension - 4)])
+    _, centring = model.recentre(start[None], model.first_centring)
+    position = rng.normal(size=model.dimension)
+    assert compiled(model, position, centring)[1][4:] == pytest.approx(-position[4:], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "y ~ normal(m * z[g], 1); x ~ normal(z[g], 1)",
+        "y ~ normal(m * z[g], 1); x ~ normal(exp(m) * z[g], 1)",
+        "y ~ normal(z[g] * sum(z), 1)",
+        "param t: lower(sum(z)); y ~ normal(t * z[g], 1)",
+    ],
+)
+def test_a_standard_parameter_without_one_scale_of_other_parameters_is_left_as_written(statements):
+    assert not len(build(f"param m; param z[g] ~ normal(0, 1); {statements}", GROUPED).first_centring)
+
+
+def test_a_scale_that_is_discarded_where_it_is_undefined_does_no_harm():
+    model = build("param s; param z[2] ~ normal(0, 1); target += where(s > 0, sqrt(s) * z, 0)")
+    value, slope = compiled(model, [-1, 1, 2], np.ones(4))
+    assert value == pytest.approx(stats.norm.logpdf([1, 2]).sum())
+    assert slope.tolist() == [0, -1, -2]
+
+
+def test_rows_too_wide_to_adapt_are_non_centred():
+    model = build("param s: positive; param u[2, 9] ~ multi_normal_cholesky(0, s * I)", {"I": np.eye(9)})
+    position = placed(model, s=2, u=3)
+    assert position == pytest.approx([np.log(2), *[1.5] * 18])
+    assert model.centredness(position, model.first_centring) == {"u": 0}

@@ -157,6 +157,7 @@ def test_prediction_of_training_rows_goes_block_by_block():
 def test_a_model_without_predictors_predicts_as_many_rows_as_it_is_sent():
     model = build("param a; y ~ censored(normal(a, 1), right=late)", TABLE)
     assert predict(model, [3.0], {"id": [1, 2, 3]})[1].tolist() == [[3, 3, 3]]
+    assert model.predictor(np.zeros((1, 1)), None, RNG).censoring.tolist() == TABLE["late"]
 
 
 @pytest.mark.parametrize(

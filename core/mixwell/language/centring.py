@@ -1,121 +1,182 @@
-"""How far a hierarchical parameter is centred, element by element.
+"""How far a hierarchical parameter is centred, row by row.
 
-For θ with a prior of location μ and scale τ, let the rest of the density be about Gaussian in θ, with
-precision q and mean h / q. A coordinate u then gives
+A row is θ = μ + F z, with z standard. Let the rest of the density be about Gaussian in θ, with precision Q
+and mean Q⁻¹ h. With R Rᵀ = I + Fᵀ Q F, the row's coordinates u give
 
-    ρ = 1 / √(1 + q τ²),    z = ρ (u + ρ τ (h − q μ)),    θ = μ + τ z,
+    z = R⁻ᵀ (u + R⁻¹ Fᵀ (h − Q μ)),
 
-and u is nearly standard normal whatever τ is. With q = h = 0 this is the non-centred form; as q τ² grows it
-becomes the centred one. Any q ≥ 0 and h give the same posterior.
+and u is nearly standard normal whatever F is. Mostly a row is one number and F its prior's scale. With
+Q = h = 0 this is the non-centred form, and as Q grows it becomes the centred one. A centring holds h and a
+root G of Q = G Gᵀ, so any numbers at all give the same posterior.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.compiler import ops
 from mixwell.compiler.gradient import gradients
-from mixwell.compiler.graph import Node, constant, fill
-from mixwell.language.distributions import DISTRIBUTIONS
+from mixwell.compiler.graph import Node, constant, fill, placeholder
 from mixwell.language.distributions.base import Distribution
-from mixwell.language.distributions.domains import conditions
 from mixwell.language.distributions.terms import log_terms
-from mixwell.language.distributions.vectors import elements, nodes_of
-from mixwell.language.parameters import Parameter
 
-# One long vector would become a scalar site for each element, and a graph of their number squared.
-_LONGEST_CORRELATED_VECTOR = 16
+# The graph grows as the cube of a row's width, so wider rows stay non-centred.
+_WIDEST_ADAPTED_ROW = 8
+
+Entries = Sequence[Any]
+"""Nodes or arrays, each with an element for every row or one for all."""
 
 
 @dataclass(frozen=True, eq=False)
-class Site:
-    """A column of a hierarchical parameter."""
+class Hierarchy:
+    """Some columns of a parameter, and the μ and F of their rows."""
 
-    coordinates: slice
-    settings: slice
-    """Where q lies in the centring. h lies as far into its second half."""
+    rows: int
     distribution: Distribution
+    """Of each element of z, with location 0 and scale 1."""
     shape_args: tuple[Node, ...]
-    """Those before the location and the scale."""
-    location: Node
-    scale: Node
-    z: Node
+    """Its arguments before those two."""
+    location: tuple[Node, ...]
+    factor: tuple[Node, ...]
+    """Row after row."""
+    is_standardised: bool = False
+    """Whether the parameter is z, and θ only an expression of the model's."""
 
     @property
-    def nodes(self) -> list[Node]:
-        return [self.location, self.scale, self.z, *self.shape_args]
+    def width(self) -> int:
+        return len(self.location)
 
-    def with_nodes(self, nodes: Sequence[Node]) -> "Site":
-        return replace(self, location=nodes[0], scale=nodes[1], z=nodes[2], shape_args=tuple(nodes[3:]))
+    @property
+    def settings(self) -> int:
+        return self.rows * self.width * (self.width + 1) if self.width <= _WIDEST_ADAPTED_ROW else 0
 
-    def log_prior(self) -> Node:
-        return log_terms(self.distribution, self.z, [*self.shape_args, constant(0), constant(1)], [self.z])
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (*self.shape_args, *self.location, *self.factor)
+
+    def with_nodes(self, nodes: Sequence[Node]) -> "Hierarchy":
+        first, second = len(self.shape_args), len(self.shape_args) + self.width
+        return replace(
+            self,
+            shape_args=tuple(nodes[:first]),
+            location=tuple(nodes[first:second]),
+            factor=tuple(nodes[second:]),
+        )
+
+    def log_prior(self, z: Node) -> Node:
+        return log_terms(self.distribution, z, [*self.shape_args, constant(0), constant(1)], [z])
+
+
+class Site:
+    """A hierarchy's place in the position and the centring, whose nodes are functions of those two."""
+
+    def __init__(
+        self, hierarchy: Hierarchy, position: Node, start: int, centring: Node, setting: int
+    ) -> None:
+        self.hierarchy = hierarchy
+        rows, width = hierarchy.rows, hierarchy.width
+        self.coordinates = slice(start, start + rows * width)
+        self.settings = slice(setting, setting + hierarchy.settings)
+        self.z = [ops.part(position, at, rows) for at in range(start, self.coordinates.stop, rows)]
+        self.terms: list[Node] = []
+        """The log prior with the Jacobian."""
+        if hierarchy.settings:
+            settings = [ops.part(centring, at, rows) for at in range(setting, self.settings.stop, rows)]
+            root, inverse, shift = _whitening(settings, hierarchy.location, hierarchy.factor, ops.sqrt)
+            for k in reversed(range(width)):
+                later = _dot([row[k] for row in root[k + 1 :]], self.z[k + 1 :])
+                self.z[k] = (self.z[k] + shift[k] - later) * inverse[k]
+                self.terms.append(-ops.log(root[k][k]))
+        self.terms += map(hierarchy.log_prior, self.z)
+
+    @property
+    def columns(self) -> list[Node]:
+        hierarchy = self.hierarchy
+        if hierarchy.is_standardised:
+            return self.z
+        pairs = zip(hierarchy.location, _rows(hierarchy.factor), strict=True)
+        return [fill(location + _dot(row, self.z), hierarchy.rows) for location, row in pairs]
 
     @cached_property
-    def prior_slope(self) -> Node:
-        return gradients(ops.total(self.log_prior()), [self.z])[0]
+    def prior_slope(self) -> tuple[Node, Node]:
+        """A placeholder for a column of z, and the slope of its log prior."""
+        z = placeholder("z", self.hierarchy.rows)
+        return z, gradients(ops.total(self.hierarchy.log_prior(z)), [z])[0]
 
-    def settings_in(self, centring: Floats) -> Floats:
-        """A view of q above h."""
-        return centring.reshape(2, -1)[:, self.settings]
+    def whitening(self, known: Mapping[Node, Floats], centring: Floats) -> tuple[list[list[Any]], list[Any]]:
+        """R's lower triangle and the shift of u, where the hierarchy's nodes have the `known` values."""
+        hierarchy = self.hierarchy
+        if not hierarchy.settings:
+            return [[0.0] * k + [1.0] for k in range(hierarchy.width)], [0.0] * hierarchy.width
+        location, factor = (
+            [known[node] for node in nodes] for nodes in (hierarchy.location, hierarchy.factor)
+        )
+        settings = list(centring[self.settings].reshape(-1, hierarchy.rows))
+        root, _, shift = _whitening(settings, location, factor, np.sqrt)
+        return root, shift
 
-    def coordinate(self, z: Floats, location: Floats, scale: Floats, centring: Floats) -> Floats:
-        q, h = self.settings_in(centring)
-        rho = shrinkage(q, scale)
-        return np.asarray(z / rho - rho * scale * (h - q * location))
+    def coordinates_of(self, z: Entries, known: Mapping[Node, Floats], centring: Floats) -> Floats:
+        root, shift = self.whitening(known, centring)
+        columns = [_dot([row[k] for row in root[k:]], z[k:]) - shift[k] for k in range(len(z))]
+        return np.concatenate(columns, axis=-1)
+
+    def standardised(self, columns: Entries, known: Mapping[Node, Floats]) -> Entries:
+        """The z at which the parameter has these columns."""
+        if self.hierarchy.is_standardised:
+            return columns
+        z: list[Floats] = []
+        factor = _rows([known[node] for node in self.hierarchy.factor])
+        for column, location, row in zip(columns, self.hierarchy.location, factor, strict=True):
+            z.append((column - known[location] - _dot(row, z)) / row[len(z)])
+        return z
+
+    def centredness(self, known: Mapping[Node, Floats], centring: Floats) -> float:
+        """The share of z's variance that the data takes away, on average."""
+        return 1 - float(np.mean([np.mean(row[-1] ** -2.0) for row in self.whitening(known, centring)[0]]))
 
 
-def shrinkage(q: Floats, scale: Floats) -> Floats:
-    return np.asarray(1 / np.sqrt(1 + q * scale**2))
+def _rows(entries: Entries) -> list[Entries]:
+    width = math.isqrt(len(entries))
+    return [entries[start : start + width] for start in range(0, len(entries), width)]
 
 
-def is_hierarchical(parameter: Parameter) -> bool:
-    prior = parameter.prior
-    if prior is None or not parameter.constraint.is_free or not prior.args[-1].varies:
-        return False
-    if prior.distribution.name == "multi_normal_cholesky":
-        return parameter.tensor.rank == 2 or parameter.coordinates <= _LONGEST_CORRELATED_VECTOR
-    return prior.distribution.location_scale
+def _dot(a: Entries, b: Entries) -> Any:
+    """Over the length of the shorter."""
+    products = _products(a, b)
+    return sum(products, next(products, 0.0))
 
 
-def sites_of(
-    parameter: Parameter, position: Node, start: int, centring: Node, first_setting: int
-) -> tuple[list[Site], list[Node], list[Node]]:
-    """The parameter's sites, its columns, and its log prior with the Jacobian."""
-    prior = parameter.prior
-    assert prior is not None
-    sites: list[Site] = []
-    terms: list[Node] = []
+def _products(a: Entries, b: Entries) -> Iterator[Any]:
+    return (x * y for x, y in zip(a, b, strict=False) if not any(_is_zero(entry) for entry in (x, y)))
 
-    def add(distribution: Distribution, size: int, location: Node, scale: Node, *shape_args: Node) -> None:
-        at, setting = start + size * len(sites), first_setting + size * len(sites)
-        q, h = (ops.part(centring, setting + half, size) for half in (0, centring.size // 2))
-        stretch = 1 + q * ops.square(scale)
-        rho = 1 / ops.sqrt(stretch)
-        z = rho * (ops.part(position, at, size) + rho * scale * (h - q * location))
-        places = slice(at, at + size), slice(setting, setting + size)
-        sites.append(Site(*places, distribution, shape_args, location, scale, z))
-        terms.extend([sites[-1].log_prior(), -0.5 * ops.log(stretch)])
 
-    for x, args in prior.pieces(parameter.tensor):
-        if prior.distribution.location_scale:
-            *shape_args, location, scale = (nodes_of(arg)[0] for arg in args)
-            add(prior.distribution, nodes_of(x)[0].size, location, scale, *shape_args)
-        else:
-            factor = nodes_of(args[1])
-            for k, mean in enumerate(elements(args[0])):
-                location = sum((ops.part(factor[j], k) * site.z for j, site in enumerate(sites)), mean)
-                add(
-                    DISTRIBUTIONS["normal"],
-                    parameter.coordinates // len(factor),
-                    location,
-                    ops.part(factor[k], k),
-                )
-        domain = list(prior.distribution.arguments.values())[-1]
-        terms += [ops.where(valid, 0, math.nan) for valid in conditions(domain, args[-1], args)]
-    columns = [fill(site.location + site.scale * site.z, site.z.size) for site in sites]
-    return sites, columns if parameter.tensor.rank == 2 else [ops.concat(columns)], terms
+def _is_zero(entry: Any) -> bool:
+    return isinstance(entry, Node) and entry.number == 0
+
+
+def _whitening(
+    settings: Entries, location: Entries, factor: Entries, sqrt: Callable[[Any], Any]
+) -> tuple[list[list[Any]], list[Any], list[Any]]:
+    """R's lower triangle, 1 over its diagonal, and R⁻¹ Fᵀ (h − Q μ). Settings are h, then G by rows."""
+    width = len(location)
+    h, g = settings[:width], _rows(settings[width:])
+    g_columns, factor_columns = list(zip(*g, strict=True)), list(zip(*_rows(factor), strict=True))
+    pull = [h[i] - _dot([_dot(g[i], other) for other in g], location) for i in range(width)]
+    scaled = [[_dot(g_column, column) for g_column in g_columns] for column in factor_columns]
+    root: list[list[Any]] = []
+    inverse: list[Any] = []
+    shift: list[Any] = []
+    for k in range(width):
+        row: list[Any] = []
+        for j in range(k):
+            row.append((_dot(scaled[k], scaled[j]) - _dot(row, root[j])) * inverse[j])
+        diagonal = sqrt(1 + _dot(scaled[k], scaled[k]) - _dot(row, row))
+        inverse.append(1 / diagonal)
+        shift.append((_dot(factor_columns[k], pull) - _dot(row, shift)) * inverse[k])
+        root.append([*row, diagonal])
+    return root, inverse, shift

@@ -35,6 +35,10 @@ class Parameter:
     def coordinates(self) -> int:
         return self.constraint.coordinates(self.tensor.shape)
 
+    @property
+    def depends_on_others(self) -> bool:
+        return any(part.varies for part in (self.prior, *self.constraint.bounds) if part)
+
     def log_prior(self) -> list[Node]:
         if self.prior is None:
             return []

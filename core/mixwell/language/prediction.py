@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixwell.arrays import Floats
-from mixwell.compiler.evaluate import evaluate
+from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Node, fill
 from mixwell.compiler.rewrite import window
 from mixwell.data import Data
@@ -29,6 +29,8 @@ class Outcomes:
     outcome: str
     rows: int
     observed: Floats | None
+    censoring: Floats | None
+    """For training rows that are censored: -1 where the truth is below what was observed, 1 above, else 0."""
     draws: int
     law: Law
     given: Mapping[Node, Floats]
@@ -66,10 +68,17 @@ def predictor(program: Program, values: Floats, data: Data | None, rng: np.rando
     if data is not None:
         check_domains(scope, law, blank, None)
         check_defined(scope, law.sources)
-    observed = (
-        None if data is not None else np.broadcast_to(term.value.assemble(evaluate(term.value.lines)), count)
-    )
-    return Outcomes(term.statement.name, count, observed, len(values), law, given)
+    observed = None if data is not None else np.broadcast_to(value_of(term.value.node), count)
+    censoring = None if data is not None else _censoring(term, count)
+    return Outcomes(term.statement.name, count, observed, censoring, len(values), law, given)
+
+
+def _censoring(term: Term, count: int) -> Floats | None:
+    assert term.law and term.statement.distribution
+    if not term.statement.distribution.calls("censored"):
+        return None
+    left, right = (flags.node for flags in term.law.args[-2:])
+    return None if (right - left).varies else np.broadcast_to(value_of(right - left), count)
 
 
 def _predicted(rows: Rows, data: Data | None) -> Term:

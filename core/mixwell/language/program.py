@@ -62,7 +62,7 @@ class Program:
         self._share_rows()
         if scope.checks_values:
             self._check_label_order()
-            check_defined(scope, self._density_sources())
+            check_defined(scope, self.density_sources)
 
     @property
     def variables(self) -> list[Variable]:
@@ -101,9 +101,10 @@ class Program:
     @cached_property
     def _jumps(self) -> set[Expression]:
         """Those that the density has. A jump in a reported value does no harm."""
-        return self.scope.jumps and self.scope.jumps.intersection(reach(self._density_sources()))
+        return self.scope.jumps and self.scope.jumps.intersection(reach(self.density_sources))
 
-    def _density_sources(self) -> list[Expression]:
+    @property
+    def density_sources(self) -> list[Expression]:
         calls = [s.constraint for s in self.statements if s.constraint]
         laws = [p.prior for p in self.parameters] + [term.law for term in (*self.observations, *self.targets)]
         return [

@@ -4,82 +4,129 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from mixwell.arrays import Floats, Ints
+from mixwell.arrays import Floats
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Node
-from mixwell.language.centring import Site, shrinkage
+from mixwell.language.centring import Entries, Site
 
 _STEP = 0.1
 _MOST_POSITIONS = 8
 # Two curvatures disagree if they differ by this share of their sum, plus a trifle of the prior's own.
 _DISAGREEMENT = 0.25
 _TRIFLE = 0.01
-# Coupled elements cost a gradient each at each position.
+# Coupled rows cost a gradient each at each position.
 _MOST_COUPLED_GRADIENTS = 1024
 
+Gradient = Callable[[Floats], Floats]
 
-class Probe:
-    """Works in units of the prior's scale, where the precision q becomes q τ²."""
+
+def estimate(
+    site: Site, positions: Floats, known: Mapping[Node, Floats], centring: Floats, gradient: Gradient
+) -> Floats:
+    """The site's settings; 0 for a row of which nothing can be told. `known` has its nodes' values."""
+    rows, width = site.hierarchy.rows, site.hierarchy.width
+    probe = _Probe(site, positions, known, centring, gradient, _MOST_POSITIONS)
+    # Moving all rows one way, then alternate ones opposite ways, shows whether they are coupled.
+    signs = np.array([np.ones(rows), (-1.0) ** np.arange(rows)])[:rows]
+    falls, steps = zip(*(probe.fall(column, signs) for column in range(width)), strict=True)
+    first, second = (np.stack(falls, axis=-1) / np.stack(steps, axis=-1)[..., None, :])[[0, -1]]
+    spread = (probe.factor**2).sum(axis=-1)
+    one, other = (np.diagonal(precision, axis1=-2, axis2=-1) * spread for precision in (first, second))
+    if not (abs(one - other) > _DISAGREEMENT * abs(one + other) + _TRIFLE).any():
+        root = _root(first.mean(axis=0))
+        h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.factor, probe.z))
+    elif width == 1 and rows <= _MOST_COUPLED_GRADIENTS:
+        count = min(_MOST_POSITIONS, _MOST_COUPLED_GRADIENTS // rows)
+        root, h = _marginal(_Probe(site, positions, known, centring, gradient, count))
+    else:
+        return np.zeros(site.hierarchy.settings)
+    settings = np.hstack([h.mean(axis=0), root.reshape(rows, -1)])
+    usable = np.isfinite(settings).all(axis=1) & root.any(axis=(1, 2))
+    return np.where(usable, settings.T, 0).ravel()
+
+
+def _root(precision: Floats) -> Floats:
+    """Of each matrix, without its directions of negative curvature."""
+    if precision.shape[-1] == 1:
+        return np.sqrt(np.maximum(precision, 0))
+    finite = np.isfinite(precision).all(axis=(-2, -1), keepdims=True)
+    eigenvalues, vectors = np.linalg.eigh(np.where(finite, precision + precision.mT, 0) / 2)
+    return np.asarray(vectors * np.sqrt(np.maximum(eigenvalues, 0))[..., None, :])
+
+
+def _marginal(probe: "_Probe") -> tuple[Floats, Floats]:
+    """G, and h at each position, that give each of the coupled numbers its marginal spread and mean."""
+    location, scale, z = probe.location[..., 0], probe.factor[..., 0, 0], probe.z[..., 0]
+    identity = np.eye(z.shape[-1])
+    falls, steps = probe.fall(0, identity)
+    precision = np.moveaxis(falls[..., 0] / steps.sum(axis=-1, keepdims=True), 1, 0)
+    root = _root(scale[:, :, None] * precision * scale[:, None, :])
+    covariance = np.linalg.pinv(identity + root @ root.mT, hermitian=True)
+    q = np.maximum(((1 / np.diagonal(covariance, axis1=1, axis2=2) - 1) / scale**2).mean(axis=0), 0)
+    mean = z + np.matvec(covariance, scale * probe.slope[..., 0] - z)
+    return np.sqrt(q)[:, None, None], (q * location + mean * (1 + q * scale**2) / scale)[..., None]
+
+
+class _Probe:
+    """A site at up to `count` of the positions. Arrays are positions × rows × the axes of one row."""
 
     def __init__(
         self,
+        site: Site,
         positions: Floats,
         known: Mapping[Node, Floats],
         centring: Floats,
-        gradient: Callable[[Floats], Floats],
+        gradient: Gradient,
+        count: int,
     ) -> None:
-        """`known` has the values of the sites' nodes at the positions."""
-        self._positions, self._known, self._centring, self._gradient = positions, known, centring, gradient
+        chosen = np.linspace(0, len(positions) - 1, min(len(positions), count)).astype(np.int64)
+        hierarchy = site.hierarchy
+        self._site, self._positions, self._gradient = site, positions[chosen], gradient
+        self._known = {n: known[n][chosen] if n.varies else known[n] for n in (*hierarchy.nodes, *site.z)}
+        self.location, self.z, factor = (
+            self._stacked([self._known[node] for node in nodes])
+            for nodes in (hierarchy.location, site.z, hierarchy.factor)
+        )
+        width = hierarchy.width
+        self.factor = factor.reshape(*self.z.shape, width)
+        lower = [
+            entry
+            for row in site.whitening(self._known, centring)[0]
+            for entry in row + [0] * (width - len(row))
+        ]
+        self._root = self._stacked(lower).reshape(self.factor.shape)
+        self._inverse = _inverse(self.factor)
+        self.slope = self._slopes(np.zeros((1, *self.z.shape)))[0]
+        """By θ, of all but the site's own prior."""
 
-    def settings(self, site: Site) -> Floats:
-        """q above h. Both are 0 for an element of which nothing can be told."""
-        size = site.z.size
-        chosen = self._spread(_MOST_POSITIONS)
-        # Moving all elements one way, then alternate ones opposite ways, shows whether they are coupled.
-        directions = np.array([np.ones(size), (-1.0) ** np.arange(size)])[:size]
-        slope, changes, steps = self._changes(site, chosen, directions)
-        first, second = (changes / steps)[[0, -1]]
-        scale, z = self._at(site.scale, chosen), self._at(site.z, chosen)
-        if not (abs(first - second) > _DISAGREEMENT * abs(first + second) + _TRIFLE).any():
-            q = (first / scale**2).mean(axis=0)
-            h = slope / scale + q * (self._at(site.location, chosen) + scale * z)
-        elif size <= _MOST_COUPLED_GRADIENTS:
-            q, h = self._marginal(site, self._spread(min(_MOST_POSITIONS, _MOST_COUPLED_GRADIENTS // size)))
-        else:
-            return np.zeros((2, size))
-        settings = np.array([q, h.mean(axis=0)])
-        return np.where((q > 0) & np.isfinite(settings).all(axis=0), settings, 0)
+    def fall(self, column: int, directions: Floats) -> tuple[Floats, Floats]:
+        """How the slope falls as a column of θ steps along each direction over the rows; and the steps."""
+        along = self._inverse[..., column]
+        steps = _STEP * directions[:, None, :] / np.linalg.norm(np.vecmat(along, self._root), axis=-1)
+        return self.slope - self._slopes(steps[..., None] * along), steps
 
-    def _marginal(self, site: Site, chosen: Ints) -> tuple[Floats, Floats]:
-        """The q, and the h at each position, that give each element its marginal spread and mean."""
-        size = site.z.size
-        slope, changes, steps = self._changes(site, chosen, np.eye(size))
-        curvature = np.moveaxis(changes / steps.sum(axis=-1, keepdims=True), 1, 0)
-        if not np.isfinite(curvature).all():
-            return np.zeros(size), slope
-        eigenvalues, vectors = np.linalg.eigh((curvature + curvature.mT) / 2)
-        covariance = (vectors / (1 + np.maximum(eigenvalues, 0))[:, None, :]) @ vectors.mT
-        location, scale, z = (self._at(node, chosen) for node in (site.location, site.scale, site.z))
-        q = ((1 / np.diagonal(covariance, axis1=1, axis2=2) - 1) / scale**2).mean(axis=0)
-        mean = z + np.matvec(covariance, slope - z)
-        return q, q * location + mean * (1 + q * scale**2) / scale
+    def _slopes(self, changes_of_z: Floats) -> Floats:
+        coordinates = self._site.coordinates
+        by_u = np.empty_like(changes_of_z)
+        for slope, change in zip(by_u, np.vecmat(changes_of_z, self._root), strict=True):
+            moved = self._positions.copy()
+            moved[:, coordinates] += change.mT.reshape(len(moved), -1)
+            slope[:] = self._gradient(moved)[:, coordinates].reshape(change.mT.shape).mT
+        z, prior_slope = self._site.prior_slope
+        own = value_of(prior_slope, {**self._known, z: np.moveaxis(self.z + changes_of_z, -1, 0)})
+        return np.asarray(np.vecmat(np.matvec(self._root, by_u) - np.moveaxis(own, 0, -1), self._inverse))
 
-    def _changes(self, site: Site, chosen: Ints, directions: Floats) -> tuple[Floats, Floats, Floats]:
-        """The slope by z of all but the site's prior; its fall along each direction; and z's steps."""
-        moves = _STEP * np.vstack([np.zeros(site.z.size), directions])[:, None, :]
-        rho = shrinkage(site.settings_in(self._centring)[0], self._at(site.scale, chosen))
-        slopes = np.empty((len(moves), len(chosen), site.z.size))
-        for slope, move in zip(slopes, moves, strict=True):
-            moved = self._positions[chosen]
-            moved[:, site.coordinates] += move
-            slope[:] = self._gradient(moved)[:, site.coordinates] / rho
-        steps = rho * moves
-        given = {node: self._at(node, chosen) for node in site.shape_args}
-        slopes -= value_of(site.prior_slope, given | {site.z: self._at(site.z, chosen) + steps})
-        return slopes[0], slopes[0] - slopes[1:], steps[1:]
+    def _stacked(self, entries: Entries) -> Floats:
+        stack = np.empty((len(self._positions), self._site.hierarchy.rows, len(entries)))
+        for k, entry in enumerate(entries):
+            stack[..., k] = entry
+        return stack
 
-    def _spread(self, count: int) -> Ints:
-        return np.linspace(0, len(self._positions) - 1, min(len(self._positions), count)).astype(np.int64)
 
-    def _at(self, node: Node, chosen: Ints) -> Floats:
-        return self._known[node][chosen] if node.varies else np.atleast_2d(self._known[node])
+def _inverse(matrices: Floats) -> Floats:
+    if matrices.shape[-1] == 1:
+        return 1 / matrices
+    try:
+        return np.asarray(np.linalg.inv(matrices), float)
+    except np.linalg.LinAlgError:
+        return np.full_like(matrices, np.nan)

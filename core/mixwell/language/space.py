@@ -1,21 +1,24 @@
 """The unconstrained space in which samplers move, and its maps to and from a model's parameters."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
+from statistics import fmean
 
 import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.graph import Level, Node, placeholder, walk
-from mixwell.compiler.ops import part, round_to_even
+from mixwell.compiler.ops import concat, part, round_to_even
 from mixwell.compiler.rewrite import substitute
-from mixwell.language.centring import Site, is_hierarchical, shrinkage, sites_of
+from mixwell.language.centring import Hierarchy, Site
 from mixwell.language.constraints import shaped
+from mixwell.language.hierarchies import guards, hierarchies
 from mixwell.language.parameters import Parameter
 from mixwell.language.program import Program
-from mixwell.language.recentring import Probe
+from mixwell.language.recentring import Gradient, estimate
 from mixwell.language.syntax import Statement
 from mixwell.variables import spans
 
@@ -39,31 +42,41 @@ class Block:
 class Space:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self.settings = 2 * sum(p.coordinates for p in program.parameters if is_hierarchical(p))
+        found = hierarchies(program)
+        self.settings = sum(hierarchy.settings for each in found.values() for hierarchy in each)
         self.position = placeholder("the position", program.dimension)
         self.centring = placeholder("the centring", self.settings, Level.SETTING)
         self.blocks: list[Block] = []
+        """Each after those that it depends on."""
+        self._sites: list[Site] = []
         self._replacements: dict[Node, Node] = {}
-        start = setting = 0
-        for parameter in program.parameters:
-            block = self._block(parameter, start, setting)
+        starts = accumulate((parameter.coordinates for parameter in program.parameters), initial=0)
+        start_of = dict(zip(program.parameters, starts, strict=False))
+        for parameter, each in found.items():
+            block = self._block(parameter, start_of[parameter], each)
             self.blocks.append(block)
             self._replacements.update(zip(parameter.tensor.lines, block.columns, strict=True))
-            start = block.coordinates.stop
-            setting += parameter.coordinates if block.sites else 0
 
-    def _block(self, parameter: Parameter, start: int, setting: int) -> Block:
-        sites: list[Site] = []
-        if is_hierarchical(parameter):
-            sites, columns, terms = sites_of(parameter, self.position, start, self.centring, setting)
-        else:
+    def _block(self, parameter: Parameter, start: int, each: list[Hierarchy]) -> Block:
+        coordinates = slice(start, start + parameter.coordinates)
+        if not each:
             free = part(self.position, start, parameter.coordinates)
             value, terms = parameter.constraint.constrain(free, parameter.tensor.axes)
             columns = list(value.columns)
-        if sites or any(bound.varies for bound in parameter.constraint.bounds):
-            columns, terms, *nodes = self.from_position([columns, terms, *(site.nodes for site in sites)])
-            sites = [site.with_nodes(own) for site, own in zip(sites, nodes, strict=True)]
-        return Block(parameter, slice(start, start + parameter.coordinates), columns, sites, terms)
+            if any(bound.varies for bound in parameter.constraint.bounds):
+                columns, terms = self.from_position([columns, terms])
+            return Block(parameter, coordinates, columns, [], terms)
+        terms, *nodes = self.from_position([guards(parameter), *(hierarchy.nodes for hierarchy in each)])
+        for hierarchy, own in zip(each, nodes, strict=True):
+            setting = self._sites[-1].settings.stop if self._sites else 0
+            self._sites.append(Site(hierarchy.with_nodes(own), self.position, start, self.centring, setting))
+            start = self._sites[-1].coordinates.stop
+        sites = self._sites[-len(each) :]
+        columns = [column for site in sites for column in site.columns]
+        terms += [term for site in sites for term in site.terms]
+        return Block(
+            parameter, coordinates, columns if parameter.tensor.rank == 2 else [concat(columns)], sites, terms
+        )
 
     def from_position(self, groups: Sequence[Sequence[Node]]) -> list[list[Node]]:
         """Functions of the parameters, as functions of the position."""
@@ -143,10 +156,14 @@ class Space:
         for block in self.blocks:
             parameter = block.parameter
             for site in block.sites:
-                assert site.distribution.draw is not None
-                shape_args = evaluate(site.shape_args, known)
-                positions[:, site.coordinates] = site.distribution.draw(
-                    rng, (count, site.z.size), *shape_args, 0, 1
+                hierarchy = site.hierarchy
+                assert hierarchy.distribution.draw is not None
+                shape, shape_args = (
+                    (hierarchy.width, count, hierarchy.rows),
+                    evaluate(hierarchy.shape_args, known),
+                )
+                positions[:, site.coordinates] = np.hstack(
+                    list(hierarchy.distribution.draw(rng, shape, *shape_args, 0, 1))
                 )
             if block.sites:
                 values = parameter.tensor.assemble(evaluate(block.columns, known))
@@ -171,42 +188,32 @@ class Space:
             position[block.coordinates] = parameter.constraint.unconstrain(
                 value[None], *parameter.bounds(given)
             )[0]
-        for site, column in zip(block.sites, value.reshape(-1, len(block.sites) or 1).T, strict=False):
-            location, scale = self.evaluate([site.location, site.scale], position, centring)
-            position[site.coordinates] = site.coordinate(
-                (column - location) / scale, location, scale, centring
-            )
+        columns = iter(value.reshape(block.sites[0].hierarchy.rows, -1).T if block.sites else ())
+        for site in block.sites:
+            known = self._known([site], position, centring)
+            z = site.standardised([next(columns) for _ in site.z], known)
+            position[site.coordinates] = site.coordinates_of(z, known, centring)
 
-    def recentre(
-        self, positions: Floats, centring: Floats, gradient: Callable[[Floats], Floats]
-    ) -> tuple[Floats, Floats]:
-        known = self._site_values(positions, centring)
-        probe = Probe(positions, known, centring, gradient)
+    def recentre(self, positions: Floats, centring: Floats, gradient: Gradient) -> tuple[Floats, Floats]:
+        sites = [site for site in self._sites if site.hierarchy.settings]
+        known = self._known(sites, positions, centring)
         moved, new = positions.copy(), np.zeros_like(centring)
         with np.errstate(all="ignore"):
-            for site in self._sites():
-                site.settings_in(new)[:] = probe.settings(site)
-                # z, the location and the scale belong to the point, whatever the centring.
-                moved[:, site.coordinates] = site.coordinate(
-                    known[site.z], known[site.location], known[site.scale], new
-                )
+            for site in sites:
+                new[site.settings] = estimate(site, positions, known, centring, gradient)
+                # z, the location and the factor belong to the point, whatever the centring.
+                moved[:, site.coordinates] = site.coordinates_of([known[z] for z in site.z], known, new)
         return (moved, new) if np.isfinite(moved).all() else (positions, centring)
 
     def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
-        known = self._site_values(position, centring)
+        known = self._known(self._sites, position, centring)
         with np.errstate(all="ignore"):
             return {
-                block.parameter.name: 1
-                - float(
-                    np.mean([shrinkage(s.settings_in(centring)[0], known[s.scale]) ** 2 for s in block.sites])
-                )
+                block.parameter.name: fmean(site.centredness(known, centring) for site in block.sites)
                 for block in self.blocks
                 if block.sites
             }
 
-    def _site_values(self, positions: Floats, centring: Floats) -> dict[Node, Floats]:
-        nodes = [node for site in self._sites() for node in site.nodes]
+    def _known(self, sites: list[Site], positions: Floats, centring: Floats) -> dict[Node, Floats]:
+        nodes = [node for site in sites for node in (*site.hierarchy.nodes, *site.z)]
         return dict(zip(nodes, self.evaluate(nodes, positions, centring), strict=True))
-
-    def _sites(self) -> Iterator[Site]:
-        return (site for block in self.blocks for site in block.sites)
