@@ -98,8 +98,10 @@ def _find_first_peak(posterior: Posterior, search: Search, rng: np.random.Genera
     best = int(np.argmax(values))
     point, search.starts = starts[best][None], np.delete(starts, best, axis=0)
     for _ in range(4 if len(search.centring) else 0):
-        target = target_of(posterior.density(search.centring), search.frame)
-        point, search.centring = posterior.model.recentre(climb(target, point, 40)[0], search.centring)
+        before, target = search.centring, target_of(posterior.density(search.centring), search.frame)
+        point, search.centring = posterior.model.recentre(climb(target, point, 40)[0], before)
+        if np.abs(search.centring - before).sum() < 0.05 * np.abs(before).sum():
+            break
     density = posterior.density(search.centring)
     point = climb(target_of(density, search.frame), point, CLIMB_EVALUATIONS)[0]
     _measure(density, search, Frame.diagonal(point[0]), rng)

@@ -17,6 +17,7 @@ from mixwell.samplers import statistics as stat
 from mixwell.samplers.chain import NUTS, ROTATION, WALK, Chain, Stretch
 from mixwell.samplers.frame import Frame
 from mixwell.samplers.metric import covariance_frame, fisher_frame
+from mixwell.samplers.target import cost_of
 from mixwell.spec import Method
 
 # Steps in each window with four chains; fewer chains take more. NUTS's last tunes the step size alone.
@@ -54,7 +55,11 @@ def first_warmup(posterior: Posterior, search: Search, *, near: bool = False) ->
         method = "spectral_rwm" if posterior.walks else "rotation_hmc" if search.at_peaks else "nuts"
     if near and posterior.walks:
         return Warmup(method, search.frame, [100 * min(posterior.model.dimension + 1, 100)])
-    return new_warmup(posterior, method, search.frame, 1 if search.at_peaks or near else 2)
+    if not (search.at_peaks or near):
+        return new_warmup(posterior, method, search.frame, 2)
+    # Where steps cost less than the work between windows, more of them buy better tuning for nothing.
+    cheap = method == "rotation_hmc" and cost_of(posterior.density(search.centring), search.frame) < 3000
+    return new_warmup(posterior, method, search.frame, 4 if cheap and not near else 1)
 
 
 def new_warmup(posterior: Posterior, method: Method, frame: Frame, length: int, caution: int = 0) -> Warmup:
