@@ -1,10 +1,12 @@
 """The processes that run users' models: Celery's pool, and the spares that stand in for it."""
 
 import logging
+import multiprocessing
 import os
 import resource
 import signal
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -49,6 +51,8 @@ def run_pool(settings: WorkerSettings, worker: str, on_ready: Callable[[], None]
     silence_native_output()
     # It would report each killed child, as the keeper does with the job's id.
     logging.getLogger("celery.worker.request").disabled = True
+    # Celery unlinks its temporary files at once, but a folder of its own would outlive a kill.
+    multiprocessing.current_process()._config["tempdir"] = tempfile.gettempdir()  # type: ignore[attr-defined]
     app = make_app(settings)
     parent = os.getpid()
     turns: Turns
