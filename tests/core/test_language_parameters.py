@@ -121,7 +121,7 @@ def test_prior_positions_follow_the_prior_and_are_nan_where_it_is_flat():
     )
     positions = model.prior_positions(np.random.default_rng(4), 2000)
     assert np.isnan(positions).any(axis=0).tolist() == [True] + [False] * 7 + [True]
-    _, m, s, t, _, p, _, _, w, _ = model.values(positions, model.first_centring, 0, 0).T
+    _, m, s, t, _, p, _, _, w, _ = model.values(np.nan_to_num(positions), model.first_centring, 0, 0).T
     for sample, law in [
         (m, stats.norm(1e5, 2.5e4)),
         (s, stats.halfcauchy(0, 2)),
@@ -180,6 +180,10 @@ CORRELATED = (
     ("text", "on_own_scale"),
     [
         (HIERARCHY, _hierarchy),
+        (
+            "param t: positive; param a[2] ~ normal(0, t); param b; target += -exp(a + b)",
+            lambda v: (stats.norm.logpdf(v[1:3], 0, v[0]) - np.exp(v[1:3] + v[3])).sum(),
+        ),
         (
             "param v; param a ~ student_t(4, 1, exp(v)); param b[2, 2] ~ logistic(a, exp(v) * [1, 2])",
             lambda v: (
@@ -247,6 +251,8 @@ SCALES = "param m; param s[2]: positive; param L[2, 2]: cholesky_corr; F = diag_
 @pytest.mark.parametrize(
     ("prior", "mean"),
     [
+        ("[g] ~ normal(0, s[0])", "z[g] + m * x"),
+        ("[g, 2] ~ multi_normal_cholesky(0, F)", "z[g, 0] + z[g, 1] * x + m * (1 + x^2)"),
         ("[g] ~ normal(0, 1)", "m + s[0] * z[g]"),
         ("[g] ~ normal(0, 1)", "(m + z * s[0] * s[1])[g]"),
         ("[g] ~ normal(0, 1)", "s[0] * x * z[g]"),
@@ -262,7 +268,7 @@ def test_gaussian_effects_become_standard_normal_at_any_scale_however_they_are_w
         np.random.default_rng(8),
     )
     start = np.concatenate([[0.5, -4, 0.3, 0.8], rng.normal(size=model.dimension - 4)])
-    _, centring = model.recentre(start[None], model.first_centring)
+    _, centring = model.recentre(*model.recentre(start[None], model.first_centring))
     position = rng.normal(size=model.dimension)
     assert compiled(model, position, centring)[1][4:] == pytest.approx(-position[4:], abs=1e-4)
 

@@ -8,18 +8,22 @@ and mean Q⁻¹ h. With R Rᵀ = I + Fᵀ Q F, the row's coordinates u give
 and u is nearly standard normal whatever F is. Mostly a row is one number and F its prior's scale. With
 Q = h = 0 this is the non-centred form, and as Q grows it becomes the centred one. A centring holds h and a
 root G of Q = G Gᵀ, so any numbers at all give the same posterior.
+
+Where fixed effects β are added to θ, the rest pulls θ elsewhere as they move, so h is h₀ − C β.
 """
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.compiler import ops
+from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Node, constant, fill, placeholder
 from mixwell.language.distributions.base import Distribution
@@ -46,6 +50,8 @@ class Hierarchy:
     """Row after row."""
     is_standardised: bool = False
     """Whether the parameter is z, and θ only an expression of the model's."""
+    fixed: tuple[Node, ...] = ()
+    """The elements of β."""
 
     @property
     def width(self) -> int:
@@ -53,20 +59,18 @@ class Hierarchy:
 
     @property
     def settings(self) -> int:
-        return self.rows * self.width * (self.width + 1) if self.width <= _WIDEST_ADAPTED_ROW else 0
+        per_column = 1 + self.width + len(self.fixed)
+        return self.rows * self.width * per_column if self.width <= _WIDEST_ADAPTED_ROW else 0
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        return (*self.shape_args, *self.location, *self.factor)
+        return (*self.shape_args, *self.location, *self.factor, *self.fixed)
 
     def with_nodes(self, nodes: Sequence[Node]) -> "Hierarchy":
-        first, second = len(self.shape_args), len(self.shape_args) + self.width
-        return replace(
-            self,
-            shape_args=tuple(nodes[:first]),
-            location=tuple(nodes[first:second]),
-            factor=tuple(nodes[second:]),
-        )
+        left = iter(nodes)
+        parts = {name: getattr(self, name) for name in ("shape_args", "location", "factor", "fixed")}
+        changes: dict[str, Any] = {name: tuple(islice(left, len(old))) for name, old in parts.items()}
+        return replace(self, **changes)
 
     def log_prior(self, z: Node) -> Node:
         return log_terms(self.distribution, z, [*self.shape_args, constant(0), constant(1)], [z])
@@ -87,7 +91,7 @@ class Site:
         """The log prior with the Jacobian."""
         if hierarchy.settings:
             settings = [ops.part(centring, at, rows) for at in range(setting, self.settings.stop, rows)]
-            root, inverse, shift = _whitening(settings, hierarchy.location, hierarchy.factor, ops.sqrt)
+            root, inverse, shift = _whitening(hierarchy, settings, lambda node: node, ops.sqrt)
             for k in reversed(range(width)):
                 later = _dot([row[k] for row in root[k + 1 :]], self.z[k + 1 :])
                 self.z[k] = (self.z[k] + shift[k] - later) * inverse[k]
@@ -108,16 +112,20 @@ class Site:
         z = placeholder("z", self.hierarchy.rows)
         return z, gradients(ops.total(self.hierarchy.log_prior(z)), [z])[0]
 
+    def draw(self, rng: np.random.Generator, count: int, known: Mapping[Node, Floats]) -> Floats:
+        """Its coordinates from the prior, when it is non-centred."""
+        hierarchy = self.hierarchy
+        assert hierarchy.distribution.draw is not None
+        shape, shape_args = (hierarchy.width, count, hierarchy.rows), evaluate(hierarchy.shape_args, known)
+        return np.hstack(list(hierarchy.distribution.draw(rng, shape, *shape_args, 0, 1)))
+
     def whitening(self, known: Mapping[Node, Floats], centring: Floats) -> tuple[list[list[Any]], list[Any]]:
         """R's lower triangle and the shift of u, where the hierarchy's nodes have the `known` values."""
         hierarchy = self.hierarchy
         if not hierarchy.settings:
             return [[0.0] * k + [1.0] for k in range(hierarchy.width)], [0.0] * hierarchy.width
-        location, factor = (
-            [known[node] for node in nodes] for nodes in (hierarchy.location, hierarchy.factor)
-        )
         settings = list(centring[self.settings].reshape(-1, hierarchy.rows))
-        root, _, shift = _whitening(settings, location, factor, np.sqrt)
+        root, _, shift = _whitening(hierarchy, settings, known.__getitem__, np.sqrt)
         return root, shift
 
     def coordinates_of(self, z: Entries, known: Mapping[Node, Floats], centring: Floats) -> Floats:
@@ -160,11 +168,18 @@ def _is_zero(entry: Any) -> bool:
 
 
 def _whitening(
-    settings: Entries, location: Entries, factor: Entries, sqrt: Callable[[Any], Any]
+    hierarchy: Hierarchy, settings: Entries, value: Callable[[Node], Any], sqrt: Callable[[Any], Any]
 ) -> tuple[list[list[Any]], list[Any], list[Any]]:
-    """R's lower triangle, 1 over its diagonal, and R⁻¹ Fᵀ (h − Q μ). Settings are h, then G by rows."""
-    width = len(location)
-    h, g = settings[:width], _rows(settings[width:])
+    """R's lower triangle, 1 over its diagonal, and R⁻¹ Fᵀ (h − Q μ).
+
+    The settings are h₀, then G by rows, then C by columns.
+    """
+    width = hierarchy.width
+    location, factor, fixed = (
+        list(map(value, nodes)) for nodes in (hierarchy.location, hierarchy.factor, hierarchy.fixed)
+    )
+    g, c = _rows(settings[width : width * (width + 1)]), settings[width * (width + 1) :]
+    h = [settings[i] - _dot(c[i::width], fixed) for i in range(width)]
     g_columns, factor_columns = list(zip(*g, strict=True)), list(zip(*_rows(factor), strict=True))
     pull = [h[i] - _dot([_dot(g[i], other) for other in g], location) for i in range(width)]
     scaled = [[_dot(g_column, column) for g_column in g_columns] for column in factor_columns]

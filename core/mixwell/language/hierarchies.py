@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, constant, walk
@@ -16,15 +17,17 @@ from mixwell.language.tensors import Tensor
 
 # One long vector would become a graph of its length squared.
 _LONGEST_CORRELATED_VECTOR = 16
+# Each costs a product for every row in every gradient.
+_MOST_FIXED_EFFECTS = 12
+_MOST_PAIRS = 1000
 _ZERO = constant(0)
 
 
 def hierarchies(program: Program) -> dict[Parameter, list[Hierarchy]]:
     """For all parameters, ordered so that each one's map from the position needs only those before it."""
     found = {parameter: list(_of_prior(parameter)) for parameter in program.parameters}
-    if standard := list(filter(_is_standard, program.parameters)):
-        uses = _Uses(program)
-        found |= {parameter: list(map(_kept_finite, uses.scalings(parameter))) for parameter in standard}
+    uses = _Uses(program)
+    found |= {p: list(map(_kept_finite, uses.scalings(p))) for p in filter(_is_standard, program.parameters)}
     plain = [parameter for parameter in found if not found[parameter] and not parameter.depends_on_others]
     ordered: dict[Parameter, list[Hierarchy]] = {parameter: [] for parameter in plain}
     ready = {node for parameter in plain for node in parameter.inputs}
@@ -34,7 +37,37 @@ def hierarchies(program: Program) -> dict[Parameter, list[Hierarchy]]:
         ]
         ordered[parameter] = found[parameter] if _inputs(needed) <= ready else []
         ready.update(parameter.inputs)
-    return ordered
+    fixed = [parameter for parameter in plain if parameter.constraint.is_free]
+    return ordered | _with_fixed_effects({p: each for p, each in ordered.items() if each}, fixed, uses)
+
+
+def _with_fixed_effects(
+    found: dict[Parameter, list[Hierarchy]], fixed: list[Parameter], uses: "_Uses"
+) -> dict[Parameter, list[Hierarchy]]:
+    """Gives a hierarchy the parameters added to it and to no other: two would both make up for them."""
+    if not 0 < len(found) * len(fixed) <= _MOST_PAIRS:
+        return {}
+    above = {parameter: uses.above(parameter.inputs) for parameter in found}
+    changed: dict[Parameter, list[Hierarchy]] = {}
+    for effect in sorted(fixed, key=lambda parameter: parameter.coordinates):
+        sums = uses.above(effect.inputs, _is_linear)
+        met = [(p, own) for p in found if not sums.isdisjoint(above[p]) for own in changed.get(p, found[p])]
+        if len(met) == 1:
+            ((parameter, hierarchy),) = met
+            is_apart = _inputs(list(hierarchy.nodes)).isdisjoint(effect.inputs)
+            if is_apart and len(hierarchy.fixed) + effect.coordinates <= _MOST_FIXED_EFFECTS:
+                more = (element for column in effect.inputs for element in elements(column))
+                changed[parameter] = [replace(hierarchy, fixed=(*hierarchy.fixed, *more))]
+    return changed
+
+
+def _is_linear(node: Node) -> bool:
+    return node.op in ("add", "fill", "part", "concat") or _is_multiple(node)
+
+
+def _is_multiple(node: Node) -> bool:
+    """Whether it takes one thing that varies, and only rearranges it or multiplies it by data."""
+    return node.op in ("gather", "matvec", "neg", "mul") and len(_varying_args(node)) == 1
 
 
 def guards(parameter: Parameter) -> list[Node]:
@@ -88,7 +121,7 @@ def _varying_args(node: Node) -> list[Node]:
 
 
 class _Uses:
-    """How the density uses parameters that have a standard prior. A poor guess costs only speed."""
+    """How the density uses the parameters. A poor guess costs only speed."""
 
     def __init__(self, program: Program) -> None:
         self._tensors = program.scope.tensors
@@ -102,6 +135,9 @@ class _Uses:
         for node in walk(self._roots, _varying_args):
             for arg in _varying_args(node):
                 self._users[arg].append(node)
+
+    def above(self, nodes: Iterable[Node], through: Callable[[Node], bool] = lambda _: True) -> set[Node]:
+        return set(walk(nodes, lambda node: filter(through, self._users[node])))
 
     def scalings(self, parameter: Parameter) -> list[Hierarchy]:
         assert parameter.prior
@@ -136,7 +172,7 @@ class _Uses:
             if node in self._roots:
                 return None
             for user in self._users[node]:
-                if user.op in ("gather", "matvec", "neg", "mul") and len(_varying_args(user)) == 1:
+                if _is_multiple(user):
                     pending.append(user)
                 elif scale := _scale_in(user, node, by_element=node is z):
                     products[user] = scale[0]

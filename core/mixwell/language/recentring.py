@@ -10,6 +10,8 @@ from mixwell.compiler.graph import Node
 from mixwell.language.centring import Entries, Site
 
 _STEP = 0.1
+# A fixed effect's scale is not known, so its step is small beside any.
+_FIXED_STEP = 1e-6
 _MOST_POSITIONS = 8
 # Two curvatures disagree if they differ by this share of their sum, plus a trifle of the prior's own.
 _DISAGREEMENT = 0.25
@@ -35,12 +37,18 @@ def estimate(
     if not (abs(one - other) > _DISAGREEMENT * abs(one + other) + _TRIFLE).any():
         root = _root(first.mean(axis=0))
         h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.factor, probe.z))
+        pulls = probe.pulls()
+        h += sum(
+            pull * probe.known[node][..., None]
+            for pull, node in zip(pulls, site.hierarchy.fixed, strict=True)
+        )
     elif width == 1 and rows <= _MOST_COUPLED_GRADIENTS:
         count = min(_MOST_POSITIONS, _MOST_COUPLED_GRADIENTS // rows)
         root, h = _marginal(_Probe(site, positions, known, centring, gradient, count))
+        pulls = [np.zeros((rows, 1))] * len(site.hierarchy.fixed)
     else:
         return np.zeros(site.hierarchy.settings)
-    settings = np.hstack([h.mean(axis=0), root.reshape(rows, -1)])
+    settings = np.hstack([h.mean(axis=0), root.reshape(rows, -1), *pulls])
     usable = np.isfinite(settings).all(axis=1) & root.any(axis=(1, 2))
     return np.where(usable, settings.T, 0).ravel()
 
@@ -82,16 +90,17 @@ class _Probe:
         chosen = np.linspace(0, len(positions) - 1, min(len(positions), count)).astype(np.int64)
         hierarchy = site.hierarchy
         self._site, self._positions, self._gradient = site, positions[chosen], gradient
-        self._known = {n: known[n][chosen] if n.varies else known[n] for n in (*hierarchy.nodes, *site.z)}
+        self._centring = centring
+        self.known = {n: known[n][chosen] if n.varies else known[n] for n in (*hierarchy.nodes, *site.z)}
         self.location, self.z, factor = (
-            self._stacked([self._known[node] for node in nodes])
+            self._stacked([self.known[node] for node in nodes])
             for nodes in (hierarchy.location, site.z, hierarchy.factor)
         )
         width = hierarchy.width
         self.factor = factor.reshape(*self.z.shape, width)
         lower = [
             entry
-            for row in site.whitening(self._known, centring)[0]
+            for row in site.whitening(self.known, centring)[0]
             for entry in row + [0] * (width - len(row))
         ]
         self._root = self._stacked(lower).reshape(self.factor.shape)
@@ -105,15 +114,35 @@ class _Probe:
         steps = _STEP * directions[:, None, :] / np.linalg.norm(np.vecmat(along, self._root), axis=-1)
         return self.slope - self._slopes(steps[..., None] * along), steps
 
+    def pulls(self) -> list[Floats]:
+        """For each fixed effect, how the slope falls as it grows and θ stays, averaged over positions."""
+        pulls = []
+        for node in self._site.hierarchy.fixed:
+            step = _FIXED_STEP * (1 + abs(self.known[node]))
+            known, moved = {**self.known, node: self.known[node] + step}, self._positions.copy()
+            # A fixed effect is free, so its node is a part of the position.
+            moved[:, node.attribute] += step[:, 0]
+            z = [known[column] for column in self._site.z]
+            moved[:, self._site.coordinates] = self._site.coordinates_of(z, known, self._centring)
+            pulls.append(
+                ((self.slope - self._by_theta(self._by_u(moved), self.z)) / step[..., None]).mean(axis=0)
+            )
+        return pulls
+
     def _slopes(self, changes_of_z: Floats) -> Floats:
-        coordinates = self._site.coordinates
         by_u = np.empty_like(changes_of_z)
         for slope, change in zip(by_u, np.vecmat(changes_of_z, self._root), strict=True):
             moved = self._positions.copy()
-            moved[:, coordinates] += change.mT.reshape(len(moved), -1)
-            slope[:] = self._gradient(moved)[:, coordinates].reshape(change.mT.shape).mT
-        z, prior_slope = self._site.prior_slope
-        own = value_of(prior_slope, {**self._known, z: np.moveaxis(self.z + changes_of_z, -1, 0)})
+            moved[:, self._site.coordinates] += change.mT.reshape(len(moved), -1)
+            slope[:] = self._by_u(moved)
+        return self._by_theta(by_u, self.z + changes_of_z)
+
+    def _by_u(self, positions: Floats) -> Floats:
+        return self._gradient(positions)[:, self._site.coordinates].reshape(self.z.mT.shape).mT
+
+    def _by_theta(self, by_u: Floats, z: Floats) -> Floats:
+        column, prior_slope = self._site.prior_slope
+        own = value_of(prior_slope, {**self.known, column: np.moveaxis(z, -1, 0)})
         return np.asarray(np.vecmat(np.matvec(self._root, by_u) - np.moveaxis(own, 0, -1), self._inverse))
 
     def _stacked(self, entries: Entries) -> Floats:

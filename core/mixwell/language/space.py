@@ -150,33 +150,24 @@ class Space:
         return block.parameter.tensor.assemble(self.evaluate(block.columns, positions, centring))
 
     def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
-        positions = np.zeros((count, self.position.size))
-        # Earlier parameters, both as placeholders and as functions of the position.
+        drawn = np.empty((count, self.position.size))
+        # Sites see 0 for what cannot be drawn, since they can be drawn without it.
+        positions = np.zeros_like(drawn)
         known = {self.position: positions, self.centring: np.zeros(self.settings)}
         for block in self.blocks:
-            parameter = block.parameter
-            for site in block.sites:
-                hierarchy = site.hierarchy
-                assert hierarchy.distribution.draw is not None
-                shape, shape_args = (
-                    (hierarchy.width, count, hierarchy.rows),
-                    evaluate(hierarchy.shape_args, known),
-                )
-                positions[:, site.coordinates] = np.hstack(
-                    list(hierarchy.distribution.draw(rng, shape, *shape_args, 0, 1))
-                )
+            parameter, own = block.parameter, block.coordinates
             if block.sites:
-                values = parameter.tensor.assemble(evaluate(block.columns, known))
+                each = [site.draw(rng, count, known) for site in block.sites]
+                positions[:, own] = drawn[:, own] = np.hstack(each)
+                columns = evaluate(block.columns, known)
+                known.update(zip(block.columns, columns, strict=True))
+                values = parameter.tensor.assemble(columns)
             else:
                 values = parameter.draw(rng, count, known)
-                positions[:, block.coordinates] = parameter.constraint.unconstrain(
-                    values, *parameter.bounds(known)
-                )
-            given = parameter.given(values)
-            known |= given | {
-                node: v for node, v in zip(block.columns, given.values(), strict=True) if node.varies
-            }
-        return np.where(np.isfinite(positions), positions, np.nan)
+                drawn[:, own] = parameter.constraint.unconstrain(values, *parameter.bounds(known))
+                positions[:, own] = np.where(np.isfinite(drawn[:, own]), drawn[:, own], 0)
+            known |= parameter.given(values)
+        return np.where(np.isfinite(drawn), drawn, np.nan)
 
     def move(self, block: Block, value: Floats, position: Floats, centring: Floats) -> None:
         """Changes `position` so that the block's parameter has this value."""
