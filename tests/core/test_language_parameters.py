@@ -293,6 +293,13 @@ def test_a_scale_that_is_discarded_where_it_is_undefined_does_no_harm():
     assert slope.tolist() == [0, -1, -2]
 
 
+@pytest.mark.parametrize("prior", ["student_t(nu, 0, s)", "logistic(0, s)", "cauchy(0, s)"])
+def test_the_precision_that_is_found_leaves_out_the_priors_own_shape(prior):
+    model = build(f"param nu: positive; param s: positive; param a[4] ~ {prior}; y ~ normal(a, 0.5)", SCHOOLS)
+    _, centring = model.recentre(np.random.default_rng(9).normal(size=(3, 6)), model.first_centring)
+    assert model.centredness(np.zeros(6), centring) == {"a": pytest.approx(4 / 5)}
+
+
 def test_rows_too_wide_to_adapt_are_non_centred():
     model = build("param s: positive; param u[2, 9] ~ multi_normal_cholesky(0, s * I)", {"I": np.eye(9)})
     position = placed(model, s=2, u=3)

@@ -15,7 +15,6 @@ Where fixed effects β are added to θ, the rest pulls θ elsewhere as they move
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -24,8 +23,7 @@ import numpy as np
 from mixwell.arrays import Floats
 from mixwell.compiler import ops
 from mixwell.compiler.evaluate import evaluate
-from mixwell.compiler.gradient import gradients
-from mixwell.compiler.graph import Node, constant, fill, placeholder
+from mixwell.compiler.graph import Node, constant, fill
 from mixwell.language.distributions.base import Distribution
 from mixwell.language.distributions.terms import log_terms
 
@@ -105,12 +103,6 @@ class Site:
             return self.z
         pairs = zip(hierarchy.location, _rows(hierarchy.factor), strict=True)
         return [fill(location + _dot(row, self.z), hierarchy.rows) for location, row in pairs]
-
-    @cached_property
-    def prior_slope(self) -> tuple[Node, Node]:
-        """A placeholder for a column of z, and the slope of its log prior."""
-        z = placeholder("z", self.hierarchy.rows)
-        return z, gradients(ops.total(self.hierarchy.log_prior(z)), [z])[0]
 
     def draw(self, rng: np.random.Generator, count: int, known: Mapping[Node, Floats]) -> Floats:
         """Its coordinates from the prior, when it is non-centred."""

@@ -1,13 +1,16 @@
 """Estimates a centring from how the density's gradient changes near a few positions."""
 
 from collections.abc import Callable, Mapping
+from functools import cache
 
 import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.compiler.evaluate import value_of
-from mixwell.compiler.graph import Node
+from mixwell.compiler.gradient import gradients
+from mixwell.compiler.graph import Node, constant, placeholder
 from mixwell.language.centring import Entries, Site
+from mixwell.language.distributions import DISTRIBUTIONS
 
 _STEP = 0.1
 # A fixed effect's scale is not known, so its step is small beside any.
@@ -141,15 +144,25 @@ class _Probe:
         return self._gradient(positions)[:, self._site.coordinates].reshape(self.z.mT.shape).mT
 
     def _by_theta(self, by_u: Floats, z: Floats) -> Floats:
-        column, prior_slope = self._site.prior_slope
-        own = value_of(prior_slope, {**self.known, column: np.moveaxis(z, -1, 0)})
-        return np.asarray(np.vecmat(np.matvec(self._root, by_u) - np.moveaxis(own, 0, -1), self._inverse))
+        hierarchy = self._site.hierarchy
+        inputs, slope = _standard_slope(hierarchy.distribution.name)
+        arrays = [z, *(self.known[node][..., None] for node in hierarchy.shape_args)]
+        own = value_of(slope, dict(zip(inputs, arrays, strict=True)))
+        return np.asarray(np.vecmat(np.matvec(self._root, by_u) - own, self._inverse))
 
     def _stacked(self, entries: Entries) -> Floats:
         stack = np.empty((len(self._positions), self._site.hierarchy.rows, len(entries)))
         for k, entry in enumerate(entries):
             stack[..., k] = entry
         return stack
+
+
+@cache
+def _standard_slope(name: str) -> tuple[list[Node], Node]:
+    """Placeholders for z and the arguments before the location, and the slope by z of its log density."""
+    distribution = DISTRIBUTIONS[name]
+    inputs = [placeholder(argument, 1) for argument in ("z", *distribution.arguments)][:-2]
+    return inputs, gradients(distribution.log_density(*inputs, constant(0), constant(1)), inputs[:1])[0]
 
 
 def _inverse(matrices: Floats) -> Floats:
