@@ -74,7 +74,7 @@ def test_loo_equals_refitting_without_each_row(options, used):
     np.testing.assert_allclose(ours.pointwise.elpd, exact, atol=0.03)
     assert (ours.rows, ours.warnings) == (30, [])
     assert ours.draws in used
-    assert ours.se == pytest.approx(math.sqrt(30) * exact.std(), rel=0.02)
+    assert ours.se == pytest.approx(math.sqrt(30) * exact.std(ddof=1), rel=0.02)
     assert "pointwise" not in ours.brief().model_dump()
 
 
@@ -105,7 +105,10 @@ def test_arviz_opens_the_netcdf_and_its_summary_and_loo_match(skew, tmp_path):
         )
     ours, theirs = loo(fit.model, fit.draws), az.loo(opened, pointwise=True)
     elpd, p_loo = (theirs.elpd_loo, theirs.p_loo) if hasattr(theirs, "elpd_loo") else (theirs.elpd, theirs.p)
-    assert (ours.elpd, ours.se, ours.p_loo) == pytest.approx((elpd, theirs.se, p_loo), abs=0.01)
+    # Before version 1, ArviZ divided the variance by n and not n - 1.
+    rows = len(ours.pointwise.elpd)
+    se = theirs.se * math.sqrt(rows / (rows - 1)) if hasattr(theirs, "elpd_loo") else theirs.se
+    assert (ours.elpd, ours.se, ours.p_loo) == pytest.approx((elpd, se, p_loo), abs=0.01)
     np.testing.assert_allclose(ours.pointwise.pareto_k, theirs.pareto_k, atol=0.05)
 
 
@@ -118,7 +121,7 @@ def test_the_true_model_ranks_first(skew):
     assert (best.job, best.elpd_diff, best.se_diff, comparison.warnings) == ("quadratic", 0, 0, [])
     differences = np.subtract(fits["linear"].pointwise.elpd, fits["quadratic"].pointwise.elpd)
     assert (other.elpd_diff, other.se_diff) == pytest.approx(
-        (differences.sum(), differences.std() * 1000**0.5)
+        (differences.sum(), differences.std(ddof=1) * 1000**0.5)
     )
     assert other.elpd_diff < -10 * other.se_diff
 

@@ -111,7 +111,7 @@ def compare(fits: Mapping[str, Loo]) -> Comparison:
 
 
 def _error_of_sum(terms: Floats) -> float:
-    return math.sqrt(len(terms) * terms.var())
+    return math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else 0.0
 
 
 def _mixing(draws: Draws, chains: Floats) -> tuple[float, list[Notice]]:
