@@ -7,7 +7,7 @@ from mixwell.engine.posterior import Posterior
 from mixwell.engine.warmup import NUTS_TARGETS, Warmup, new_warmup
 from mixwell.result import Result
 from mixwell.samplers import statistics as stat
-from mixwell.samplers.chain import NUTS, WALK
+from mixwell.samplers.chain import NUTS, WALK, Chain
 
 _MOST_RESTARTS = 4
 # The cap on draws, as a multiple of the first try's.
@@ -32,6 +32,15 @@ def _storable_draws(posterior: Posterior) -> int:
 
 def _codes(result: Result) -> set[str]:
     return {warning.code for warning in result.diagnostics.warnings}
+
+
+def mode_misled(posterior: Posterior, course: Course, chains: list[Chain]) -> bool:
+    """Whether chains could hardly move around the one mode. Then it is a spike, as where a scale is 0."""
+    assert course.warmup is not None
+    first_try = not course.restarts and not course.warmup.windows_done and len(course.search.peaks) == 1
+    ours_to_choose = posterior.sampler.method == "auto" and posterior.sampler.step_size is None
+    at_the_mode = course.search.at_peaks and not posterior.sampler.init
+    return first_try and ours_to_choose and at_the_mode and max(chain.step_size for chain in chains) < 0.03
 
 
 def restart(posterior: Posterior, course: Course, tasks: list[ChainTask], result: Result) -> Warmup | None:

@@ -9,7 +9,7 @@ from mixwell.arrays import Floats
 from mixwell.engine import remedies
 from mixwell.engine.course import OUTPUT_CHARACTERS, ChainTask, Course
 from mixwell.engine.posterior import CHAIN_STREAM, SEARCH_STREAM, VALUES_STREAM, Posterior
-from mixwell.engine.search import search_on, start_at_peaks
+from mixwell.engine.search import search_on, start_at_peaks, start_without_peaks
 from mixwell.engine.streams import Streams
 from mixwell.engine.verdict import judge, per_column, stored_statistics
 from mixwell.engine.warmup import Warmup, first_warmup, learn, trace, usual_step_size, window
@@ -133,6 +133,10 @@ def _end_window(
     course.trace_rows += traces.shape[1]
     for number, chain_trace in enumerate(traces):
         streams.append("adaptation", number, chain_trace)
+    if remedies.mode_misled(posterior, course, chains):
+        course.restarts, course.earlier_warmup = 1, stretch.steps
+        start_without_peaks(posterior, course.search, posterior.rng(SEARCH_STREAM))
+        return begin(posterior, course, first_warmup(posterior, course.search))
     positions = stretch.frame.positions(np.array([chain.point[0] for chain in chains]))
     step_sizes = learn(posterior, course.warmup, chains, rows, density)
     return _next_tasks(posterior, course, positions, step_sizes, [chain.random_state for chain in chains])

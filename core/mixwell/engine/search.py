@@ -84,7 +84,7 @@ def search_on(posterior: Posterior, search: Search) -> None:
     if len(search.peaks) > 1 or (peaks and is_typical(posterior.density(search.centring), peaks[0], rng)):
         start_at_peaks(posterior, search, rng)
     else:
-        _start_without_peaks(posterior, search, rng)
+        start_without_peaks(posterior, search, rng)
 
 
 def _radii(posterior: Posterior) -> Floats:
@@ -160,8 +160,9 @@ def start_at_peaks(posterior: Posterior, search: Search, rng: np.random.Generato
         search.starts[finite] = placed[finite]
 
 
-def _start_without_peaks(posterior: Posterior, search: Search, rng: np.random.Generator) -> None:
+def start_without_peaks(posterior: Posterior, search: Search, rng: np.random.Generator) -> None:
     """A long climb would end in the neck of a funnel, so these are short."""
+    search.frame, search.at_peaks = Frame.diagonal(np.zeros(posterior.model.dimension)), False
     if not search.peaks:
         search.centring = posterior.model.first_centring
     starts, _ = finite_starts(

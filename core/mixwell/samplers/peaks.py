@@ -57,21 +57,18 @@ def measure_peak(density: Density, frame: Frame, rng: np.random.Generator, *, sh
 def _probe(density: Density, frame: Frame, rng: np.random.Generator, reach: float) -> Frame | None:
     d = density.dimension
     design = np.eye(d) if affords_dense(density) else rng.choice([-1.0, 1.0], (_RANDOM_PROBES, d))
-    both_ways = np.vstack([design, -design])
+    both_ways: Floats = np.vstack([design, -design])
+    points = np.vstack([both_ways, np.zeros(d)])
     for _ in range(_MOST_SHRINKS):
-        values, gradients = evaluate_rows(
-            target_of(density, frame), reach * np.vstack([both_ways, np.zeros(d)])
-        )
+        values, gradients = evaluate_rows(target_of(density, frame), reach * points)
         # A probe far down a wall that rises exponentially would make the mode look far too narrow.
         with np.errstate(invalid="ignore"):
-            too_far = ~(np.abs(values[:-1] - values[-1]) < 20 + 2 * (design[0] @ design[0])).reshape(
-                2, -1
-            ).all(0)
+            falls = np.abs(values[:-1] - values[-1]).reshape(2, -1).max(axis=0)
+        too_far = ~(falls < 20 + 2 * (design[0] @ design[0]))
         if not too_far.any():
             slopes = (gradients[: len(design)] - gradients[len(design) : -1]) / (2 * reach)
-            return fisher_frame(
-                frame, both_ways[None], np.vstack([slopes, -slopes])[None], density, exact=True
-            )
+            slopes = np.vstack([slopes, -slopes])
+            return fisher_frame(frame, both_ways[None], slopes[None], density, exact=True)
         if affords_dense(density) and not len(frame.axes):
             frame = Frame.diagonal(frame.centre, frame.scale * np.where(too_far, 0.03, 1))
         else:
