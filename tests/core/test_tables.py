@@ -76,6 +76,34 @@ def test_a_title_above_a_header_of_years():
     assert list(read("Harvests\nfarm,2023,2024\na,1,2\nb,3,4\n")) == ["farm", "2023", "2024"]
 
 
+@pytest.mark.parametrize(
+    "title", ["Sleep study, 2024\n\n", "Saved,today\nBy,me\n,\n", "# by us, v1, 2024\n# in kg, 2\n"]
+)
+@pytest.mark.parametrize("table", ["y\n1.5\n2\n3\n4\n", "g,y\na,1.5\nb,2\na,3\nb,4\n"])
+def test_a_title_as_wide_as_a_narrow_table(title, table):
+    assert encode(read(title + table)) == encode(read(table))
+
+
+@pytest.mark.parametrize("top", ["g,y\n\na,\n", "g,y\n\na,NA\n", "g,y\na,oops\n", "g,y\na,1\n\ng,y\n"])
+def test_no_row_of_data_passes_for_the_header(top):
+    data = read(top + "b,2\nc,3\n")
+    assert data["g"].to_json()[0] == "a"
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "Poor,1\nGood,3\nAverage,2\nGood,2\nAverage,5\n",
+        "HDL,1\nLDL,2\nTotal,3\nHDL,1\nLDL,3\nTotal,5\n",
+        "".join(f"a,{2**power}\n" for power in [0, *range(12)]),
+        "a,0\n" * 20 + "a,1\na,1\n",
+    ],
+    ids=["a rating", "a measure", "doubling", "rare events"],
+)
+def test_chance_does_not_make_a_row_a_total(rows):
+    assert read("g,y\n" + rows)["y"].shape == (rows.count("\n"),)
+
+
 def test_a_name_that_is_not_unicode_can_be_stored():
     assert encode(read('{"a\\ud800": [1]}')) == encode(from_python({"a?": [1]}))
 
@@ -111,7 +139,12 @@ def test_parquet_types():
         (b"y\n1,5\n2,5\n3,5\n", "decimal commas"),
         (b'y,g\n1,a\n2,"b\n3,c\n4,d\n', "Row 1 .* quote"),
         (b'y,g\n1,a\n2,"b\n3,c\n4,"d\n', "Row 1 .* quote"),
-        (b"g,y\na,1\nb,2\nc,4\nTotal,7\n", "last row"),
+        (b"g,y\na,1\nb,2\nc,4\nTotal,7\n", "Row 3 .* sums up"),
+        (b"g,y\nTotal,7\na,1\nb,2\nc,4\n", "Row 0 .* sums up"),
+        (b"g,y\na,1\nb,2\nc,6\nTotal,9\nMean,3\nSource: ours,\n", "sums up"),
+        (b"g,y\na,1\na,2\nSubtotal,3\nb,4\nb,7\nSubtotal,11\n", "Row 2 .* sums up"),
+        (b"g,y\na,1\na,2\na Total,3\nb,4\nb,7\nb Total,11\nGrand Total,14\n", "sums up"),
+        (b"g,y\n" + b"a,1.1\nb,2.3\n" * 5 + b",17\n", "last row holds the sum of `y`"),
         (CLEAN.encode("latin-1"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0), "compressed"),
@@ -138,6 +171,7 @@ def test_a_file_that_cannot_be_read_whole_is_refused_with_the_cause(content, cau
         (b"y;x\n1;1.000\n", "thousands"),
         (b"y\tx\tz\n1\t1.234\t0,5\n", "thousands"),
         (b'{"y": [1], "x": [1e999]}', "not finite"),
+        (b"y,x\n1,#DIV/0!\n", "spreadsheet's error"),
     ],
 )
 def test_a_doubtful_column_is_refused_only_when_used(content, cause):

@@ -18,11 +18,11 @@ from mixwell.data.layout import LONGEST_LINE, NOT_UTF8, Layout, find_layout
 from mixwell.data.marks import Marks
 from mixwell.data.spelling import quoted
 from mixwell.data.table import check_size, collect, refusal
+from mixwell.data.totals import refuse_totals
 from mixwell.errors import InputError
 from mixwell.limits import Limits
 
 _SAMPLE_ROWS = 2_000
-_SUMMARY_WORD = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
 def read_delimited(content: bytes, limits: Limits) -> Data:
@@ -43,7 +43,7 @@ def read_delimited(content: bytes, limits: Limits) -> Data:
         for index, cells in enumerate(fields):
             fields[index] = cells.filter(keep)
     data = collect(_columns(fields, layout), limits)
-    _check_last_row(data)
+    refuse_totals(data)
     return data
 
 
@@ -148,15 +148,3 @@ def _text(field: pa.ChunkedArray) -> pa.Array | None:
     if pc.any(pc.starts_with(cells, ' "')).as_py():  # To Arrow, a quote after a space is text.
         cells = pc.replace_substring_regex(cells, r'^ "(.*)"\s*$', r"\1")
     return tidy(cells)
-
-
-def _check_last_row(data: Data) -> None:
-    """A spreadsheet's row of totals would pass for one more observation."""
-    columns = [column for column in data.values() if not column.fault and len(column.cells) > 2]
-    last = [c.texts.pick(c.cells[-1:])[0] for c in columns if c.texts and c.cells[-1] >= 0]
-    word = next(filter(_SUMMARY_WORD.fullmatch, last), None)
-    for column in columns if word else ():
-        values = column.numbers_or_nan()
-        above = values[:-1][np.isfinite(values[:-1])]
-        if above.size and np.ptp(above) and np.isclose(values[-1], [above.sum(), above.mean()], 1e-3).any():
-            raise refusal(f'The data\'s last row, "{word}", sums up those above. Remove it.', len(values) - 1)

@@ -8,7 +8,7 @@ import re
 import statistics
 from dataclasses import dataclass
 
-from mixwell.data.spelling import NUMBER
+from mixwell.data.spelling import GAPS, NUMBER
 from mixwell.data.table import check_width, clean_name, refusal
 
 NOT_UTF8 = 'is not UTF-8 text. Save the file as "CSV UTF-8".'
@@ -37,16 +37,16 @@ def find_layout(content: bytes) -> Layout:
     separator = _sniff(top)
     stream = io.StringIO(top, newline="")
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
-    filled = ((row, skipped + stream.tell()) for row in reader if _reach(row))
+    filled = ((row, reader.line_num, skipped + stream.tell()) for row in reader if _reach(row))
     try:
         found = list(itertools.islice(filled, _ROWS_LOOKED_AT))
     except csv.Error as error:
         raise refusal(f"The data file cannot be read as CSV: {error}. Is a quote left open?") from None
     if not found:
         raise refusal("The data file is empty.")
-    rows = [row for row, _ in found]
-    at = _header_index(rows)
-    header, start = found[at]
+    rows, lines, ends = map(list, zip(*found, strict=True))
+    at = _header_index(rows, lines)
+    header, start = rows[at], ends[at]
     width = max(statistics.mode(map(len, rows[at + 1 :] or [header])), _reach(header))
     check_width(width)
     if all(_is_number(name) for name in header if name.strip()):
@@ -67,14 +67,20 @@ def _sniff(top: str) -> str:
     return (dialect and dialect.delimiter) or ","
 
 
-def _header_index(rows: list[list[str]]) -> int:
-    """Titles stop short of the table's last column; the header is the first row that does not."""
+def _header_index(rows: list[list[str]], lines: list[int]) -> int:
+    """The words right above the first row of numbers, if they can be names; else the first full row."""
     usual = statistics.median_low(map(_reach, rows[len(rows) // 2 :]))
-    first = next(index for index, row in enumerate(rows) if _reach(row) >= usual)
-    # If that row holds numbers, a wide row of words above it is the header, short of a name or two.
-    above = rows[first - 1] if first else []
-    is_header = 2 * _reach(above) >= usual and not any(map(_is_number, above))
-    return first - 1 if is_header and any(map(_is_number, rows[first])) else first
+    full = [index for index, row in enumerate(rows) if _reach(row) >= usual]
+    numeric = (i for i in full if i and any(map(_is_number, rows[i])) and not rows[i][0].startswith("#"))
+    at = next(numeric, 0) - 1
+    if at < 0 or any(map(_is_number, rows[at])):
+        return full[0]
+    if at <= full[0]:  # Titles stop short of the last column, and a header by a name or two at most.
+        return at if 2 * _reach(rows[at]) >= usual else full[0]
+    # A title as wide as the table must be set off, or it could be a header above a faulty row.
+    is_set_off = lines[at] > lines[at - 1] + 1 or rows[at - 1][0].startswith("#")
+    names = sum(cell.strip() not in GAPS for cell in rows[at])
+    return at if is_set_off and names >= usual else full[0]
 
 
 def _reach(row: list[str]) -> int:

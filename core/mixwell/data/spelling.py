@@ -27,9 +27,10 @@ _NOT_FINITE = "which is not finite. Correct it or leave it empty."
 _NEAR_NUMBERS = [
     (re.compile(pattern, re.IGNORECASE), reason)
     for pattern, reason in [
+        (rf"{_SIGN}(inf|infinity|∞)", _NOT_FINITE),
         (
-            rf"{_SIGN}(inf|infinity|∞)",
-            _NOT_FINITE,
+            r"#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)",
+            "which is a spreadsheet's error. Correct it or leave it empty.",
         ),
         (rf"({_DATE})([T ]{_TIME})?|{_TIME}", "which is a date or time. Give it as a number, such as days."),
         (
