@@ -90,7 +90,7 @@ def test_a_key_sees_only_its_own_jobs(cluster):
     theirs = api.post("/v1/jobs", json=SMALL, headers=stranger | WAIT | {"Idempotency-Key": "same"}).json()
     assert theirs["id"] != job["id"]
     problem(api.post("/v1/comparisons", json={"jobs": [job["id"], theirs["id"]]}), 404, "not-found")
-    for before, count in (("2001-01-01T00:00:00Z", 0), ("2999-01-01T00:00:00Z", 1)):
+    for before, count in (("2001-01-01T00:00:00 02:00", 0), ("2999-01-01T00:00:00Z", 1)):
         assert (
             api.delete("/v1/jobs", params={"ended_before": before}, headers=stranger).json()["deleted"]
             == count

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, Query, Request
+from pydantic import BeforeValidator
 
 from mixwell_service.api.problems import Rejection
 from mixwell_service.api.waiting import preferred_wait
@@ -36,6 +38,12 @@ async def _variables(
     return [name.strip() for listed in variables or () for name in _NAME.findall(listed)] or None
 
 
+def _with_plus(time: str) -> str:
+    """In a query, the `+` of a time zone arrives as a space."""
+    return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", time)
+
+
+Time = Annotated[datetime, BeforeValidator(_with_plus)]
 Wait = Annotated[float | None, Depends(_wait)]
 Variables = Annotated[list[str] | None, Depends(_variables)]
 

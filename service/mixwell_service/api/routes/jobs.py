@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import AsyncIterator
-from datetime import UTC, datetime
+from datetime import UTC
 from functools import partial
 from typing import Annotated
 
@@ -18,7 +18,7 @@ from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, Owner, OwnJob
 from mixwell_service.api.bodies import BODY_ERRORS, read_body
 from mixwell_service.api.context import Context, Shared
 from mixwell_service.api.openapi import JOB_BODY
-from mixwell_service.api.parameters import Wait
+from mixwell_service.api.parameters import Time, Wait
 from mixwell_service.api.problems import problem_responses
 from mixwell_service.api.views import job_response, json_response, overview
 from mixwell_service.schemas import Deleted, Job, JobPage, JobRequest, ModelCheck, Status
@@ -110,7 +110,7 @@ def list_jobs(
 def delete_ended_jobs(
     context: Shared,
     owner: Owner,
-    ended_before: Annotated[datetime, Query(description="An RFC 3339 time; UTC if it names no zone.")],
+    ended_before: Annotated[Time, Query(description="An RFC 3339 time; UTC if it names no zone.")],
 ) -> Deleted:
     """Delete all your jobs that ended before a time, to free the store."""
     before = ended_before.replace(tzinfo=ended_before.tzinfo or UTC).timestamp()
