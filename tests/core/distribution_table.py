@@ -91,6 +91,19 @@ FACTOR = [[2.0, 0.0, 0.0], [-0.5, 0.3, 0.0], [1.0, 0.7, 1.5]]
 COUNTS = [(3, 4.5, 2.0), (0, 0.1, 0.01), (700, 650.0, 199.0), (700, 650.0, 201.0), (5, 1e6, 1e-8)]
 NEARLY_POISSON = [(20, 5.0, phi) for phi in (1e5, 1e10, 1e16)]
 
+LARGE_MEANS = [(10**6, 1.001e6), (10**9, 1.00002e9), (10**9, 3.0), (0, 1e7)]
+LARGE_TRIALS = [(300_400, 10**6, 0.3), (500_020_000, 10**9, 0.5), (0, 10**9, 0.1), (10**9, 10**9, 0.9)]
+LARGE_SPREAD = [(y, mean, phi) for y, mean in LARGE_MEANS for phi in (0.5, 1e4, 1e12)]
+# Only counts that are data are kept accurate at this size.
+LARGE_COUNTS = {
+    "poisson": LARGE_MEANS,
+    "poisson_log": [(y, float(log(mean))) for y, mean in LARGE_MEANS],
+    "binomial": LARGE_TRIALS,
+    "binomial_logit": [(y, n, float(log(p / (1 - p)))) for y, n, p in LARGE_TRIALS],
+    "neg_binomial_2": LARGE_SPREAD,
+    "neg_binomial_2_log": [(y, float(log(mean)), phi) for y, mean, phi in LARGE_SPREAD],
+}
+
 TABLE = {
     "normal": symmetric(npdf, ncdf, [(-40.0, 0.0, 1.0), (9.0, 0.0, 1.0), (1e4, 0.0, 0.1)]),
     "student_t": Row(
@@ -197,6 +210,10 @@ TABLE = {
         ordered_logistic,
         [(1, 0.3, [-0.5, 1.0]), (1, 0.0, [0.0, 1e-12])]
         + [(y, predictor, [0.0, 1.0]) for y in (0, 1, 2) for predictor in (-50.0, 800.0)],
+    ),
+    "ordered_logistic_of": Row(
+        lambda y, predictor, cutpoints, values: ordered_logistic(values.index(y), predictor, cutpoints),
+        [(2, 0.3, [-0.5, 1.0], [1, 2, 5])] + [(y, -50.0, [0.0, 1.0], [-1.5, 0.5, 4]) for y in (-1.5, 0.5, 4)],
     ),
     "dirichlet": Row(
         dirichlet, [([0.2, 0.5, 0.3], [2.0, 3.5, 1.5]), ([1e-30, 0.5, 0.5], [0.01, 300.0, 200.0])]

@@ -16,7 +16,7 @@ from mixwell.compiler.native import NativeDensity
 from mixwell.language.distributions import DISTRIBUTIONS
 from mixwell.language.distributions.terms import log_terms
 from mixwell.samplers.native import log_density
-from tests.core.distribution_table import DIGITS, TABLE
+from tests.core.distribution_table import DIGITS, LARGE_COUNTS, TABLE
 
 FUNCTIONS = [(name, "density") for name in TABLE]
 FUNCTIONS += [(name, side) for name, row in TABLE.items() if row.tails for side in ("cdf", "ccdf")]
@@ -63,6 +63,11 @@ def graph(name, kind, nodes, by_row=False):
     )
 
 
+def is_discrete(domain):
+    """Whole numbers, a choice among given values, or those values."""
+    return bool(domain.whole or domain.among or callable(domain.length))
+
+
 def flags(name, test):
     """For each number in a point, whether its domain passes the test."""
     pairs = zip(TABLE[name].points[0], domains(name), strict=True)
@@ -84,7 +89,7 @@ def exact(name, kind, flat, first_slope=0):
     with mpmath.workdps(DIGITS + 3 * int(np.log10(max(1, *map(abs, flat))))):
         numbers = list(map(mpmath.mpf, flat))
         value = function(numbers)
-        for k in np.flatnonzero(~flags(name, lambda domain: domain.whole)):
+        for k in np.flatnonzero(~flags(name, is_discrete)):
             if k >= first_slope:
                 step = mpmath.mpf(abs(flat[k]) or 1) * 1e-35
                 slopes[k] = (function([*numbers[:k], numbers[k] + step, *numbers[k + 1 :]]) - value) / step
@@ -120,7 +125,7 @@ def test_every_distribution_has_a_row():
 
 @pytest.mark.parametrize(("name", "kind"), FUNCTIONS)
 def test_one_point_at_a_time_with_everything_varying(name, kind):
-    smooth = ~flags(name, lambda domain: domain.whole)
+    smooth = ~flags(name, is_discrete)
     position = placeholder("position", smooth.size)
     terms = graph(name, kind, [ops.part(position, k) for k in range(smooth.size)])
     for run in both_ways(terms, position):
@@ -132,10 +137,19 @@ def test_one_point_at_a_time_with_everything_varying(name, kind):
 @pytest.mark.parametrize(("name", "kind"), BY_ROW)
 def test_all_points_as_rows(name, kind):
     """Counts are data, matrices are shared, and the rest varies by row. Weights pick out one row."""
-    table = np.array([flatten(point) for point in TABLE[name].points])
+    check_rows(name, kind, TABLE[name].points)
+
+
+@pytest.mark.parametrize("name", LARGE_COUNTS)
+def test_large_counts_among_small_ones(name):
+    check_rows(name, "density", TABLE[name].points + LARGE_COUNTS[name])
+
+
+def check_rows(name, kind, points):
+    table = np.array([flatten(point) for point in points])
     rows = len(table)
     position, weights = placeholder("position", table.size), placeholder("weights", rows, Level.SETTING)
-    whole, shared = flags(name, lambda domain: domain.whole), flags(name, lambda domain: domain.rank == 2)
+    whole, shared = flags(name, is_discrete), flags(name, lambda domain: domain.rank == 2)
     nodes = [
         constant(column) if whole[k] else ops.part(position, k * rows, 1 if shared[k] else rows)
         for k, column in enumerate(table.T)
@@ -164,7 +178,7 @@ def test_data_with_shared_arguments(name):
     data, at = draws(name, 27), flatten(TABLE[name].points[0][1:])
     position = placeholder("position", at.size)
     skip = data[0].size
-    whole = flags(name, lambda domain: domain.whole)[skip:]
+    whole = flags(name, is_discrete)[skip:]
     args = [constant(at[k]) if whole[k] else ops.part(position, k) for k in range(at.size)]
     values, slopes = zip(*(exact(name, "density", tuple(flatten([x, at])), skip) for x in data), strict=True)
     for run in both_ways(at_values(name, data, args), position):
@@ -182,7 +196,7 @@ def test_draws_follow_the_density(name):
         ratios = np.exp(log_other - value_of(at_values(name, sample)))
         assert abs(ratios.mean() - 1) < 4 * stats.sem(ratios) < 0.05
         return
-    if support.whole:
+    if is_discrete(support):
         grid = np.arange(sample.max() + 1)
         cdf = np.cumsum(np.exp(value_of(at_values(name, grid))))
     else:

@@ -271,7 +271,8 @@ def test_a_bad_prior_is_refused_by_name(priors):
         ("bernoulli", ["no", "no", "no"], ["no", "yes"], [0, 0, 0]),
         ("bernoulli", ["TRUE", "FALSE", "TRUE"], ["FALSE", "TRUE"], [1, 0, 1]),
         ("ordinal", ["high", "low", "top"], ["low", "mid", "high", "top"], [2, 0, 3]),
-        ("ordinal", [10, 2, 5], None, [2, 0, 1]),
+        ("ordinal", [10, 2, 5], ["10", "5", "2"], [0, 2, 1]),
+        ("ordinal", [10, 2, 5], None, [10, 2, 5]),
     ],
 )
 def test_levels_code_the_outcome(family, cells, levels, ranks):

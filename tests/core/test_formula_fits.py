@@ -6,6 +6,8 @@ from scipy import stats
 from scipy.special import expit
 
 import mixwell
+from mixwell.analysis.predict import predict
+from mixwell.data import from_python
 
 ROWS = 1500
 THRESHOLDS = np.array([-0.5, 0.4, 1.5])
@@ -45,6 +47,15 @@ def test_each_family(family):
     formula = "y | trials(n) ~ x + g" if family == "binomial" else "y ~ x + g"
     data = {"y": y, "x": x, "g": g, "n": np.full(ROWS, 9)}
     assert_recovers(mixwell.sample({"formula": formula, "family": family}, data, seed=1), truth)
+
+
+def test_ratings_are_predicted_on_their_own_scale():
+    ratings = np.repeat([1, 2.5, 5], [100, 200, 700])
+    fit = mixwell.sample({"formula": "stars ~ 1", "family": "ordinal"}, {"stars": ratings}, seed=1)
+    predictions = predict(fit.model, fit.draws, from_python({"stars": [1]}), seed=1)
+    (row,) = predictions.predictions
+    assert (predictions.outcome, row.q5, row.q50) == ("stars", 1, 5)
+    assert row.expected.mean == pytest.approx(ratings.mean(), abs=0.02)
 
 
 def test_correlated_slopes():

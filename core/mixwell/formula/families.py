@@ -40,3 +40,4 @@ FAMILIES: dict[FamilyName, Family] = {
     "negative_binomial": Family("neg_binomial_2_log({mu}, {alpha})", "log", {"alpha": _PRECISION}),
     "ordinal": Family("ordered_logistic({mu}, {threshold})", "logit"),
 }
+SCORED_ORDINAL = Family("ordered_logistic_of({mu}, {threshold}, {scores})", "logit")

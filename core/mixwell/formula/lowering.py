@@ -8,7 +8,7 @@ import numpy as np
 
 from mixwell.data import Data
 from mixwell.formula import writing
-from mixwell.formula.families import FAMILIES, Family
+from mixwell.formula.families import FAMILIES, SCORED_ORDINAL, Family
 from mixwell.formula.fixed import write_fixed
 from mixwell.formula.frame import Frame
 from mixwell.formula.groups import write_group
@@ -36,8 +36,8 @@ def lower(formula: Formula, data: Data, missing: str, limits: Limits) -> str:
         raise refusal(f"`{writing.label(left)}` is on both sides of `~`.", left)
 
     frame = Frame([left, *_nodes(side)], data, limits)
-    family = FAMILIES[formula.family]
     outcome = read_outcome(left, formula, frame)
+    family = SCORED_ORDINAL if outcome.scores else FAMILIES[formula.family]
     offsets = [frame.code(Node("call", "I", node.position, (node,))) for node in side.offsets]
     offset = sum((frame.values(code, "offset", stretch=True) for code in offsets), np.zeros(frame.rows))
     scale = outcome_scale(outcome, family, offset)
@@ -61,6 +61,7 @@ def lower(formula: Formula, data: Data, missing: str, limits: Limits) -> str:
 
     mu = script.fresh("mu")
     script.write(f"{mu} = {writing.summed([*summands, *offsets] or ['0'])}")
+    slots["scores"] = writing.bracketed("[", [writing.number(score, 17) for score in outcome.scores], "]")
     likelihood = family.likelihood.format(mu=mu, threshold=level, trials=outcome.trials, **slots)
     script.write(f"{_write_outcome(outcome, script)} ~ {likelihood}")
     return script.text()

@@ -6,7 +6,7 @@ import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.data import from_python
-from mixwell.data.spelling import quoted
+from mixwell.data.spelling import number_in, quoted
 from mixwell.formula import writing
 from mixwell.formula.frame import Frame, column_refusal
 from mixwell.formula.syntax import Node, refusal
@@ -24,6 +24,8 @@ class Outcome:
     levels: tuple[str, ...] = ()
     """What 0, 1, ... stand for."""
     recoded: bool = False
+    scores: tuple[float, ...] = ()
+    """The levels, if they are rising numbers other than 0, 1, ... The outcome then keeps its own scale."""
     trials: str = ""
     trial_counts: Floats | float = 1.0
 
@@ -77,6 +79,9 @@ def _ranked(node: Node, formula: Formula, frame: Frame) -> Outcome:
     ranks = np.array([levels.index(level) for level in present], np.float64)[codes]
     if levels == tuple(map(str, range(len(levels)))):
         return Outcome(name, writing.column(name), ranks, levels)
+    scores = tuple(map(number_in, levels))
+    if formula.family == "ordinal" and np.isfinite(scores).all() and (np.diff(scores) > 0).all():
+        return Outcome(name, writing.column(name), ranks, levels, scores=scores)
     steps = [(rank, writing.has_level(name, level)) for rank, level in enumerate(levels) if level in present]
     terms = [test if rank == 1 else f"{rank} * {test}" for rank, test in steps if rank or len(steps) == 1]
     return Outcome(name, writing.summed(terms), ranks, levels, recoded=True)

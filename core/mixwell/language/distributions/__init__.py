@@ -1,11 +1,11 @@
 """The model language's distributions. `terms` has what the language does with them."""
 
-from mixwell.language.distributions import bounded, discrete, multivariate, positive, real
+from mixwell.language.distributions import bounded, discrete, multivariate, ordinal, positive, real
 from mixwell.language.distributions.base import Distribution
 from mixwell.language.distributions.drawing import with_checked_draws
 
 DISTRIBUTIONS: dict[str, Distribution] = {
     definition.name: with_checked_draws(definition)
-    for module in (real, positive, bounded, discrete, multivariate)
+    for module in (real, positive, bounded, discrete, ordinal, multivariate)
     for definition in module.DEFINITIONS
 }

@@ -30,8 +30,10 @@ class Domain:
     rank: Literal[0, 1, 2] = 0
     """0: a `Node`, element by element. 1: a vector, as a `Node` or as `Columns`. 2: `Columns`."""
     structure: Literal["simplex", "ordered", "cholesky", "cholesky_corr"] | None = None
-    length: int | None = None
-    """Of a vector, where the distribution fixes it."""
+    length: int | Callable[..., int] | None = None
+    """Of a vector, where the distribution or its arguments fix it."""
+    among: Callable[..., Columns] | None = None
+    """From the distribution's arguments, the only values allowed."""
 
 
 REAL = Domain("a finite number")

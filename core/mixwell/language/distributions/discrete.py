@@ -1,9 +1,7 @@
 """Distributions of counts and categories."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +9,8 @@ import numpy as np
 from mixwell.arrays import Floats
 from mixwell.compiler import ops
 from mixwell.compiler.evaluate import value_of
-from mixwell.compiler.graph import Node, Operand, as_node, constant
+from mixwell.compiler.graph import Node, constant
+from mixwell.language.distributions import large_counts
 from mixwell.language.distributions.base import (
     FLAG,
     NON_NEGATIVE,
@@ -25,7 +24,6 @@ from mixwell.language.distributions.base import (
 )
 from mixwell.language.distributions.drawing import draw_category, draw_poisson
 from mixwell.language.distributions.special import (
-    log1m_exp,
     log_choose,
     log_complement,
     log_of,
@@ -33,7 +31,7 @@ from mixwell.language.distributions.special import (
     log_sum,
     probit_of,
 )
-from mixwell.language.distributions.vectors import elements, is_constant, length, select
+from mixwell.language.distributions.vectors import is_constant, length, select
 
 _PROBABILITY = Domain("from 0 to 1", lower=0, upper=1)
 _COUNT = Domain("a whole number, 0 or more", lower=0, whole=True)
@@ -61,6 +59,8 @@ def _bernoulli(y: Node, p: Node) -> Node:
 
 
 def _binomial_logit(y: Node, trials: Node, logit: Node) -> Node:
+    if large_counts.are_large(trials):
+        return large_counts.binomial(y, trials, -ops.softplus(-logit), -ops.softplus(logit))
     linear = ops.where(logit < 0, y, y - trials) * logit
     return linear - trials * ops.softplus(-abs(logit)) + log_choose(trials, y)
 
@@ -68,16 +68,22 @@ def _binomial_logit(y: Node, trials: Node, logit: Node) -> Node:
 def _binomial(y: Node, trials: Node, p: Node) -> Node:
     if p.op == "inv_logit" and p.size > 1:
         return _binomial_logit(y, trials, p.args[0])
+    if large_counts.are_large(trials):
+        return large_counts.binomial(y, trials, log_of(p), log_complement(p))
     return ops.times(y, log_of(p)) + ops.times(trials - y, log_complement(p)) + log_choose(trials, y)
 
 
-def _poisson_log(y: Node, log_rate: Node) -> Node:
+def _poisson(y: Node, log_rate: Node, rate: Node) -> Node:
+    if large_counts.are_large(y):
+        return large_counts.poisson(y, log_rate)
     # An offset of log(0) is common, and is right for a count of 0.
-    return ops.times(y, log_rate) - ops.exp(log_rate) - ops.lgamma(y + 1)
+    return ops.times(y, log_rate) - rate - ops.lgamma(y + 1)
 
 
 def _neg_binomial(y: Node, log_mean: Node, log1p_ratio: Node, phi: Node) -> Node:
     """Arranged so that each term tends to one of Poisson's as phi grows. The ratio is mean / phi."""
+    if large_counts.are_large(y):
+        return large_counts.neg_binomial(y, log_mean, log1p_ratio, phi)
     excess = _for_each_count(y, phi)
     return ops.times(y, log_mean) - (y + phi) * log1p_ratio + excess - ops.lgamma(y + 1)
 
@@ -101,23 +107,6 @@ def _categorical(y: Node, p: Value) -> Node:
 
 def _categorical_logit(y: Node, logits: Value) -> Node:
     return select(logits, y) - (ops.log_sum_exp(logits) if isinstance(logits, Node) else log_sum(logits))
-
-
-def _ordered_logistic(y: Node, predictor: Node, cutpoints: Value) -> Node:
-    """A difference of two logistic cdfs, written as a product so that neither tail cancels."""
-
-    def of_class(values: list[Operand]) -> Node:
-        if isinstance(cutpoints, Node):
-            return select(ops.concat(values), y)
-        return select(tuple(map(as_node, values)), y)
-
-    cuts = elements(cutpoints)
-    below, above = of_class([-math.inf, *cuts]), of_class([*cuts, math.inf])
-    if isinstance(cutpoints, Node):
-        width = of_class([0, *(log1m_exp(a - b) for a, b in pairwise(cuts)), 0])
-    else:
-        width = log1m_exp(below - above)
-    return width - ops.softplus(below - predictor) - ops.softplus(predictor - above)
 
 
 def _expit(x: Floats) -> Any:
@@ -182,7 +171,7 @@ _POISSON = Distribution(
     "poisson",
     {"rate": NON_NEGATIVE},
     _COUNT,
-    lambda y, rate: ops.times(y, log_of(rate)) - rate - ops.lgamma(y + 1),
+    lambda y, rate: _poisson(y, log_of(rate), rate),
     draw=draw_poisson,
     mean=lambda rate: rate,
     in_scipy=lambda stats, rate: stats.poisson(rate),
@@ -232,7 +221,7 @@ DEFINITIONS = (
         _POISSON,
         "log",
         {"log_rate": REAL},
-        _poisson_log,
+        lambda y, log_rate: _poisson(y, log_rate, ops.exp(log_rate)),
         lambda log_rate: (np.exp(log_rate),),
         "poisson(exp(log_rate)).",
     ),
@@ -253,21 +242,5 @@ DEFINITIONS = (
         _categorical_logit,
         lambda logits: (_softmax(logits),),
         "categorical(softmax(logits)).",
-    ),
-    Distribution(
-        "ordered_logistic",
-        {"predictor": REAL, "cutpoints": Domain("a strictly increasing vector", rank=1, structure="ordered")},
-        Domain(
-            "a whole number from 0 to the number of cutpoints",
-            lower=0,
-            upper=lambda predictor, cutpoints: constant(length(cutpoints)),
-            whole=True,
-        ),
-        _ordered_logistic,
-        draw=lambda rng, shape, predictor, cutpoints: np.sum(
-            (predictor + rng.logistic(size=shape))[..., None] > cutpoints, axis=-1
-        ),
-        mean=lambda predictor, cutpoints: _expit(np.asarray(predictor)[..., None] - cutpoints).sum(axis=-1),
-        summary="How many cutpoints lie below the predictor plus logistic noise.",
     ),
 )

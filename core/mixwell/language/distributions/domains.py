@@ -32,6 +32,8 @@ def conditions(domain: Domain, value: Value, args: Sequence[Value]) -> Iterator[
             yield node < upper if domain.open_upper else node <= upper
         if domain.whole and not is_evidently_whole(node):
             yield ops.equal(ops.floor(node), node)
+        if domain.among:
+            yield sum((ops.equal(node, allowed) for allowed in domain.among(*args)), constant(0)) > 0
     match domain.structure:
         case "simplex":
             yield _is_one(sum_over(lambda share: share, value))
@@ -77,7 +79,8 @@ def shape_problem(distribution: Distribution, x: Value, args: Sequence[Value]) -
             return f"{distribution.name} needs {name} to be square, but it is {rows} × {size}."
         if domain.rank == 0 and distribution.support.rank == 2 and size != 1:
             return f"{distribution.name} needs {name} to be a single number, but it has {size} elements."
-        expected = domain.length or (length(x) if distribution.support.rank else size)
+        fixed = domain.length(*args) if callable(domain.length) else domain.length
+        expected = fixed or (length(x) if distribution.support.rank else size)
         if domain.rank and size != expected:
             return f"{distribution.name} needs {name} to have size {expected}, but it has size {size}."
     return None

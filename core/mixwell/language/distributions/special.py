@@ -64,6 +64,12 @@ def log_rising_excess(a: Node, step: Operand) -> Node:
     return ops.where(a < _STIRLING_FROM, direct, stirling)
 
 
+def log_poisson_peak(n: Node) -> Node:
+    """log(n^n exp(-n) / n!), the probability of a positive count at a rate equal to it."""
+    direct = n * ops.log(n) - n - ops.lgamma(n + 1)
+    return ops.where(n < _STIRLING_FROM, direct, -LOG_ROOT_2_PI - 0.5 * ops.log(n) - _stirling_rest(n))
+
+
 def _stirling_rest(a: Node) -> Node:
     inverse = 1 / a
     return inverse * (1 / 12 - ops.square(inverse) * (1 / 360))
