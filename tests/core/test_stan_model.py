@@ -158,6 +158,7 @@ def test_data_that_does_not_fit_is_named(change, column, row, words):
     ("program", "words"),
     [
         ("data { int N; }" + STANDARD, "declares `N`"),
+        ("data { int N; vector[N] y; }" + STANDARD, "declares `N`"),
         ('transformed data { reject("not today"); }' + STANDARD, "not today"),
         ('#include "model.stan"', "cannot read files"),
         ("generated quantities { real x = 1; }", "no parameters"),
@@ -168,6 +169,18 @@ def test_data_that_does_not_fit_is_named(change, column, row, words):
 )
 def test_programs_that_cannot_run_say_why(program, words):
     assert words in refusal(build, program).detail
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_no_rows_to_fit_or_to_predict(rows):
+    program = """
+        data { int N; vector[N] x; vector[N] y; int M; vector[M] new_x; }
+        parameters { real a; real b; }
+        model { a ~ normal(0, 1); y ~ normal(a + b * x, 1); }
+        generated quantities { vector[M] new_y = a + b * new_x; real twice = 2 * a; }"""
+    model = build(program, {"N": rows, "x": [1] * rows, "y": [1] * rows, "M": 0, "new_x": []})
+    assert evaluate(model, [1, 2])[0] == pytest.approx(-0.5 - 2 * rows)
+    assert model.values(np.array([[1.0, 2.0]]), NONE, 0, 0).tolist() == [[1, 2, 2]]
 
 
 def test_too_many_parameters():

@@ -65,6 +65,5 @@ def _ends_in_its_sum(values: Floats) -> bool:
     if not abs(values[-1]) > 3 * np.fmax.reduce(np.abs(values[:-1])):
         return False
     parts = np.nan_to_num(values[:-1])
-    return np.count_nonzero(parts) >= _FEWEST_UNLABELLED and bool(
-        np.isclose(values[-1], parts.sum(), 1e-12, 0)
-    )
+    is_sum = np.isclose(values[-1], parts.sum(), 1e-12, 0)
+    return bool(is_sum and np.count_nonzero(parts) >= _FEWEST_UNLABELLED)

@@ -14,8 +14,9 @@ from mixwell.stan.runtime import Program, StanError
 from mixwell.stan.source import POINTER, Source
 
 _ORIGIN = re.compile(r"^stanli[\w ]*: | \| in: .*", re.DOTALL)
-_VARIABLE = re.compile(r"(?:variable name=|Variable: |unknown data variable |MIR check: )(\w+)")
+_VARIABLE = re.compile(r"(?:variable name=|Variable: |unknown data variable |unknown int |MIR check: )(\w+)")
 _LOST_COLUMNS = re.compile(r"failed at every probe point \((.*)\), so transformed parameters", re.DOTALL)
+_FUSED = "fma: "
 _SHAPES = "mixwell_shapes"
 
 
@@ -25,13 +26,25 @@ def bind(source: Source, data: Data, seed: int) -> Program:
     document = orjson.dumps(values)
     try:
         _check_shapes(source, values, document)
-        program = Program(source.text, document, seed)
+        program = _build(source.text, document, seed)
     except StanError as error:
         raise _refusal(str(error), source, data) from None
     if lost := _LOST_COLUMNS.search(program.warnings):
         detail = f"The transformed parameters and generated quantities cannot be computed: {plain(lost[1])}"
         raise InputError(Problem(detail=detail, pointer=POINTER))
     return program
+
+
+def _build(text: str, document: bytes, seed: int) -> Program:
+    """Fast mode fuses `a + b * x` into one operation, which cannot take an empty vector."""
+    try:
+        program = Program(text, document, seed)
+        if _FUSED not in program.warnings:
+            return program
+    except StanError as error:
+        if _FUSED not in str(error):
+            raise
+    return Program(text, document, seed, fast=False)
 
 
 def plain(message: str) -> str:

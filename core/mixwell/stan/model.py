@@ -150,7 +150,8 @@ class StanModel:
 
     @cached_property
     def _without_generated(self) -> Program:
-        return Program(self._source.before("generated quantities"), self._program.data, self._seed)
+        text = self._source.before("generated quantities")
+        return Program(text, self._program.data, self._seed, fast=self._program.fast)
 
     def _rows_without_generated(self, positions: Floats) -> Floats:
         """An error costs a draw its generated quantities, but must not cost it its parameters."""

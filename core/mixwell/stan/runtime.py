@@ -69,12 +69,13 @@ def library() -> ctypes.CDLL:
 class Program:
     """A program bound to its data. Building it runs `transformed data`. For one thread at a time."""
 
-    def __init__(self, text: str, data: bytes, seed: int) -> None:
+    def __init__(self, text: str, data: bytes, seed: int, *, fast: bool = True) -> None:
         import stanli
 
         stan = library()
+        self.fast = fast
         self.data = data
-        options = stanli._ModelOpts(seed=seed, threads_per_chain=1, fast_math=1)
+        options = stanli._ModelOpts(seed=seed, threads_per_chain=1, fast_math=fast)
         error = ctypes.create_string_buffer(_MESSAGE_BYTES)
         with _graph_report() as report:
             self.handle: int = stan.stanli_model_new_from_stan_with_opts(
