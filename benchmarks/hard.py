@@ -8,6 +8,7 @@ _rng = np.random.default_rng(0)
 _x = _rng.normal(size=300)
 _counts = {"x": _x, "y": _rng.poisson(np.exp(0.5 * _x))}
 _measurements = {"x": _x, "y": 1 + _x + _rng.normal(size=300)}
+_predictors = _rng.normal(size=(300, 5))
 
 UNTRUSTWORTHY: dict[str, tuple[str, dict[str, Any] | None, str]] = {
     "two modes": ("param x ~ mixture([0.8, 0.2], normal(-10, 1), normal(10, 1))", None, "multiple_modes"),
@@ -30,6 +31,21 @@ UNTRUSTWORTHY: dict[str, tuple[str, dict[str, Any] | None, str]] = {
         "param a ~ normal(0.5, 1); y ~ normal(a^2 + x, 1)",
         _measurements,
         "multiple_modes",
+    ),
+    "a spike in a slab": (
+        "param x ~ mixture([0.5, 0.5], normal(0, 0.0001), normal(0, 10))",
+        None,
+        "multiple_modes",
+    ),
+    "an indicator that cannot switch": (
+        "param z: integer(0, 1); param b[5] ~ normal(0, 50); y ~ normal(z * (X @ b), 1)",
+        {"X": _predictors, "y": _predictors.sum(axis=1) * 0.22 + _rng.normal(size=300)},
+        "stuck_parameter",
+    ),
+    "a flat prior on a dispersion": (
+        "param phi: positive; y ~ neg_binomial_2(5, phi)",
+        {"y": [0, 1, 2, 3, 5, 8, 13, 0, 1, 12, 15, 2]},
+        "improper_posterior",
     ),
     "nothing but a flat prior": ("param x", None, "improper_posterior"),
     "a flat prior on a scale": ("param s: positive", None, "improper_posterior"),

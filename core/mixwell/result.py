@@ -78,6 +78,7 @@ class Tuning(Documented):
     metric: Literal["isotropic", "diagonal", "low_rank", "dense"]
     warmup: int
     """Steps per chain before the first kept draw, restarts included."""
+    thin: int = 1
     restarts: int = 0
     modes: int | None = None
     """Modes of some weight that the search found; null if there was no search."""

@@ -40,8 +40,30 @@ def test_what_cannot_be_trusted_does_not_converge_and_ends_early(name):
     assert fit.result.draws <= 20_000
 
 
-def test_one_chain_does_not_hide_a_second_mode():
-    assert not mixwell.sample(UNTRUSTWORTHY["two modes"][0], chains=1, seed=1).converged
+@pytest.mark.parametrize(
+    "settings",
+    [{"chains": 1}, {"init": {"x": 0}}, {"method": "spectral_rwm"}, {"keep_proposals": True, "chains": 1}],
+)
+def test_settings_do_not_hide_a_second_mode(settings):
+    fit = mixwell.sample("param x ~ mixture([0.1, 0.9], normal(0, 0.5), normal(60, 0.5))", seed=1, **settings)
+    assert not fit.converged
+
+
+@pytest.mark.parametrize(
+    "curve", ["1 / (1 + (dose / half)^slope)", "inv_logit(-slope * (log(dose) - log(half)))"]
+)
+def test_a_dose_of_zero_is_no_wall(curve):
+    dose = np.repeat([0, 0.1, 0.3, 1, 3, 10, 30], 4)
+    data = {"dose": dose, "y": 1 / (1 + (dose / 2) ** 0.7) + np.random.default_rng(0).normal(0, 0.03, 28)}
+    model = f"param half ~ lognormal(0, 2); param slope ~ lognormal(0, 1); y ~ normal({curve}, 0.03)"
+    fit = mixwell.sample(model, data, seed=1)
+    assert fit.converged and abs(fit["slope"].mean() - 0.7) < 3 * fit["slope"].std()
+
+
+@pytest.mark.parametrize("method", ["auto", "metropolis"])
+def test_an_init_of_no_density_fails(method):
+    with pytest.raises(SamplingError, match="at `init`"):
+        mixwell.sample("param x; target += log(x) - x", init={"x": -1}, method=method, seed=1)
 
 
 def test_modes_that_overlap_get_their_weights():
@@ -144,6 +166,15 @@ def test_constants_are_no_alarm_but_a_stuck_parameter_is():
         "param x ~ normal(0, 1)", method="metropolis", step_size=1e12, init={"x": 0}, seed=1
     )
     assert not stuck.converged and "stuck_parameter" in codes(stuck)
+
+
+def test_a_change_point():
+    t = np.arange(100)
+    data = {"t": t, "y": np.random.default_rng(1).poisson(np.where(t < 40, 3, 1))}
+    fit = mixwell.sample("param k: integer(1, 99); y ~ poisson(where(t < k, 3, 1))", data, seed=1)
+    lp = np.cumsum(stats.poisson.logpmf(data["y"], 3) - stats.poisson.logpmf(data["y"], 1))[:99]
+    assert fit.converged
+    assert_mean(fit["k"], np.average(t[1:], weights=np.exp(lp - lp.max())))
 
 
 def test_a_reported_nan_never_passes():

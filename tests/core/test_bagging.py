@@ -69,3 +69,11 @@ def test_a_bag_that_cannot_converge_keeps_the_job_from_converging():
     fit = mixwell.sample(model, data, bagging={"bags": 20}, seed=1)
     assert not fit.converged and fit.result.diagnostics.warnings[-1].code == "bags_unconverged"
     assert len(fit.result.bagging.diagnostics) == 20
+
+
+def test_a_mode_too_light_for_the_fit_is_not_lost_to_its_bags():
+    """In one bag in ten the smaller cluster is the larger, and the pool's sd is then 3, not 0.07."""
+    rng = np.random.default_rng(1)
+    data = {"y": np.append(rng.normal(-5, 0.3, 44), rng.normal(5, 0.3, 56))}
+    fit = mixwell.sample("param m ~ normal(0, 10); y ~ cauchy(m, 0.5)", data, bagging={"bags": 60}, seed=1)
+    assert 2 < bagged(fit)["m"].sd < 4

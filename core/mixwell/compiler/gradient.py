@@ -9,6 +9,8 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, Operand, apply, constant, fill, walk
 
+Product = Callable[[Node, Operand], Node]
+
 # From an operation's node and its arguments, the derivative by each argument.
 _PARTIALS: dict[str, Callable[..., Sequence[Operand]]] = {
     "add": lambda y, a, b: (1, 1),
@@ -37,23 +39,48 @@ _PARTIALS: dict[str, Callable[..., Sequence[Operand]]] = {
 _FLAT = {"floor", "round", "less", "at_most", "equal", "peak", "pick", "input"}
 # These ignore some elements of an argument. What is NaN there must not reach the gradient as 0 × NaN.
 _SELECTING = {"where", "minimum", "maximum", "times", "gather", "part"}
+# These have an infinite slope at 0, which a 0 in the data, such as a dose or a time, must cancel.
+_STEEP = {"sqrt", "pow", "log"}
 
 
 def gradients(output: Node, inputs: Sequence[Node]) -> list[Node]:
     """The derivative of the scalar `output` by each of `inputs`, which may be any nodes that vary."""
     # What has flowed back to each node so far: where in the node it starts, and its value.
     received: dict[Node, list[tuple[int, Node]]] = defaultdict(list, {output: [(0, constant(1))]})
-    partly_ignored: set[Node] = set()
+    order = walk([output], lambda node: [arg for arg in node.args if arg.varies])
+    partly_ignored = _fed_by_infinities(order)
+    steep: set[Node] = set()
     adjoints: dict[Node, Node] = {}
-    for node in reversed(walk([output], lambda node: [arg for arg in node.args if arg.varies])):
+    for node in reversed(order):
         if node not in received or not node.varies:
             continue
         adjoint = adjoints[node] = _assemble(received.pop(node), node.size)
-        for arg, flow in _flows(node, adjoint, node in partly_ignored):
+        for arg, flow in _flows(node, adjoint, _product(node in partly_ignored, node in steep)):
             received[arg].append((node.attribute if node.op == "part" else 0, flow))
             if node in partly_ignored or node.op in _SELECTING:
                 partly_ignored.add(arg)
+            if node.size > 1 and (node in steep or node.op in _STEEP):
+                steep.add(arg)
     return [adjoints.get(node, fill(0, node.size)) for node in inputs]
+
+
+def _fed_by_infinities(order: list[Node]) -> set[Node]:
+    """The vectors made from a logarithm or a quotient of data. Where that is infinite, a curve has levelled off."""
+    fed: set[Node] = set()
+    for node in order:
+        data = walk([arg for arg in node.args if not arg.varies and arg.size > 1])
+        if node.size > 1 and (fed.intersection(node.args) or any(d.op in ("log", "div") for d in data)):
+            fed.add(node)
+    return fed
+
+
+def _product(adjoint_may_be_zero: bool, adjoint_may_be_infinite: bool) -> Product:
+    """Multiplies an adjoint by a partial derivative, so that an exact 0 wins over what is not finite."""
+    if not adjoint_may_be_infinite:
+        return ops.times if adjoint_may_be_zero else lambda adjoint, partial: adjoint * partial
+    if not adjoint_may_be_zero:
+        return lambda adjoint, partial: ops.times(partial, adjoint)
+    return lambda adjoint, partial: ops.where(ops.equal(adjoint, 0), 0, ops.times(partial, adjoint))
 
 
 def _assemble(flows: list[tuple[int, Node]], size: int) -> Node:
@@ -70,7 +97,7 @@ def _assemble(flows: list[tuple[int, Node]], size: int) -> Node:
     return sum(whole, ops.concat(list(stretches.values())))
 
 
-def _flows(node: Node, adjoint: Node, partly_ignored: bool) -> Iterator[tuple[Node, Node]]:
+def _flows(node: Node, adjoint: Node, product: Product) -> Iterator[tuple[Node, Node]]:
     """What flows back to each argument that varies."""
     args = node.args
     match node.op:
@@ -96,12 +123,12 @@ def _flows(node: Node, adjoint: Node, partly_ignored: bool) -> Iterator[tuple[No
                     yield arg, ops.part(adjoint, start, arg.size)
                 start += arg.size
         case op if op not in _FLAT:
-            for arg, flow in _elementwise_flows(node, adjoint, partly_ignored):
+            for arg, flow in _elementwise_flows(node, adjoint, product):
                 if arg.varies:
                     yield arg, ops.total(flow) if arg.size < node.size else flow
 
 
-def _elementwise_flows(node: Node, adjoint: Node, partly_ignored: bool) -> Iterator[tuple[Node, Node]]:
+def _elementwise_flows(node: Node, adjoint: Node, product: Product) -> Iterator[tuple[Node, Node]]:
     if node.op in ("where", "minimum", "maximum"):
         a, b = node.args[-2:]
         first = node.args[0] if node.op == "where" else a <= b if node.op == "minimum" else a >= b
@@ -111,5 +138,4 @@ def _elementwise_flows(node: Node, adjoint: Node, partly_ignored: bool) -> Itera
     rule = node.attribute.partials if node.op == "call" else _PARTIALS[node.op]
     for arg, partial in zip(node.args, rule(node, *node.args), strict=True):
         if arg.varies:
-            # A scalar that is ignored, or an element of a vector, has an adjoint of exactly 0.
-            yield arg, ops.times(adjoint, partial) if partly_ignored else adjoint * partial
+            yield arg, product(adjoint, partial)

@@ -10,14 +10,12 @@ from mixwell.engine.course import ChainTask, Course
 from mixwell.engine.notices import notice
 from mixwell.engine.posterior import BAG_STREAM, Posterior, Standard
 from mixwell.engine.sampling import advance_chain, begin, decide
-from mixwell.engine.search import new_search, search_near
+from mixwell.engine.search import Search, new_search, search_near
 from mixwell.engine.streams import Streams
 from mixwell.engine.verdict import summary_rows
 from mixwell.engine.warmup import first_warmup
 from mixwell.result import BagDiagnostics, Bagging, Result
-from mixwell.samplers.frame import Frame
 from mixwell.spec import BAG_DRAWS, BaggingSpec
-from mixwell.storable import Array
 from mixwell.variables import spans
 
 _BAG_ESS = 100
@@ -30,9 +28,7 @@ _BAG_STANDARD = Standard(
 class Tuned:
     """What a bag takes over from the ordinary fit."""
 
-    centring: Array
-    frame: Frame
-    position: Array
+    search: Search
     step_size: float | None
 
 
@@ -66,7 +62,10 @@ class Bags:
         search, tuned = course.search, None
         if self._resampler.shares_positions:
             step_size = course.result.diagnostics.chains[0].step_size if self._posterior.walks else None
-            tuned = Tuned(search.centring, course.warmup.frame, search.starts[0], step_size)
+            rivals = [] if self._posterior.walks else search.rivals
+            tuned = Tuned(
+                Search(search.centring, course.warmup.frame, search.starts[:1], rivals=rivals), step_size
+            )
         return [BagTask(number, tuned) for number in range(self._spec.bags)]
 
     def advance(self, task: BagTask, pooled: Streams) -> None:
@@ -77,7 +76,7 @@ class Bags:
             task.course = Course(new_search(bag))
         elif task.course is None:
             assert task.tuned is not None
-            task.course = Course(search_near(bag, task.tuned.centring, task.tuned.frame, task.tuned.position))
+            task.course = Course(search_near(bag, task.tuned.search))
             warmup = first_warmup(bag, task.course.search, near=True)
             task.chains = begin(bag, task.course, warmup, task.tuned.step_size)
         elif task.chains and task.chains[0].fraction < 1:
@@ -101,7 +100,11 @@ class Bags:
             model = self._resampler.bag(ordinary.rng(BAG_STREAM, number), self._size)
             sampler = ordinary.sampler.model_copy(
                 update={"chains": 1, "draws": None, "warmup": None, "init": {}, "keep_proposals": False}
-                | {"target_ess": _BAG_ESS, "seed": ordinary.spawn_seed(BAG_STREAM, number, 0)}
+                | {
+                    "thin": ordinary.thin,
+                    "target_ess": _BAG_ESS,
+                    "seed": ordinary.spawn_seed(BAG_STREAM, number, 0),
+                }
                 | ({"method": "spectral_rwm"} if ordinary.walks and ordinary.sampler.method == "auto" else {})
             )
             self._current = number, Posterior(model, sampler, ordinary.limits, _BAG_STANDARD)

@@ -5,17 +5,18 @@ from mixwell.result import Notice
 MESSAGES = {
     "high_r_hat": (
         "The chains disagree about {names} (R-hat up to {r_hat:.3f}; the limit is {limit}), so the summary "
-        "cannot be trusted. Leave the sampler settings out, or give these parameters tighter priors."
+        "cannot be trusted. If you set `method` or `draws`, leave them out. Otherwise give tighter priors."
     ),
     "low_ess": (
-        "The draws of {names} are worth as few as {ess:.0f} independent ones, short of {target:.0f}. "
-        "Leave out `draws` and `method`, so that sampling goes on until there are enough."
+        "The draws of {names} are worth as few as {ess:.0f} independent ones, short of {target:.0f}. If you "
+        "set `method` or `draws`, leave them out. Otherwise give tighter priors, or simplify the model."
     ),
     "too_few_draws": (
         "{draws} draws in each chain are too few to check. Ask for more draws, or allow more time."
     ),
     "stuck_parameter": (
-        "{names} never moved. Use a smaller `step_size`, or leave out `method` so that it is tuned."
+        "{names} hardly moved. If you set `step_size`, leave it out. A whole number that stays put may be "
+        "certain or may be trapped: fit the model with each likely value fixed, and compare the fits."
     ),
     "not_finite": (
         "Some draws of {names} are NaN or infinite. Look for a division by zero, or a logarithm or root of a "
@@ -31,12 +32,12 @@ MESSAGES = {
         "`target_accept`."
     ),
     "multiple_modes": (
-        "The posterior has {count} separate modes, which differ in {names}, and the chains did not move "
-        "between them often enough to weigh them. Leave only one, by priors or an `ordered` constraint."
+        "The posterior has separate modes, which differ in {names}, and the chains did not move between them "
+        "often enough to weigh them. Leave only one, by priors or an `ordered` constraint."
     ),
     "improper_posterior": (
-        "Nothing in the data or the priors bounds {names}, so there is no posterior to sample. Give proper "
-        "priors, or remove a parameter that another makes redundant."
+        "Neither data nor priors bound {names} within the numbers that a computer can hold, so the posterior "
+        "cannot be sampled. Give tighter priors, or remove a parameter that another makes redundant."
     ),
     "max_tree_depth": (
         "{share:.0%} of steps reached the longest path allowed, which makes sampling slow but not wrong. "

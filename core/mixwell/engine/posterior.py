@@ -34,6 +34,9 @@ class Posterior:
         self.walks = sampler.method in WALKS or (
             sampler.method == "auto" and (model.has_jumps or sampler.keep_proposals)
         )
+        left_open = sampler.method == "auto" and sampler.draws is None and not sampler.keep_proposals
+        self.thin = max(sampler.thin, model.dimension if self.walks and left_open else 1)
+        """A walk needs about d steps for a draw worth storing."""
         self._bound: tuple[bytes, Density] | None = None
 
     def density(self, centring: Floats) -> Density:

@@ -12,6 +12,7 @@ from mixwell.samplers.chain import NUTS, WALK, Chain
 _MOST_RESTARTS = 4
 # The cap on draws, as a multiple of the first try's.
 _MOST_GROWTH = 128
+_MOST_BLIND_GROWTH = 16
 
 
 def first_draws(posterior: Posterior, kernel: int) -> int:
@@ -19,7 +20,7 @@ def first_draws(posterior: Posterior, kernel: int) -> int:
     sampler = posterior.sampler
     if sampler.draws is not None:
         return sampler.draws
-    draws_for_one = (5 * posterior.model.dimension + 3) / sampler.thin if kernel == WALK else 1
+    draws_for_one = (5 * posterior.model.dimension + 3) / posterior.thin if kernel == WALK else 1
     wanted = max(posterior.standard.least_draws, sampler.target_ess * max(draws_for_one, 1) / sampler.chains)
     return min(math.ceil(wanted), _storable_draws(posterior))
 
@@ -87,12 +88,14 @@ def more_draws(posterior: Posterior, course: Course, result: Result) -> int | No
     stalled = course.last_draws and ess <= course.last_ess * (result.draws / course.last_draws) ** 0.3
     course.stalls = course.stalls + 1 if stalled else 0
     course.last_ess, course.last_draws = ess, result.draws
-    most = min(_MOST_GROWTH * first_draws(posterior, course.warmup.kernel), _storable_draws(posterior))
+    first = first_draws(posterior, course.warmup.kernel)
+    most = min(_MOST_GROWTH * first, _storable_draws(posterior))
     # A thousand paths that follow the gradient are plenty to make chains meet, if ever they will.
     apart = 1.1 if _codes(result) & {"max_tree_depth", "multiple_modes"} else 1.5
     hopeless = course.warmup.kernel != WALK and not (diagnostics.max_r_hat or math.inf) < apart
-    # With more modes than chains, some mode never had a chain to show whether it can be left.
-    hopeless |= "multiple_modes" in _codes(result) and result.draws >= 16 * first_draws(posterior, NUTS)
+    # These two are not measured by an ESS, so nothing tells whether more draws are helping.
+    unmeasured = _codes(result) & {"multiple_modes", "stuck_parameter"}
+    hopeless |= bool(unmeasured) and result.draws >= _MOST_BLIND_GROWTH * first
     if hopeless or course.stalls >= (2 if ess < 10 * sampler.chains else 3) or result.draws >= most:
         return None
     growth = min(max(1.3 * sampler.target_ess / max(ess, 1), 2), 4)

@@ -175,7 +175,7 @@ class Run:
         if course.result is not None:
             draws = course.result.draws
         else:
-            draws = tasks[0].chain.stretch.steps // sampler.thin if course.phase == "sampling" else 0
+            draws = tasks[0].chain.stretch.steps // self._posterior.thin if course.phase == "sampling" else 0
         names = stored_statistics(course.warmup.kernel) if course.warmup else ()
         groups = kept_groups(self.model.variables, names, sampler, draws)
         traced = statistics("step", "step_size", "acceptance_rate")

@@ -109,9 +109,9 @@ def _next_tasks(
         draws = remedies.first_draws(posterior, warmup.kernel)
         if search.flat_towards is not None and sampler.draws is None:
             draws = _GLIMPSE_STEPS
-        steps = draws * sampler.thin
+        steps = draws * posterior.thin
         stretch = Stretch(
-            warmup.kernel, warmup.frame, steps, sampler.thin, keep_proposals=sampler.keep_proposals
+            warmup.kernel, warmup.frame, steps, posterior.thin, keep_proposals=sampler.keep_proposals
         )
     chains = map(Chain.at, [stretch] * len(states), warmup.frame.whiten(positions), step_sizes, states)
     return [
@@ -154,7 +154,7 @@ def _review(
             return _restart(posterior, course, tasks, streams, warmup, result.tuning.warmup)
         if (draws := remedies.more_draws(posterior, course, result)) is not None:
             for task in tasks:
-                task.chain.stretch = replace(task.chain.stretch, steps=draws * posterior.sampler.thin)
+                task.chain.stretch = replace(task.chain.stretch, steps=draws * posterior.thin)
             return tasks
     course.result = result
     course.search.starts = np.array([task.chain.position for task in tasks])

@@ -12,21 +12,35 @@ PRIOR = 0.0
 """In place of a radius: draw from the prior where there is one."""
 
 USUAL_RADIUS = 2.0
+# Starts come in opposite pairs, so each radius stands twice.
+_SEARCH_RADII = np.repeat([USUAL_RADIUS, 1e-5, PRIOR, 10.0, USUAL_RADIUS, PRIOR, 100.0, 0.5], 2)
 _RETRY_RADII = (PRIOR, 2.0, 0.2, 20.0, 0.01, 200.0, 1e-4, 2e3, 1e-7, 1e5)
 _RETRY_POINTS = 4000
 
 
+def search_starts(posterior: Posterior, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Starts at many scales. Only the first pair follows `init`, which must not hide the other modes."""
+    # In few dimensions a search is cheap, and home-made targets with several modes are common.
+    radii = np.resize(_SEARCH_RADII, posterior.standard.climbs * (4 if posterior.model.dimension <= 3 else 1))
+    return finite_starts(posterior, radii, rng, posterior.model.first_centring, at_init=2)
+
+
 def finite_starts(
-    posterior: Posterior, radii: Floats, rng: np.random.Generator, centring: Floats
+    posterior: Posterior,
+    radii: Floats,
+    rng: np.random.Generator,
+    centring: Floats,
+    at_init: int | None = None,
 ) -> tuple[Floats, Floats]:
-    """A position within about each radius of 0, and the density there. `init` is respected.
+    """A position within about each radius of 0, and the density there. `at_init` of them, or all, follow `init`.
 
     Where the density is not finite, other scales are tried.
     """
     model = posterior.model
     density = posterior.density(centring)
     target = target_of(density, Frame.diagonal(np.zeros(model.dimension)))
-    points = _scatter(posterior, radii, rng, centring)
+    points = _scatter(posterior, radii, rng)
+    points[:at_init] = with_init(posterior, points[:at_init], centring)
     values = evaluate_rows(target, points)[0]
     first_point = points[np.argmin(np.abs(radii - USUAL_RADIUS))].copy()
     tried = attempt = 0
@@ -35,9 +49,10 @@ def finite_starts(
         enough = len(missing) < len(points) or tried > _RETRY_POINTS or tried * density.cost > 1e10
         if enough and attempt >= len(_RETRY_RADII):
             break
-        points[missing] = _scatter(
-            posterior, np.full(len(missing), _RETRY_RADII[attempt % len(_RETRY_RADII)]), rng, centring
-        )
+        radius = _RETRY_RADII[attempt % len(_RETRY_RADII)]
+        points[missing] = _scatter(posterior, np.full(len(missing), radius), rng)
+        following = missing[missing < (at_init or len(points))]
+        points[following] = with_init(posterior, points[following], centring)
         values[missing] = evaluate_rows(target, points[missing])[0]
         tried, attempt = tried + len(missing), attempt + 1
     found = np.flatnonzero(np.isfinite(values))
@@ -52,11 +67,12 @@ def finite_starts(
 
 
 def with_init(posterior: Posterior, points: Floats, centring: Floats) -> Floats:
-    init = posterior.sampler.init
-    return np.array([posterior.model.place(init, point, centring) for point in points]) if init else points
+    if not (init := posterior.sampler.init) or not len(points):
+        return points
+    return np.array([posterior.model.place(init, point, centring) for point in points])
 
 
-def _scatter(posterior: Posterior, radii: Floats, rng: np.random.Generator, centring: Floats) -> Floats:
+def _scatter(posterior: Posterior, radii: Floats, rng: np.random.Generator) -> Floats:
     model = posterior.model
     half = rng.uniform(-1, 1, (-(-len(radii) // 2), model.dimension))
     # Opposite pairs, so that no side of a symmetric posterior is left out by chance.
@@ -65,4 +81,4 @@ def _scatter(posterior: Posterior, radii: Floats, rng: np.random.Generator, cent
     if (from_prior := radii == PRIOR).any():
         draws = model.prior_positions(rng, int(from_prior.sum()))
         points[from_prior] = np.where(np.isfinite(draws), draws, points[from_prior])
-    return with_init(posterior, points, centring)
+    return points

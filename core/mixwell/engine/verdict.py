@@ -18,6 +18,7 @@ from mixwell.samplers.frame import Frame
 from mixwell.variables import Variable
 
 _LEAST_DRAWS = 8
+_LEAST_EXCURSIONS = 10
 _LIGHT_MODE = 0.02
 _RETURN_DRAWS = 8000
 _SPECTRUM_DIMENSIONS = 300
@@ -81,6 +82,7 @@ def judge(
     tuning = Tuning(
         metric=warmup.frame.kind,
         warmup=course.earlier_warmup + warmup.steps_done,
+        thin=posterior.thin,
         restarts=course.restarts,
         modes=None if posterior.walks else len(course.search.peaks),
         centring=model.centredness(warmup.frame.centre, course.search.centring),
@@ -121,17 +123,38 @@ def _posterior_notices(
 ) -> Iterator[Notice]:
     search, size = course.search, np.abs(statistics.q50)
     runaway = _parameters(posterior) & ((size > _RUNAWAY) | ((size > 0) & (size < 1 / _RUNAWAY)))
+    disagree = not statistics.r_hat[~statistics.constant].max(initial=1) < 1.1
     if search.flat_towards is not None:
         ends = np.array([search.flat_towards, search.starts[0]])
         yield notice("improper_posterior", _names(posterior, _differing(posterior, course, ends, 0.01)))
     elif runaway.any():
         yield notice("improper_posterior", _names(posterior, runaway))
-    elif len(search.peaks) > 1 and tasks and not tasks[0].warming_up:
+    elif not tasks or not min(task.draws for task in tasks):
+        return
+    elif posterior.walks and not disagree:
+        if (missed := _missed_by_walk(posterior, search, tasks, statistics)).any():
+            yield notice("multiple_modes", _names(posterior, missed))
+    elif len(search.peaks) > 1:
         visited = np.array([task.visits for task in tasks]) > 0
-        disagree = not statistics.r_hat[~statistics.constant].max(initial=1) < 1.1
         if (disagree and not visited.all()) or _misses_a_mode(posterior, search, visited, tasks[0].draws):
-            differing = _differing(posterior, course, np.array([p.frame.centre for p in search.peaks]), 0.05)
-            yield notice("multiple_modes", _names(posterior, differing), count=len(search.peaks))
+            edges = np.array([peak.frame.centre + peak.frame.scale for peak in search.peaks])
+            differing = _differing(posterior, course, edges, 0.05)
+            yield notice("multiple_modes", _names(posterior, differing))
+
+
+def _missed_by_walk(
+    posterior: Posterior, search: Search, tasks: list[ChainTask], statistics: Statistics
+) -> Flags:
+    """The columns in which a scout, at as high a density as the chains, lay far outside their draws."""
+    typical = np.mean([task.chain.rate(stat.LP) for task in tasks])
+    high = [position for value, position in search.rivals if value > typical - 5]
+    if not high:
+        return np.zeros(0, bool)
+    values = posterior.model.values(np.array(high), search.centring, posterior.seed, 0)
+    spread = np.maximum(statistics.sd, statistics.q95 - statistics.q5)
+    return np.asarray(
+        (np.abs(values - statistics.q50) > 5 * spread).any(axis=0) & (spread > 0) & _parameters(posterior)
+    )
 
 
 def _misses_a_mode(posterior: Posterior, search: Search, visited: Flags, draws: int) -> bool:
@@ -146,7 +169,7 @@ def _mixing_notices(
     posterior: Posterior, course: Course, tasks: list[ChainTask], statistics: Statistics, judged: Flags
 ) -> Iterator[Notice]:
     standard, target = posterior.standard, posterior.sampler.target_ess
-    if (stuck := _stuck(posterior, course, tasks, statistics)).any():
+    if (stuck := _stuck(posterior, course, statistics)).any():
         yield notice("stuck_parameter", _names(posterior, stuck))
     reported = per_column(
         posterior.model.variables, [v.kind != "generated" for v in posterior.model.variables]
@@ -167,18 +190,19 @@ def _mixing_notices(
         yield notice("low_ess", _names(posterior, short), ess=ess[short].min(), target=target)
 
 
-def _stuck(posterior: Posterior, course: Course, tasks: list[ChainTask], statistics: Statistics) -> Flags:
-    """Parameters that never moved, other than those that cannot, like the zeros of a triangular matrix."""
-    stuck: Flags = statistics.constant & _parameters(posterior)
-    if all(task.chain.totals[stat.MOVED] for task in tasks):
-        # Chains that move and all agree on one whole number have found that it is certain.
-        stuck &= per_column(
-            posterior.model.variables, [v.dtype == "float" for v in posterior.model.variables]
-        )
-    if not stuck.any():
-        return stuck
-    anywhere = posterior.rng(SEARCH_STREAM).uniform(-2, 2, (8, posterior.model.dimension))
-    return stuck & _differing(posterior, course, anywhere, 1e-14)
+def _stuck(posterior: Posterior, course: Course, statistics: Statistics) -> Flags:
+    """Parameters that never moved, other than those that cannot, like the zeros of a triangular matrix.
+
+    A whole number that hardly left one value may be certain, or an indicator that the walk could not switch.
+    """
+    variables = posterior.model.variables
+    whole = per_column(variables, [v.kind == "parameter" and v.dtype != "float" for v in variables])
+    hardly_left = whole & ~(statistics.ess_bulk * statistics.sd**2 >= _LEAST_EXCURSIONS)
+    constant = statistics.constant & _parameters(posterior)
+    if constant.any():
+        anywhere = posterior.rng(SEARCH_STREAM).uniform(-2, 2, (8, posterior.model.dimension))
+        constant &= _differing(posterior, course, anywhere, 1e-14)
+    return np.asarray(hardly_left | constant)
 
 
 def _step_notices(

@@ -128,7 +128,7 @@ def learn(
         warmup.frame = covariance_frame(old, z, moves, typical / usual_step_size(warmup))
         return np.full(len(chains), usual_step_size(warmup))
     if warmup.kernel == ROTATION:
-        suits = _rotation_suits(rows, z, typical)
+        suits = usable and _rotation_suits(rows, z, typical)
         # Chains that hardly moved, as they do where the posterior is far from normal, teach nothing.
         if usable and rows[..., stat.ACCEPTANCE].mean() > 0.4:
             warmup.frame = fisher_frame(old, z, gradients, density)
@@ -156,9 +156,8 @@ def _rotation_suits(rows: Floats, z: Floats, step_size: float) -> bool:
     """No path was lost, few legs were needed, and no coordinate moved slowly."""
     deviations = z - z.mean(axis=(0, 1))
     with np.errstate(all="ignore"):
-        lag_one = (deviations[:, 1:] * deviations[:, :-1]).mean(axis=(0, 1)) / (deviations**2).mean(
-            axis=(0, 1)
-        )
+        products = (deviations[:, 1:] * deviations[:, :-1]).mean(axis=(0, 1))
+        lag_one = products / (deviations**2).mean(axis=(0, 1))
     noise = math.sqrt(2 * math.log(1 + z.shape[2]) / (z.shape[0] * z.shape[1]))
     few_legs = rotation.ANGLE / step_size < 10
     return bool(few_legs and not rows[..., stat.DIVERGING].any() and lag_one.max() < 0.3 + noise)

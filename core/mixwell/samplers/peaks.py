@@ -83,23 +83,3 @@ def is_typical(density: Density, peak: Peak, rng: np.random.Generator) -> bool:
     misses = np.abs(values - peak.value + 0.5 * np.tile((z**2).sum(axis=1), 2))
     # A wall nearby is no reason to doubt a mode.
     return bool(np.where(np.isfinite(misses), misses, 0).mean() < 5 + density.dimension / 2)
-
-
-def flat_direction(density: Density, peak: Peak) -> Floats | None:
-    """A far position beyond which the density hardly falls, so that it cannot integrate to 1."""
-    frame = peak.frame
-    variances = frame.variances()
-    widest = np.argsort(-variances)[:16]
-    directions = np.zeros((len(widest), density.dimension))
-    directions[np.arange(len(widest)), widest] = np.sqrt(variances[widest])
-    longest = np.argsort(-frame.lengths)[:4]
-    directions = np.vstack([directions, frame.scale * frame.axes[longest] * frame.lengths[longest, None]])
-    # Far both in sds and outright, so that a frame that is much too narrow raises no alarm.
-    directions *= np.maximum(1e3, 1e5 / np.abs(directions).max(axis=1, keepdims=True))
-    far = np.vstack([directions, -directions])
-    target = target_of(density, Frame.diagonal(frame.centre))
-    at_far, at_farther = evaluate_rows(target, np.vstack([far, 1e3 * far]))[0].reshape(2, -1)
-    # Farther out, rounding can lose a narrow ridge. No improper tail falls faster than 1/x.
-    level = np.abs(at_far - peak.value) < 3
-    flat = level | ((at_far > peak.value - 20) & (at_farther > at_far - 1.05 * np.log(1e3)))
-    return frame.centre + far[flat.argmax()] if flat.any() else None
