@@ -4,7 +4,7 @@ import base64
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, WithJsonSchema, model_validator
 
 from mixwell.errors import Problem
 from mixwell.result import Documented, Result
@@ -65,6 +65,16 @@ class JobRequest(FitSpec):
     """Where to POST a signed notice when the job ends: a URL, or one with its secret."""
     metadata: dict[str, Any] = {}
     """Anything of yours, returned with the job and its webhook."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_the_default(cls, fields: Any) -> Any:
+        """Generated clients send null for what was not set."""
+        if not isinstance(fields, dict):
+            return fields
+        return {
+            name: value for name, value in fields.items() if value is not None or name not in cls.model_fields
+        }
 
 
 class PredictionRequest(Strict):

@@ -56,7 +56,18 @@ def test_a_bad_field_is_refused_with_its_pointer(api, change, pointer, hint):
 
 
 @pytest.mark.parametrize(
-    "body", [b"", b"{", b"[]", b"null", b"\xff\xfe", b"[" * 100_000, b'{"model": "\\ud800"}'], ids=range(7)
+    "body",
+    [
+        b"",
+        b"{",
+        b"[]",
+        b"null",
+        b"\xff\xfe",
+        b"[" * 100_000,
+        b'{"model": "\\ud800"}',
+        b'{"model": "param a", "data": {"y": 1, "y": 2}}',
+    ],
+    ids=range(8),
 )
 def test_a_body_that_is_no_job_is_refused(api, body):
     assert first_error(api.post("/v1/jobs", content=body))["detail"]
@@ -96,7 +107,7 @@ def test_unknown_paths_methods_and_queries_are_refused(api, small_job):
         problem(api.get(missing), 404, "not-found")
     problem(api.put(path), 405, "method-not-allowed")
     problem(api.get(f"{path}/draws", headers={"Accept": "image/gif"}), 406, "not-acceptable")
-    for query in ("thin=0", "chains=9", "variables=nu", "group=bagged", "format=xml"):
+    for query in ("thin=0", "chains=9", "variables=nu", "group=bagged", "format=xml", "varaibles=mu"):
         assert first_error(api.get(f"{path}/draws?{query}"))["detail"]
 
 
@@ -116,6 +127,7 @@ def test_every_way_to_send_a_job_gives_the_same_posterior(api, small_job):
     }
     answers = [
         api.post("/v1/jobs", files=files, headers=WAIT),
+        api.post("/v1/jobs", json=SMALL | {"metadata": None, "missing": None}, headers=WAIT),
         api.post("/v1/jobs", content=gzip.compress(as_json), headers=WAIT | {"content-encoding": "gzip"}),
         api.post("/v1/jobs", content=iter([b"\xef\xbb\xbf", as_json[:9], as_json[9:]]), headers=WAIT),
         api.post("/v1/jobs", json=SMALL | {"data": [{"y": y} for y in SMALL["data"]["y"]]}, headers=WAIT),

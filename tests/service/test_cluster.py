@@ -106,8 +106,9 @@ def test_without_a_key_only_probes_and_a_reports_own_link_answer(cluster):
     with httpx.Client(base_url=api.base_url) as anyone:
         for public in ("/healthz", "/readyz", "/docs", link):
             assert anyone.get(public).status_code == 200
-        for private in ("/v1/jobs", "/metrics", f"{path}/report", link.replace("report", "draws")):
+        for private in ("/v1/jobs", "/metrics", f"{path}/report"):
             problem(anyone.get(private), 401, "unauthorized")
+        problem(anyone.get(link.replace("report", "draws")), 422, "invalid-input")
         problem(anyone.get(link + "x"), 404, "not-found")
         problem(anyone.get("/v1/jobs", headers=bearer("another")), 401, "unauthorized")
 

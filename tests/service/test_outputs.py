@@ -91,7 +91,7 @@ def test_predictions_come_at_once_or_by_location(api, curve):
 
 def test_plots_and_the_report(api, curve):
     assert get(api, curve, "plots/trace").content.startswith(b"\x89PNG")
-    assert "<svg" in get(api, curve, "plots/predictive?format=svg&against=x").text
+    assert "<svg" in get(api, curve, "plots/predictive?against=x", Accept="image/svg+xml").text
     problem(api.get(curve["links"]["self"] + "/plots/bagging", headers=WAIT), 422, "invalid-input")
     report = get(api, curve, "report")
     assert report.headers["content-type"] == "text/html; charset=utf-8"

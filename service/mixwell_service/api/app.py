@@ -8,14 +8,15 @@ from contextlib import asynccontextmanager
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from fastapi.responses import RedirectResponse
 
 from mixwell.data import read_table
 from mixwell_service.api.access import SameSiteOnly
 from mixwell_service.api.context import Context
 from mixwell_service.api.metrics import TimeRequests
-from mixwell_service.api.openapi import add_body_schemas
+from mixwell_service.api.openapi import add_body_schemas, query_names
+from mixwell_service.api.parameters import refuse_unknown_parameters
 from mixwell_service.api.problems import handle_errors
 from mixwell_service.api.routes import health, jobs, outputs, results
 from mixwell_service.settings import Settings
@@ -34,12 +35,12 @@ class _Api(FastAPI):
 
 def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: False) -> FastAPI:
     @asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[dict[str, Context]]:
+    async def lifespan(api: FastAPI) -> AsyncIterator[dict[str, Any]]:
         context = Context(settings, is_stopping)
         listener = asyncio.create_task(context.endings.listen())
         # Now, rather than in the first upload.
         threading.Thread(target=read_table, args=(b"a,b\n1,2\n", None)).start()
-        yield {"context": context}
+        yield {"context": context, "query_names": query_names(api.openapi())}
         listener.cancel()
 
     app = _Api(
@@ -52,8 +53,9 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for routes in (jobs, results, outputs, health):
-        app.include_router(routes.router)
+    for routes in (jobs, results, outputs):
+        app.include_router(routes.router, dependencies=[Depends(refuse_unknown_parameters)])
+    app.include_router(health.router)
     app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
     handle_errors(app)
     app.add_middleware(SameSiteOnly, settings=settings)

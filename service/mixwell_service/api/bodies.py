@@ -12,8 +12,8 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from anyio import to_thread
 from fastapi import Request
+from jiter import from_json
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
 from starlette.datastructures import FormData, UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
@@ -85,7 +85,7 @@ def _parse_json(content: bytes, what: str, limits: Settings) -> Any:
         )
     try:
         # Python writes missing values as NaN. Letting it through gives an error that names the row.
-        return from_json(content.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
+        return from_json(content.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True, catch_duplicate_keys=True)
     except ValueError as error:
         raise _refuse("", f"{what} is not valid JSON: {error}.") from None
 

@@ -76,3 +76,14 @@ def add_body_schemas(document: dict[str, Any]) -> dict[str, Any]:
     components = document["components"]
     components["schemas"] = dict(sorted((schemas["$defs"] | components["schemas"]).items()))
     return document
+
+
+def query_names(document: dict[str, Any]) -> dict[str, list[str]]:
+    """Each operation's query parameters, by its id."""
+    return {
+        operation["operationId"]: [
+            each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"
+        ]
+        for methods in document["paths"].values()
+        for operation in methods.values()
+    }

@@ -48,7 +48,18 @@ Wait = Annotated[float | None, Depends(_wait)]
 Variables = Annotated[list[str] | None, Depends(_variables)]
 
 
-def negotiate(request: Request, media_types: Mapping[Format, str]) -> Format:
+async def refuse_unknown_parameters(request: Request) -> None:
+    """A misspelt filter would otherwise select, or delete, everything."""
+    known = request.state.query_names[request.scope["route"].name]
+    # A report's link travels through mail and chat, which add parameters of their own.
+    if "token" not in known and (unknown := [name for name in request.query_params if name not in known]):
+        listed = ", ".join(known) or "none"
+        raise Rejection(
+            "invalid-input", f"`{unknown[0][:100]}` is no parameter of this call, which takes: {listed}."
+        )
+
+
+def negotiate(request: Request, media_types: Mapping[Format, str], *, strict: bool = True) -> Format:
     """The format that the Accept header likes best; the first where it does not mind."""
     wanted = []
     for entry in (request.headers.get("accept") or "*/*").lower().split(","):
@@ -59,4 +70,6 @@ def negotiate(request: Request, media_types: Mapping[Format, str]) -> Format:
             plain = media_type.partition(";")[0]
             if quality > 0 and pattern in (plain, plain.partition("/")[0] + "/*", "*/*"):
                 return name
-    raise Rejection("not-acceptable")
+    if strict:
+        raise Rejection("not-acceptable")
+    return next(iter(media_types))

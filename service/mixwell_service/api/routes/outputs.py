@@ -23,7 +23,7 @@ from mixwell_service.api.bodies import BODY_ERRORS, read_body
 from mixwell_service.api.context import Context, Shared
 from mixwell_service.api.deferred import INERT, deferred_responses, deliver, order, order_and_deliver
 from mixwell_service.api.openapi import COMPARISON_BODY, PREDICTION_BODY, contents
-from mixwell_service.api.parameters import Variables, Wait
+from mixwell_service.api.parameters import Variables, Wait, negotiate
 from mixwell_service.api.problems import Rejection
 from mixwell_service.api.views import overview
 from mixwell_service.schemas import ComparisonRequest, PredictionRequest
@@ -54,13 +54,17 @@ async def get_plot(
     kind: Annotated[PlotKind, Path(description="What to draw.")],
     variables: Variables,
     wait: Wait,
-    format: Annotated[PlotFormat, Query(description="The kind of image.")] = "png",
+    format: Annotated[
+        PlotFormat | None, Query(description="Without it, the Accept header decides, and PNG is the default.")
+    ] = None,
     against: Annotated[
         str | None, Query(description="For `predictive`: the column to plot residuals against.")
     ] = None,
 ) -> Response:
     """One picture of the fit."""
-    wanted = PlotRequest(plot=kind, format=format, variables=variables, against=against)
+    # Not strict, since many clients ask for JSON on every call.
+    image = format or negotiate(request, PLOT_MEDIA_TYPES, strict=False)
+    wanted = PlotRequest(plot=kind, format=image, variables=variables, against=against)
     return await order_and_deliver(request, context, [job], wanted, wait)
 
 
