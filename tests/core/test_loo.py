@@ -103,7 +103,12 @@ def test_arviz_opens_the_netcdf_and_its_summary_and_loo_match(skew, tmp_path):
         np.testing.assert_allclose(
             summary[field], [getattr(row, field) for row in fit.result.summary], rtol=1e-6
         )
-    ours, theirs = loo(fit.model, fit.draws), az.loo(opened, pointwise=True)
+    # Version 1 of ArviZ rounds the tail's length down, not up. This efficiency gives it our length.
+    count = 4 * fit.result.draws
+    efficiency = np.mean([(row.sd / row.mcse_mean) ** 2 for row in fit.result.summary]) / count
+    tail = math.ceil(3 * math.sqrt(count / efficiency))
+    options = {} if hasattr(az, "psislw") else {"reff": 9 * count / (tail + 0.5) ** 2}
+    ours, theirs = loo(fit.model, fit.draws), az.loo(opened, pointwise=True, **options)
     elpd, p_loo = (theirs.elpd_loo, theirs.p_loo) if hasattr(theirs, "elpd_loo") else (theirs.elpd, theirs.p)
     # Before version 1, ArviZ divided the variance by n and not n - 1.
     rows = len(ours.pointwise.elpd)

@@ -65,7 +65,7 @@ def gradients(output: Node, inputs: Sequence[Node]) -> list[Node]:
 
 
 def _fed_by_infinities(order: list[Node]) -> set[Node]:
-    """The vectors made from a logarithm or a quotient of data. Where that is infinite, a curve has levelled off."""
+    """Vectors made from a logarithm or a quotient of data. Where that is infinite, a curve is level."""
     fed: set[Node] = set()
     for node in order:
         data = walk([arg for arg in node.args if not arg.varies and arg.size > 1])

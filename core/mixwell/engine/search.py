@@ -54,7 +54,7 @@ def new_search(posterior: Posterior) -> Search:
 
 
 def search_near(posterior: Posterior, sampled: Search) -> Search:
-    """The whole search for a posterior that is close to one already sampled, whose lesser modes may now lead."""
+    """The whole search for a posterior close to one already sampled, whose lesser modes may now lead."""
     frame, starts = sampled.frame, sampled.starts[: posterior.sampler.chains]
     search = Search(sampled.centring, frame, starts, done=True)
     if posterior.walks:
@@ -131,8 +131,9 @@ def _climb_from(density: Density, search: Search, starts: Floats, rng: np.random
         if not search.peaks or value > search.peaks[0].value - 20 - 3 * min(len(end), 20):
             if search.measured < _MOST_MEASURED and not _is_known(search, end):
                 _measure(density, search, Frame.diagonal(end), rng)
-        elif np.abs(evaluate_rows(target, ends[[row]])[1]).max() < 0.1:
-            search.rivals += [(value, end)] * all(abs(value - known) > 0.1 for known, _ in search.rivals)
+        elif all(abs(value - known) > 0.1 for known, _ in search.rivals):
+            at_a_top = np.abs(evaluate_rows(target, ends[[row]])[1]).max() < 0.1
+            search.rivals += [(value, end)] if at_a_top else []
 
 
 def _is_known(search: Search, position: Floats) -> bool:

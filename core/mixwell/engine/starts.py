@@ -32,9 +32,9 @@ def finite_starts(
     centring: Floats,
     at_init: int | None = None,
 ) -> tuple[Floats, Floats]:
-    """A position within about each radius of 0, and the density there. `at_init` of them, or all, follow `init`.
+    """A position within about each radius of 0, and the density there.
 
-    Where the density is not finite, other scales are tried.
+    All follow `init`, or only the first `at_init`. Where the density is not finite, other scales are tried.
     """
     model = posterior.model
     density = posterior.density(centring)

@@ -52,8 +52,8 @@ def _flat_logarithm(density: Density, peak: Peak, rays: Floats) -> Floats | None
     if not peak.settled and 300 < np.abs(centre).max() < 750:
         # The climb may have run all the way there.
         outwards = centre * (np.abs(centre) > 300)
-        halfway, there, beyond = _values(density, centre, np.outer([-0.5, 0, 2], outwards))
-        return centre if there > halfway - 1 and not np.isfinite(beyond) else None
+        halfway, nearly, beyond = _values(density, centre, np.outer([-0.5, -0.1, 2], outwards))
+        return centre if nearly > halfway - 1 and not np.isfinite(beyond) else None
     far = 300 * np.sign(rays[np.abs(rays).max(axis=1) < 10])
     at_far, at_farther = _values(density, centre, np.array([far, 2 * far]))
     flat = (at_far > peak.value - 20) & (at_farther > at_far - 1.05 * np.log(2))
