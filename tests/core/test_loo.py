@@ -114,7 +114,12 @@ def test_arviz_opens_the_netcdf_and_its_summary_and_loo_match(skew, tmp_path):
     rows = len(ours.pointwise.elpd)
     se = theirs.se * math.sqrt(rows / (rows - 1)) if hasattr(theirs, "elpd_loo") else theirs.se
     assert (ours.elpd, ours.se, ours.p_loo) == pytest.approx((elpd, se, p_loo), abs=0.01)
-    np.testing.assert_allclose(ours.pointwise.pareto_k, theirs.pareto_k, atol=0.05)
+    # A rejection repeats a draw, and the versions differ on whether a tie at the tail's start is in it.
+    (terms,) = opened.log_likelihood.data_vars.values()
+    lowest = np.sort(terms.values.reshape(count, rows), axis=0)
+    untied = lowest[tail - 1] < lowest[tail]
+    assert untied.mean() > 0.5
+    np.testing.assert_allclose(np.array(ours.pointwise.pareto_k)[untied], theirs.pareto_k[untied], atol=1e-6)
 
 
 def test_the_true_model_ranks_first(skew):

@@ -197,7 +197,7 @@ def _stuck(posterior: Posterior, course: Course, statistics: Statistics) -> Flag
     """
     variables = posterior.model.variables
     whole = per_column(variables, [v.kind == "parameter" and v.dtype != "float" for v in variables])
-    hardly_left = whole & ~(statistics.ess_bulk * statistics.sd**2 >= _LEAST_EXCURSIONS)
+    hardly_left = whole & ~(statistics.ess_bulk * np.minimum(statistics.sd, 1) ** 2 >= _LEAST_EXCURSIONS)
     constant = statistics.constant & _parameters(posterior)
     if constant.any():
         anywhere = posterior.rng(SEARCH_STREAM).uniform(-2, 2, (8, posterior.model.dimension))
