@@ -12,7 +12,8 @@ from mixwell.compiler.graph import Node, constant, placeholder
 from mixwell.language.centring import Entries, Site
 from mixwell.language.distributions import DISTRIBUTIONS
 
-_STEP = 0.1
+# In sds. A longer step would feel the curvature change, and take that for coupling.
+_STEP = 1e-3
 # A fixed effect's scale is not known, so its step is small beside any.
 _FIXED_STEP = 1e-6
 _MOST_POSITIONS = 8
