@@ -228,3 +228,12 @@ def test_draws_broadcast_and_are_nan_for_a_bad_argument(name):
             drawn = DISTRIBUTIONS[name].draw(np.random.default_rng(1), (2, 5), *arrays)
             assert drawn.shape == (2, 5, *np.shape(TABLE[name].points[0][0]))
             assert np.isfinite(drawn[0]).all() and np.isnan(drawn[1]).all()
+
+
+@pytest.mark.parametrize(("trials", "p"), [(1e19, 0.5), (1e19, 0.9), (1e300, 3e-300)])
+def test_binomial_draws_past_the_largest_integer(trials, p):
+    draw = DISTRIBUTIONS["binomial"].draw
+    small, large = draw(np.random.default_rng(0), (4000, 2), np.array([5, trials]), np.array([0.5, p])).T
+    standard = (large - trials * p) / np.sqrt(trials * p * (1 - p))
+    assert set(small) == set(range(6))
+    assert (standard.mean(), standard.std()) == pytest.approx((0, 1), abs=0.06)

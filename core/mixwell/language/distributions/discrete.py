@@ -22,7 +22,7 @@ from mixwell.language.distributions.base import (
     Domain,
     Value,
 )
-from mixwell.language.distributions.drawing import draw_category, draw_poisson
+from mixwell.language.distributions.drawing import draw_binomial, draw_category, draw_poisson
 from mixwell.language.distributions.special import (
     log_choose,
     log_complement,
@@ -162,7 +162,7 @@ _BINOMIAL = Distribution(
     {"trials": _COUNT, "p": _PROBABILITY},
     _SUCCESSES,
     _binomial,
-    draw=lambda rng, shape, trials, p: rng.binomial(trials.astype(np.int64), p, shape),
+    draw=draw_binomial,
     mean=lambda trials, p: trials * p,
     in_scipy=lambda stats, trials, p: stats.binom(trials, p),
     summary="Successes among independent trials.",

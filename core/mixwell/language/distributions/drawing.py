@@ -22,6 +22,18 @@ def draw_poisson(rng: np.random.Generator, shape: tuple[int, ...], rate: Floats)
     return np.where(moderate, counts, np.rint(rate + np.sqrt(rate) * rng.standard_normal(shape)))
 
 
+def draw_binomial(rng: np.random.Generator, shape: tuple[int, ...], trials: Floats, p: Floats) -> Any:
+    moderate = trials <= _LARGEST_POISSON_RATE
+    counts = rng.binomial(np.where(moderate, trials, 0).astype(np.int64), p, shape)
+    if np.all(moderate):
+        return counts
+    # Past NumPy's integers: the rarer side is counted, by a normal or, if it is rare enough, a Poisson.
+    rare = np.minimum(p, 1 - p)
+    normal = np.rint(trials * rare + np.sqrt(trials * rare * (1 - rare)) * rng.standard_normal(shape))
+    few = np.where(rare < 1e-6, draw_poisson(rng, shape, trials * rare), normal)
+    return np.where(moderate, counts, np.where(p <= 0.5, few, trials - few))
+
+
 def draw_category(rng: np.random.Generator, shape: tuple[int, ...], p: Floats) -> Any:
     return np.sum(rng.random((*shape, 1)) >= np.cumsum(p, axis=-1)[..., :-1], axis=-1)
 
