@@ -74,10 +74,10 @@ def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
 
 def _text_model(spec: FitSpec, data: Data, limits: Limits) -> tuple[TextModel, str | None]:
     if isinstance(spec.model, Formula):
-        from mixwell.formula import lower
+        from mixwell.formula import FormulaModel
 
-        text = lower(spec.model, data, spec.missing, limits)
-        return TextModel(text, data, spec.missing, limits), text
+        model = FormulaModel(spec.model, data, spec.missing, limits)
+        return model, model.text
     assert isinstance(spec.model, str)
     return TextModel(spec.model, data, spec.missing, limits), None
 

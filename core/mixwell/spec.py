@@ -40,8 +40,8 @@ class Formula(Strict):
     family: Family = "gaussian"
     priors: dict[str, str] = {}
     """A distribution in the model language for each coefficient named."""
-    levels: list[str] | None = None
-    """The order of a text outcome's values, lowest first."""
+    levels: list[str | int | float | bool] | None = None
+    """The order of the outcome's values, lowest first."""
 
 
 class StanProgram(Strict):

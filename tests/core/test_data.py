@@ -175,3 +175,9 @@ def test_any_json_is_stored_faithfully_and_fails_only_by_refusal(value):
 
     data = from_python({"x": value})
     assert list(uses(decode(encode(data))["x"])) == list(uses(data["x"]))
+
+
+def test_a_frame_is_taken_by_way_of_arrow_as_polars_offers_it():
+    pa = pytest.importorskip("pyarrow")
+    columns = {"x": [1, None], "g": [None, "a"], "m": [[1.5, 2], [3, 4]]}
+    assert encode(from_python(pa.table(columns))) == encode(from_python(columns))

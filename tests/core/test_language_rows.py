@@ -295,3 +295,44 @@ def test_bagging_refuses_what_it_would_get_wrong(text, by, words):
     with pytest.raises(InputError) as caught:
         build(text, TABLE).resampler(by)
     assert words in str(caught.value)
+
+
+def effects_predicted(training, new):
+    """Each known group's effect is its place among the sorted labels."""
+    model = build(GROUPS, {"g": training, "y": np.zeros(len(training))})
+    values = row_of_values(model, placed(model, mu=100, tau=1, a=np.arange(len(training))))
+    return predict(model, values, {"g": new})[1][0].round(6).tolist()
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "effects"),
+    [
+        (["false", "true", "unknown"], ["true"], [1]),
+        (["false", "true", "unknown"], [True, False], [1, 0]),
+        (["FALSE", "TRUE", "unknown"], ["true", "True", "unknown"], [1, 1, 2]),
+        (["01", "1", "2"], [1, 2], [1, 2]),
+        (["007", "010"], ["010"], [1]),
+    ],
+)
+def test_a_known_group_is_known_whatever_its_neighbours(training, new, effects):
+    assert effects_predicted(training, new) == effects
+
+
+def test_labels_that_only_look_known_are_new_groups():
+    known, unseen = effects_predicted([False, True], ["true", "unknown"])
+    assert known == 1 and unseen > 90
+    assert effects_predicted(["12345678901234567890", "x"], ["12345678901234567891"])[0] > 90
+
+
+@pytest.mark.parametrize(
+    ("training", "new", "words"),
+    [
+        (["007", "010"], ["010", 7], '"007"'),
+        (["007", "100"], [100, 7], '"007"'),
+        ([7, 10], ["10", "007"], '"7"'),
+        (["0", "1", "true", "x"], [0, True], '"1" or "true"'),
+    ],
+)
+def test_a_label_that_may_be_a_known_one_is_refused(training, new, words):
+    with pytest.raises(InputError, match=f"row 1 .* may be the training data's {words}"):
+        effects_predicted(training, new)

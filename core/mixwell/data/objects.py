@@ -1,4 +1,4 @@
-"""Data from Python objects: parsed JSON, NumPy arrays and pandas frames."""
+"""Data from Python objects: parsed JSON, NumPy arrays and data frames."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -24,12 +24,18 @@ def from_python(obj: Any, limits: Limits = DEFAULT_LIMITS) -> Data:
     """From a mapping of names to values, a list of row objects or a data frame. None is no data."""
     if obj is None:
         return {}
+    named: Iterable[tuple[Any, Any]]
     if isinstance(obj, list | tuple):
         named = _transpose(obj, limits)
     elif isinstance(obj, np.ndarray) and obj.dtype.names:
         named = ((name, obj[name]) for name in obj.dtype.names)
     elif hasattr(obj, "items"):
         named = obj.items()
+    elif hasattr(obj, "__arrow_c_stream__"):  # Polars and Arrow.
+        import pyarrow as pa
+
+        table = pa.table(obj)
+        named = zip(table.column_names, (column.to_pylist() for column in table.columns), strict=True)
     else:
         raise refusal("Data must be an object of named values, or a list of row objects.")
     return collect((_column(clean_name(str(name)), value) for name, value in named), limits)
@@ -43,7 +49,8 @@ def _transpose(rows: list[Any] | tuple[Any, ...], limits: Limits) -> Iterable[tu
             raise InputError(Problem(detail=detail, pointer=pointer("data", index), row=index))
         names.update(row)
     check_size(8 * len(rows) * len(names), limits)
-    return ((name, [row.get(name) for row in rows]) for name in names)
+    # Rows without values are still a number of rows to predict, which a nameless column keeps.
+    return ((name, [row.get(name) for row in rows]) for name in names or [""])
 
 
 def _column(name: str, value: Any) -> Column:

@@ -4,8 +4,9 @@ import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.data import Data, Labels
-from mixwell.errors import InputError, LimitError, Problem, pointer
+from mixwell.errors import InputError, Problem, pointer
 from mixwell.formula import writing
+from mixwell.formula.relocation import relocating
 from mixwell.formula.syntax import Node, refusal
 from mixwell.language.expressions import evaluate_text
 from mixwell.language.syntax import suggestion
@@ -46,12 +47,8 @@ class Frame:
 
     def values(self, code: str, label: str, *, stretch: bool = False) -> Floats:
         """One finite number for each row. With `stretch`, a scalar serves for all."""
-        try:
+        with relocating(f"In `{label}`: "):
             values = evaluate_text(code, self.data, self.limits)
-        except LimitError:
-            raise
-        except InputError as error:
-            raise InputError(*(_relocated(problem, label) for problem in error.problems)) from None
         if stretch and not values.shape:
             values = np.full(self.rows, values)
         if values.shape != (self.rows,):
@@ -81,12 +78,5 @@ def column_refusal(name: str, reason: str, row: int | None = None) -> InputError
 
 def _unknown(name: str, data: Data) -> str:
     known = ", ".join(f"`{known[:40]}`" for known in list(data)[:20]) + ", …" * (len(data) > 20)
-    advice = suggestion(name, data) or (f" It has {known}." if data else " It has no columns at all.")
+    advice = suggestion(name, data) or (f" It has {known}." if any(data) else " It has no columns at all.")
     return f"The data has no column `{name}`.{advice}"
-
-
-def _relocated(problem: Problem, label: str) -> Problem:
-    """The language points into text that the user has not seen."""
-    if problem.pointer.startswith("/data"):
-        return problem.model_copy(update={"line": None})
-    return Problem(detail=f"In `{label}`: {problem.detail}", pointer="/model/formula", row=problem.row)

@@ -78,7 +78,7 @@ def check_defined(scope: Scope, sources: Sequence[Expression]) -> None:
     for (source, tensor, _), marked in zip(places, evaluate([marks[p[2]] for p in places]), strict=True):
         if np.isnan(marked).any():
             detail = (
-                "This expression is not a number{where}, whatever the parameters. Look for the log or root "
+                "An expression is not a number{where}, whatever the parameters. Look for the log or root "
                 "of a negative number, or 0 / 0; `where` can discard such values."
             )
             raise scope.reader.refusal_at(source, tensor.axes, int(np.argmax(np.isnan(marked))), detail)

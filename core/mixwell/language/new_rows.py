@@ -8,18 +8,16 @@ import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.compiler.graph import Node
-from mixwell.data import Column, Data
-from mixwell.errors import InputError
+from mixwell.data import Data
 from mixwell.language.declarations import declare
 from mixwell.language.effects import check_exchangeable, population_draws
 from mixwell.language.expressions import Scope, compared_label
 from mixwell.language.factors import key_of
-from mixwell.language.gaps import refuse_gaps
+from mixwell.language.new_columns import new_columns
 from mixwell.language.parameters import Parameter
-from mixwell.language.reader import data_problem
 from mixwell.language.rows import Rows
 from mixwell.language.selections import Lookup
-from mixwell.language.syntax import Expression, names_in, reach, suggestion
+from mixwell.language.syntax import Expression, reach, suggestion
 from mixwell.language.tensors import Extent
 
 
@@ -37,7 +35,7 @@ def scope_of_new_rows(
     training = rows.scope
     live = _changed_under(training, [call], rows.has_rows)
     rows.check_free_length(live)
-    columns, count = _new_columns(
+    columns, count = new_columns(
         rows, [e.value for e in live if e.kind == "column" and rows.has_rows(e)], data
     )
     kept = {name: training.reader.data[name] for name in training.reader.axes}
@@ -58,7 +56,7 @@ def scope_of_new_rows(
     for parameter in parameters:
         if parameter.name not in drawable:
             cause = next(grown[axis.root].cause for axis in parameter.tensor.axes if axis.root in grown)
-            _refuse_unseen(scope, cause.index, _labels_on(cause.axis))
+            _refuse_unseen(scope, cause.index, cause.axis.labels)
     for growth in grown.values():
         check_exchangeable(rows, growth.cause.axis, live)
     for parameter in parameters:
@@ -97,35 +95,6 @@ def _parameters_under(
     return parameters, live
 
 
-def _new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Column], int]:
-    """A single value stands for every row."""
-    training = rows.scope.reader.data
-    for name in names:
-        if name not in data:
-            detail = f"The new data has no `{name}`, which the prediction needs.{suggestion(name, data)}"
-            raise InputError(data_problem(name, detail))
-    for name in names_in(rows.sources, "column"):
-        is_fixed = name in data and training[name].shape[:1] != (rows.count,)
-        if is_fixed and data[name].to_json() != training[name].to_json():
-            detail = f"`{name}` does not run along the rows, so it keeps its training value. Leave it out."
-            raise InputError(data_problem(name, detail))
-    vectors = [name for name in (*names, *rows.columns, *data) if name in data and data[name].shape]
-    count = data[vectors[0]].shape[0] if vectors and (not names or vectors[0] in names) else 1
-    if not count:
-        raise InputError(data_problem(vectors[0], "The new data has no rows."))
-    columns = {}
-    for name in names:
-        column, shape = data[name], (count, *training[name].shape[1:])
-        if not column.shape and len(shape) == 1:
-            column = replace(column, cells=np.broadcast_to(column.cells, shape))
-        if column.shape != shape:
-            detail = f"Column `{name}` has the shape {column.shape}, but {count} new rows need {shape}."
-            raise InputError(data_problem(name, detail))
-        columns[name] = column
-    refuse_gaps(columns, list(columns), "A prediction needs it.")
-    return columns, count
-
-
 def _refuse_unseen(scope: Scope, factor: Expression, known: set[str]) -> None:
     (codes, levels), axes = scope.reader.labels(factor)
     unseen = np.array([label not in known for label in levels])[codes].reshape(len(codes), -1).any(axis=1)
@@ -146,7 +115,7 @@ def _growths(rows: Rows, scope: Scope, live: set[Expression]) -> dict[Extent, Gr
     for lookup in rows.scope.lookups:
         if lookup.by_factor and lookup.index in live and rows.has_rows(lookup.index):
             growth = growths.get(lookup.axis.root, Growth(lookup, lookup.axis))
-            known = _labels_on(growth.axis)
+            known = growth.axis.labels
             if unseen := [
                 label for label in scope.reader.labels(lookup.index)[0].levels if label not in known
             ]:
@@ -154,8 +123,3 @@ def _growths(rows: Rows, scope: Scope, live: set[Expression]) -> dict[Extent, Gr
                 levels = replace(growth.axis.levels, labels=(*growth.axis.levels.labels, *unseen))
                 growths[lookup.axis.root] = Growth(growth.cause, Extent(len(levels.labels), levels))
     return growths
-
-
-def _labels_on(axis: Extent) -> set[str]:
-    assert axis.levels
-    return {label for label in (*axis.levels.labels, axis.levels.baseline) if label is not None}

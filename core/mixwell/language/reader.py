@@ -57,6 +57,10 @@ class Reader:
         self._numbers: dict[str, Tensor] = {}
         self._labels: dict[tuple[str, ...], Labels] = {}
 
+    @property
+    def read_as_labels(self) -> set[str]:
+        return {name for key in self._labels for name in key}
+
     def axes_of(self, name: str) -> Axes:
         if name not in self.axes:
             shape = self.data[name].shape

@@ -17,10 +17,12 @@ from mixwell.language.program import Program
 from mixwell.language.reader import Subset
 from mixwell.language.rows import Rows
 from mixwell.language.selections import Lookup
-from mixwell.language.syntax import Expression, dependents, reach, suggestion
+from mixwell.language.syntax import Expression, Statement, dependents, reach, suggestion
 from mixwell.language.tensors import Extent
 from mixwell.model import Model, Resampler
 from mixwell.variables import Variable
+
+Rebuild = Callable[[list[Statement], Scope], Model]
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +45,7 @@ class Regrouping:
 
     shares_positions = False
 
-    def __init__(
-        self, rows: Rows, unit_of_row: Ints, owned: list[Extent], model: Callable[[Program], Model]
-    ) -> None:
+    def __init__(self, rows: Rows, unit_of_row: Ints, owned: list[Extent], model: Rebuild) -> None:
         self._rows, self._model = rows, model
         self._roots = {axis.root for axis in owned}
         self._keys = {key_of(axis.levels.source) for axis in owned if axis.levels}
@@ -108,7 +108,7 @@ class Regrouping:
                     scope.groups[key_of(factor)] = (
                         _by_copy(labels, copies) if key_of(factor) in self._keys else labels
                     )
-        return self._model(Program(self._statements, scope))
+        return self._model(self._statements, scope)
 
 
 def _by_copy(labels: Labels, copies: Ints) -> Labels:
@@ -126,7 +126,7 @@ def resampler(
     program: Program,
     by: str | None,
     reweighted: Callable[[Floats], Model],
-    rebuilt: Callable[[Program], Model],
+    rebuilt: Rebuild,
 ) -> Resampler:
     rows = Rows(program, "Bagging")
     rows.check_free_length(expression for expression in rows.sources if expression.kind == "parameter")

@@ -40,6 +40,12 @@ class Extent:
     _age: int = field(default_factory=itertools.count().__next__)
 
     @property
+    def labels(self) -> set[str]:
+        """All that may index it, a contrast's baseline too."""
+        assert self.levels
+        return {label for label in (*self.levels.labels, self.levels.baseline) if label is not None}
+
+    @property
     def root(self) -> "Extent":
         """The oldest of the aligned axes, so that a later model never changes an earlier one's."""
         root = self

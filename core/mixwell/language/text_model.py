@@ -17,7 +17,7 @@ from mixwell.language.posterior import Posterior
 from mixwell.language.prediction import predictor
 from mixwell.language.program import Program
 from mixwell.language.resampling import resampler
-from mixwell.language.syntax import names_in
+from mixwell.language.syntax import Statement, names_in
 from mixwell.limits import Limits
 from mixwell.model import Model, Pointwise, Predictor, Resampler
 
@@ -66,8 +66,8 @@ class TextModel(Posterior):
         bag.space, bag._row_weights = self.space, weights
         return bag
 
-    def _rebuilt(self, program: Program) -> Model:
-        bag = TextModel.__new__(TextModel)
+    def _rebuilt(self, statements: list[Statement], scope: Scope) -> Model:
+        bag = object.__new__(type(self))
         bag.data_names, bag.dropped_rows = self.data_names, self.dropped_rows
-        Posterior.__init__(bag, program)
+        Posterior.__init__(bag, Program(statements, scope))
         return bag

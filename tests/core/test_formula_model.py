@@ -1,0 +1,94 @@
+"""A formula as a model: what it takes, and where its errors point."""
+
+import numpy as np
+import pytest
+
+import mixwell
+from mixwell.data import from_python
+from mixwell.errors import InputError, LimitError, SamplingError
+from mixwell.formula import FormulaModel
+from mixwell.limits import Limits
+from mixwell.spec import Formula
+
+TABLE = {
+    "y": [0.1, 0.0, 0.5, 0.7, 0.3, 0.9],
+    "x": [1, 2, 3, 4, 5, 7],
+    "k": [1, 2, 3, 3, 2, 1],
+    "yes": [True, False, False, True, True, False],
+    "answer": ["true", "false", "unknown"] * 2,
+    "s": list("aabbcc"),
+}
+
+
+def model_of(formula, limits=None, **fields):
+    return FormulaModel(Formula(formula=formula, **fields), from_python(TABLE), "refuse", limits or Limits())
+
+
+def expectation(model, new):
+    rng = np.random.default_rng(0)
+    values = model.values(rng.normal(size=(2, model.dimension)), model.first_centring, 0, 0)
+    return model.predictor(values, from_python(new), rng).draw(0, 1, rng)[1]
+
+
+def place_of(action, kind=InputError):
+    with pytest.raises(kind) as caught:
+        action()
+    (problem,) = caught.value.problems
+    assert problem.line is None and "line" not in problem.detail
+    return problem.pointer, problem.column, problem.row
+
+
+def test_faults_of_the_data_name_their_cell_and_no_line():
+    assert place_of(lambda: model_of("y ~ x", family="beta")) == ("/data/y", "y", 1)
+    assert place_of(lambda: expectation(model_of("y ~ log(x)"), {"x": [1, -1]})) == ("/data/x", "x", 1)
+    assert place_of(lambda: expectation(model_of("y ~ s"), {"s": ["z"]})) == ("/data/s", "s", 0)
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        lambda: model_of("y ~ x + (1 | s)").resampler(None),
+        lambda: model_of("y ~ cumsum(x)").pointwise(),
+        lambda: expectation(model_of("y ~ cumsum(x)"), {"x": [1]}),
+    ],
+)
+def test_refusals_point_at_the_formula(action):
+    assert place_of(action) == ("/model/formula", None, None)
+
+
+def test_limits_point_at_the_formula_in_a_bag_too():
+    bags = model_of("y ~ (1 | s)", Limits(max_parameters=10)).resampler("s")
+    assert place_of(lambda: bags.bag(np.random.default_rng(0), 9), LimitError)[0] == "/model/formula"
+
+
+def test_a_density_that_is_nowhere_finite_is_laid_to_the_formula():
+    formula = {"formula": "y ~ x", "priors": {"x": "uniform(1e200, 2e200)", "sigma": "uniform(0, 1)"}}
+    assert place_of(lambda: mixwell.sample(formula, TABLE, seed=1), SamplingError)[0] == "/model/formula"
+
+
+@pytest.mark.parametrize("formula", ["y ~ C(answer)", "y ~ (1 | answer)", "y ~ (1 | answer:s)"])
+def test_a_truth_value_is_predicted_alike_alone_and_among_words(formula):
+    model = model_of(formula)
+    alone = expectation(model, {"answer": [True], "s": "a"})
+    assert alone == pytest.approx(expectation(model, {"answer": ["true", "unknown"], "s": ["a", "b"]}))
+
+
+@pytest.mark.parametrize(
+    ("outcome", "levels", "as_text"),
+    [("k", [3, 2.0, 1], ["3", "2", "1"]), ("yes", [True, False], ["true", "false"])],
+)
+def test_levels_may_be_numbers_or_truth_values(outcome, levels, as_text):
+    typed, text = (model_of(f"{outcome} ~ x", family="ordinal", levels=given) for given in (levels, as_text))
+    assert typed.text == text.text
+    assert next(iter(typed.observed.values()))[0] == levels.index(TABLE[outcome][0])
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x"])
+def test_an_empty_list_of_rows_is_refused(formula):
+    assert place_of(lambda: expectation(model_of(formula), []))[0].startswith("/data")
+
+
+@pytest.mark.parametrize(("new", "rows"), [({}, 1), ([{}, {}], 2)])
+def test_rows_need_no_columns_if_the_model_reads_none(new, rows):
+    predictor = model_of("y ~ 1").predictor(np.ones((2, 2)), from_python(new), np.random.default_rng(0))
+    assert predictor.rows == rows
