@@ -5,10 +5,10 @@ from pydantic import BaseModel
 
 from mixwell.data import Data
 from mixwell.engine.groups import count_values, kept_groups
-from mixwell.errors import InputError, Problem
 from mixwell.language.text_model import TextModel
 from mixwell.limits import Limits
 from mixwell.model import Model
+from mixwell.refusals import refusal
 from mixwell.samplers.statistics import STORED_NAMES
 from mixwell.spec import BAG_DRAWS, LEAST_DRAWS, WALKS, FitSpec, Formula, StanProgram
 from mixwell.variables import Variable
@@ -64,7 +64,7 @@ def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
     sampler = spec.sampler
     if not model.has_gradient and sampler.method not in ("auto", *WALKS):
         detail = f"`{sampler.method}` needs a gradient, and a model with whole-number parameters has none."
-        raise _refusal(f"{detail} Leave `method` out, or use `spectral_rwm`.", "/sampler/method")
+        raise refusal(f"{detail} Leave `method` out, or use `spectral_rwm`.", "/sampler/method")
     if sampler.init:
         model.place(sampler.init, np.zeros(model.dimension), model.first_centring)
     if spec.bagging:
@@ -82,26 +82,22 @@ def _text_model(spec: FitSpec, data: Data, limits: Limits) -> tuple[TextModel, s
     return TextModel(spec.model, data, spec.missing, limits), None
 
 
-def _refusal(detail: str, pointer: str) -> InputError:
-    return InputError(Problem(detail=detail, pointer=pointer))
-
-
 def _check_settings(spec: FitSpec) -> None:
     sampler = spec.sampler
     if sampler.keep_proposals and sampler.method not in ("auto", *WALKS):
         detail = f"Only the random walks keep their proposals: use one of {', '.join(WALKS)}."
-        raise _refusal(detail, "/sampler/keep_proposals")
+        raise refusal(detail, "/sampler/keep_proposals")
     if sampler.method == "metropolis" and sampler.target_accept is not None:
         detail = (
             "`metropolis` keeps its step size, so it cannot aim at an acceptance rate: use `adaptive_rwm`."
         )
-        raise _refusal(detail, "/sampler/target_accept")
+        raise refusal(detail, "/sampler/target_accept")
     if isinstance(spec.model, StanProgram):
         unknown_rows = "needs to know the rows of the data, which a Stan program does not tell."
         if spec.bagging:
-            raise _refusal(f"Bagging {unknown_rows} Write the model as model text or a formula.", "/bagging")
+            raise refusal(f"Bagging {unknown_rows} Write the model as model text or a formula.", "/bagging")
         if spec.missing == "drop":
-            raise _refusal(f"`missing: drop` {unknown_rows} Remove those rows yourself.", "/missing")
+            raise refusal(f"`missing: drop` {unknown_rows} Remove those rows yourself.", "/missing")
 
 
 def _expected_values(spec: FitSpec, variables: list[Variable], limits: Limits) -> int:

@@ -8,11 +8,12 @@ import numpy as np
 from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.psis import leave_one_out
 from mixwell.analysis.rows import fitted_rows, row_ranges, thinned_values
-from mixwell.analysis.selection import choose, refusal
+from mixwell.analysis.selection import choose
 from mixwell.arrays import Floats, Ints
 from mixwell.draws import Draws
 from mixwell.model import Model
 from mixwell.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranked
+from mixwell.refusals import refusal
 from mixwell.result import Notice
 
 MOST_DRAWS = 100_000

@@ -4,12 +4,12 @@ import numpy as np
 
 from mixwell.analysis.diagnostics import describe
 from mixwell.analysis.rows import row_ranges, thinned_values
-from mixwell.analysis.selection import refusal
 from mixwell.arrays import Floats
 from mixwell.data import Data
 from mixwell.draws import Draws
 from mixwell.model import Model
 from mixwell.outputs import Predictions, Spread
+from mixwell.refusals import refusal
 
 MOST_DRAWS = 10_000
 

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from mixwell.draws import Group, Layout
-from mixwell.errors import InputError, Problem
+from mixwell.errors import InputError
+from mixwell.refusals import refusal
 from mixwell.variables import Variable, spans
 
 _WHY_ABSENT = {
@@ -20,10 +21,6 @@ class Chosen:
 
     variable: Variable
     columns: range
-
-
-def refusal(detail: str, pointer: str = "") -> InputError:
-    return InputError(Problem(detail=detail, pointer=pointer))
 
 
 def unknown(what: str, name: str, known: Iterable[str], pointer: str) -> InputError:

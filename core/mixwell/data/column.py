@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mixwell.arrays import Flags, Floats, Ints
 from mixwell.data import spelling
-from mixwell.errors import InputError, Problem, pointer
+from mixwell.refusals import column_refusal
 
 
 class Labels(NamedTuple):
@@ -142,7 +142,7 @@ class Column:
 
     def _check_usable(self) -> None:
         if self.fault:
-            self._refuse(self.fault)
+            raise column_refusal(self.name, self.fault)
 
     def _refuse_cells(self, places: Ints) -> NoReturn:
         cell = self.cells.ravel()[places[:1]]
@@ -152,13 +152,7 @@ class Column:
             row = self.row_number(int(np.unravel_index(places[0], self.shape)[0]))
             found += f" in row {row} (counting from 0)"
         others = f" In all, {len(places):,} cells are not numbers." if len(places) > 1 else ""
-        self._refuse(f"{found}, {spelling.why_not_a_number(text)}{others}", row)
-
-    def _refuse(self, reason: str, row: int | None = None) -> NoReturn:
-        detail = f"Column `{self.name}` {reason}"
-        raise InputError(
-            Problem(detail=detail, pointer=pointer("data", self.name), column=self.name, row=row)
-        )
+        raise column_refusal(self.name, f"{found}, {spelling.why_not_a_number(text)}{others}", row)
 
 
 Data = Mapping[str, Column]

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from mixwell.errors import InputError
 from mixwell.formula import writing
-from mixwell.formula.frame import Frame, column_refusal
+from mixwell.formula.frame import Frame
 from mixwell.formula.syntax import Node, refusal
 from mixwell.formula.terms import Side, Term, check_count
+from mixwell.refusals import column_refusal
 
 _AS_CATEGORY = ("C", "factor", "as.factor")
 

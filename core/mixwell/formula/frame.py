@@ -4,13 +4,13 @@ import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.data import Data, Labels
-from mixwell.errors import InputError, Problem, pointer
+from mixwell.errors import InputError, Problem
 from mixwell.formula import writing
 from mixwell.formula.relocation import relocating
 from mixwell.formula.syntax import Node, refusal
 from mixwell.language.expressions import evaluate_text
-from mixwell.language.syntax import suggestion
 from mixwell.limits import Limits
+from mixwell.refusals import column_refusal, suggestion
 
 
 class Frame:
@@ -69,11 +69,6 @@ class Frame:
 
     def _name(self, node: Node) -> str:
         return writing.column(node.value) if node.value in self.data else node.value
-
-
-def column_refusal(name: str, reason: str, row: int | None = None) -> InputError:
-    detail = f"Column `{name}` {reason}"
-    return InputError(Problem(detail=detail, pointer=pointer("data", name), column=name, row=row))
 
 
 def _unknown(name: str, data: Data) -> str:

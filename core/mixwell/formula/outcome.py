@@ -8,8 +8,9 @@ from mixwell.arrays import Floats
 from mixwell.data import from_python
 from mixwell.data.spelling import number_in, quoted
 from mixwell.formula import writing
-from mixwell.formula.frame import Frame, column_refusal
+from mixwell.formula.frame import Frame
 from mixwell.formula.syntax import Node, refusal
+from mixwell.refusals import column_refusal
 from mixwell.spec import Formula
 
 _LEVELS = "/model/levels"

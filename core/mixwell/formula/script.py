@@ -6,9 +6,9 @@ from mixwell.data.table import clean_name
 from mixwell.errors import InputError, Problem, pointer
 from mixwell.formula import writing
 from mixwell.formula.syntax import parse_prior, refusal
-from mixwell.language.syntax import suggestion
 from mixwell.language.text_model import TextModel
 from mixwell.limits import Limits
+from mixwell.refusals import suggestion
 
 
 class Script:

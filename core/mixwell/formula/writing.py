@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Callable, Sequence
 
-from mixwell.formula.syntax import Node, refusal
+from mixwell.formula.syntax import FORMULA, Node, refusal
 from mixwell.limits import Limits
 
 _PLAIN_NAME = re.compile(r"[^\W\d]\w*")
@@ -96,7 +96,7 @@ def sole_operand(call: Node) -> Node:
 
 def check_length(characters: int, limits: Limits) -> None:
     what = "The length of the model text that the formula becomes"
-    limits.enforce("max_model_characters", characters, what, "/model/formula")
+    limits.enforce("max_model_characters", characters, what, FORMULA)
 
 
 def _assemble(node: Node, operands: list[str]) -> str:

@@ -17,8 +17,9 @@ from mixwell.language.expressions import Scope
 from mixwell.language.factors import is_factor, key_of
 from mixwell.language.laws import Law, arguments_of, law_of
 from mixwell.language.parameters import Parameter
-from mixwell.language.syntax import Expression, Misuse, Statement, located, refusal, suggestion
+from mixwell.language.syntax import Expression, Misuse, Statement, located, refusal
 from mixwell.language.tensors import Axes, Extent, Levels, Tensor, common_axes, elementwise, scalar, stretched
+from mixwell.refusals import suggestion
 
 CONSTRAINTS = {
     "positive": [],

@@ -18,9 +18,10 @@ from mixwell.language.laws import COMBINATIONS, Law, arguments_of, simple_law
 from mixwell.language.parser import parse
 from mixwell.language.reader import Reader
 from mixwell.language.selections import Lookup, selection
-from mixwell.language.syntax import Expression, Misuse, reach, refusal, suggestion
+from mixwell.language.syntax import Expression, Misuse, reach, refusal
 from mixwell.language.tensors import Axes, Tensor, of_array, scalar
 from mixwell.limits import Limits
+from mixwell.refusals import suggestion
 
 # Evaluating a node again costs this much less than making one.
 _EVALUATIONS_PER_OPERATION = 8

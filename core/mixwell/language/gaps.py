@@ -3,13 +3,14 @@
 import numpy as np
 
 from mixwell.data import Data
-from mixwell.errors import InputError, Problem
+from mixwell.errors import InputError
 from mixwell.language.expressions import Scope
 from mixwell.language.program import Program
 from mixwell.language.reader import Subset, gap_problem
 from mixwell.language.rows import Rows
 from mixwell.language.syntax import Statement, reach
 from mixwell.limits import Limits
+from mixwell.refusals import refusal
 
 
 def refuse_gaps(data: Data, names: list[str], advice: str) -> None:
@@ -39,6 +40,6 @@ def drop_gaps(
         gaps |= data[name].missing.reshape(rows.count, -1).any(axis=1)
     if gaps.all():
         detail = "Every row lacks a value that the model uses, so none would be left."
-        raise InputError(Problem(detail=detail, pointer="/data"))
+        raise refusal(detail, "/data")
     dropped = [data[table[0]].row_number(row) for row in np.flatnonzero(gaps).tolist()]
     return Subset(data, table, np.flatnonzero(~gaps)), dropped

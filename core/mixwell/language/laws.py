@@ -10,8 +10,9 @@ from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.graph import Node, fill
 from mixwell.language.distributions import DISTRIBUTIONS, terms
 from mixwell.language.distributions.base import Distribution, Domain, Value
-from mixwell.language.syntax import Expression, Misuse, located, refusal, suggestion
+from mixwell.language.syntax import Expression, Misuse, located, refusal
 from mixwell.language.tensors import Axes, Tensor, common_axes, scalar, stretched
+from mixwell.refusals import suggestion
 
 COMBINATIONS = ("mixture", "censored")
 _RANKS = ("a number", "a vector", "a matrix")

@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from mixwell.data import Column, Data, Labels, spelling
-from mixwell.errors import InputError, Problem
+from mixwell.errors import InputError
 from mixwell.language.expressions import Scope
 from mixwell.language.factors import key_of
 from mixwell.language.gaps import refuse_gaps
-from mixwell.language.reader import data_problem
 from mixwell.language.rows import Rows
-from mixwell.language.syntax import names_in, suggestion
+from mixwell.language.syntax import names_in
+from mixwell.refusals import column_refusal, data_problem, refusal, suggestion
 
 _TRUTH_LABELS = {"0", "1", *spelling.TRUTHS}
 
@@ -32,15 +32,14 @@ def new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Col
     vectors = [name for name in (*names, *rows.columns, *data) if name in data and data[name].shape]
     count = data[vectors[0]].shape[0] if vectors and (not names or vectors[0] in names) else 1
     if not count:
-        raise InputError(Problem(detail="The new data has no rows.", pointer="/data"))
+        raise refusal("The new data has no rows.", "/data")
     columns = {}
     for name in names:
         column, shape = data[name], (count, *training[name].shape[1:])
         if not column.shape and len(shape) == 1:
             column = replace(column, cells=np.broadcast_to(column.cells, shape))
         if column.shape != shape:
-            detail = f"Column `{name}` has the shape {column.shape}, but {count} new rows need {shape}."
-            raise InputError(data_problem(name, detail))
+            raise column_refusal(name, f"has the shape {column.shape}, but {count} new rows need {shape}.")
         columns[name] = column
     refuse_gaps(columns, list(columns), "A prediction needs it.")
     for name in rows.scope.reader.read_as_labels.intersection(columns):
@@ -99,8 +98,5 @@ def _ambiguity(column: Column, row: int, label: str, truths: list[str], twins: l
         if truths
         else "If it is, send it as text spelt that way; if not, give it a label that is not the same number."
     )
-    detail = (
-        f"Column `{column.name}` holds {spelling.quoted(label)} in row {row} (counting from 0), "
-        f"which may be the training data's {shown}. {advice}"
-    )
-    return InputError(data_problem(column.name, detail, row))
+    found = f"holds {spelling.quoted(label)} in row {row} (counting from 0)"
+    return column_refusal(column.name, f"{found}, which may be the training data's {shown}. {advice}", row)

@@ -17,8 +17,9 @@ from mixwell.language.new_columns import new_columns
 from mixwell.language.parameters import Parameter
 from mixwell.language.rows import Rows
 from mixwell.language.selections import Lookup
-from mixwell.language.syntax import Expression, reach, suggestion
+from mixwell.language.syntax import Expression, reach
 from mixwell.language.tensors import Extent
+from mixwell.refusals import suggestion
 
 
 class Growth(NamedTuple):

@@ -10,8 +10,9 @@ from lark import Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from mixwell.errors import InputError, Problem
 from mixwell.language.grammar import BRACKETS, parser, unquoted
-from mixwell.language.syntax import Expression, Statement, reach, refusal, suggestion
+from mixwell.language.syntax import Expression, Statement, reach, refusal
 from mixwell.limits import Limits
+from mixwell.refusals import suggestion
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf}
 _ADVICE = {

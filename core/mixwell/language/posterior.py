@@ -10,7 +10,7 @@ import numpy as np
 from mixwell.arrays import Floats
 from mixwell.compiler.graph import Level, Node, placeholder
 from mixwell.errors import Problem
-from mixwell.language import starts
+from mixwell.language import explanation, starts
 from mixwell.language.program import Program
 from mixwell.language.space import Space
 from mixwell.model import Density
@@ -96,7 +96,7 @@ class Posterior:
         return starts.place(self.space, init, position, centring)
 
     def explain(self, position: Floats, centring: Floats) -> Problem:
-        return starts.explain(self.program, self.space, position, centring)
+        return explanation.explain(self.program, self.space, position, centring)
 
     def take_output(self) -> str:
         return ""

@@ -6,14 +6,11 @@ import numpy as np
 
 from mixwell.arrays import Ints
 from mixwell.data import Column, Data, Labels
-from mixwell.errors import InputError, Problem, pointer
+from mixwell.errors import InputError, Problem
 from mixwell.language.factors import interaction, key_of, parts_of
 from mixwell.language.syntax import Expression, names_in, refusal
 from mixwell.language.tensors import Axes, Extent, Tensor, common_axes, of_array
-
-
-def data_problem(name: str, detail: str, row: int | None = None, line: int | None = None) -> Problem:
-    return Problem(detail=detail, pointer=pointer("data", name), line=line, column=name, row=row)
+from mixwell.refusals import column_refusal, data_problem
 
 
 def gap_problem(column: Column, advice: str) -> Problem | None:
@@ -65,10 +62,9 @@ class Reader:
         if name not in self.axes:
             shape = self.data[name].shape
             if 0 in shape:
-                raise InputError(data_problem(name, f"Column `{name}` is empty. Give it at least one row."))
+                raise column_refusal(name, "is empty. Give it at least one row.")
             if len(shape) > 2:
-                detail = f"Column `{name}` has the shape {shape}, and model text takes at most a matrix."
-                raise InputError(data_problem(name, detail))
+                raise column_refusal(name, f"has the shape {shape}, and model text takes at most a matrix.")
             self.axes[name] = tuple(map(Extent, shape))
         return self.axes[name]
 

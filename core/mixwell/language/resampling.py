@@ -8,7 +8,6 @@ import numpy as np
 from mixwell.arrays import Floats, Ints
 from mixwell.compiler.evaluate import value_of
 from mixwell.data import Labels
-from mixwell.errors import InputError, Problem
 from mixwell.language.effects import check_exchangeable, pooled_by_targets, population_draws
 from mixwell.language.expressions import Scope
 from mixwell.language.factors import key_of
@@ -17,9 +16,10 @@ from mixwell.language.program import Program
 from mixwell.language.reader import Subset
 from mixwell.language.rows import Rows
 from mixwell.language.selections import Lookup
-from mixwell.language.syntax import Expression, Statement, dependents, reach, suggestion
+from mixwell.language.syntax import Expression, Statement, dependents, reach
 from mixwell.language.tensors import Extent
 from mixwell.model import Model, Resampler
+from mixwell.refusals import refusal, suggestion
 from mixwell.variables import Variable
 
 Rebuild = Callable[[list[Statement], Scope], Model]
@@ -134,7 +134,7 @@ def resampler(
     units = int(unit_of_row.max()) + 1
     if units < 2:
         detail = f"Bagging needs at least two {'groups' if by else 'rows'} to resample."
-        raise InputError(Problem(detail=detail, pointer="/bagging"))
+        raise refusal(detail, "/bagging")
     if owned := _owned_axes(rows, unit_of_row, by):
         return Regrouping(rows, unit_of_row, owned, rebuilt)
     return Reweighting(unit_of_row, units, program.variables, reweighted)
@@ -151,7 +151,7 @@ def _units(rows: Rows, by: str | None) -> Ints:
     else:
         refuse_gaps(data, [by], "Bagging by this column needs a group for every row.")
         return data[by].labels().codes
-    raise InputError(Problem(detail=detail, pointer="/bagging/by"))
+    raise refusal(detail, "/bagging/by")
 
 
 def _owned_axes(rows: Rows, unit_of_row: Ints, by: str | None) -> list[Extent]:

@@ -10,8 +10,9 @@ from mixwell.arrays import Floats
 from mixwell.data import Labels, spelling
 from mixwell.language.factors import is_factor
 from mixwell.language.indexing import Selection
-from mixwell.language.syntax import Expression, refusal, suggestion
+from mixwell.language.syntax import Expression, refusal
 from mixwell.language.tensors import Axes, Extent, Levels
+from mixwell.refusals import suggestion
 
 if TYPE_CHECKING:
     from mixwell.language.expressions import Scope

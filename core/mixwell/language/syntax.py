@@ -1,6 +1,5 @@
 """A parsed model, and refusals that point into its text."""
 
-import difflib
 import itertools
 from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
@@ -100,10 +99,3 @@ def located(place: Expression | Statement) -> Iterator[None]:
         yield
     except Misuse as misuse:
         raise refusal(place, str(misuse)) from None
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence to append, or nothing."""
-    by_lower_case = {option.lower(): option for option in itertools.islice(known, 5000)}
-    close = difflib.get_close_matches(name.lower()[:100], by_lower_case, n=1)
-    return f" Did you mean `{by_lower_case[close[0]]}`?" if close else ""

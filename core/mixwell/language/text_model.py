@@ -9,6 +9,7 @@ import numpy as np
 
 from mixwell.arrays import Floats
 from mixwell.data import Data
+from mixwell.data.table import DEFAULT_LIMITS
 from mixwell.language.expressions import Scope
 from mixwell.language.gaps import drop_gaps, refuse_gaps
 from mixwell.language.parser import parse
@@ -21,8 +22,6 @@ from mixwell.language.syntax import Statement, names_in
 from mixwell.limits import Limits
 from mixwell.model import Model, Pointwise, Predictor, Resampler
 
-_DEFAULT_LIMITS = Limits()
-
 
 class TextModel(Posterior):
     """Building one checks the text and the data, and compiles nothing."""
@@ -32,7 +31,7 @@ class TextModel(Posterior):
         text: str,
         data: Data,
         missing: Literal["refuse", "drop"] = "refuse",
-        limits: Limits = _DEFAULT_LIMITS,
+        limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         statements = parse(text, data, limits)
         self.data_names = names_in([part for s in statements for part in s.expressions], "column")

@@ -8,7 +8,8 @@ import numpy as np
 import orjson
 
 from mixwell.data import Data
-from mixwell.errors import InputError, LimitError, Problem, pointer
+from mixwell.errors import InputError, LimitError, Problem
+from mixwell.refusals import data_problem, refusal
 from mixwell.stan.check import LONGEST_DETAIL, compiler_problem
 from mixwell.stan.runtime import Program, StanError
 from mixwell.stan.source import POINTER, Source
@@ -28,10 +29,10 @@ def bind(source: Source, data: Data, seed: int) -> Program:
         _check_shapes(source, values, document)
         program = _build(source.text, document, seed)
     except StanError as error:
-        raise _refusal(str(error), source, data) from None
+        raise _binding_error(str(error), source, data) from None
     if lost := _LOST_COLUMNS.search(program.warnings):
         detail = f"The transformed parameters and generated quantities cannot be computed: {plain(lost[1])}"
-        raise InputError(Problem(detail=detail, pointer=POINTER))
+        raise refusal(detail, POINTER)
     return program
 
 
@@ -80,10 +81,10 @@ def _check_shape(name: str, given: list[int], declared: list[int]) -> None:
     if [size for size in given if size != 1] != [size for size in declared if size != 1]:
         found, wanted = (" × ".join(map(str, shape)) for shape in (given, declared))
         detail = f"`{name}` is declared as {wanted}, but the data is {found}. Give it as a list of rows."
-        raise InputError(Problem(detail=detail, pointer=pointer("data", name), column=name))
+        raise InputError(data_problem(name, detail))
 
 
-def _refusal(message: str, source: Source, data: Data) -> InputError:
+def _binding_error(message: str, source: Source, data: Data) -> InputError:
     if message.startswith(("Syntax error in", "Semantic error in")):
         return InputError(compiler_problem(message, source))
     if "bad_alloc" in message:
@@ -95,11 +96,11 @@ def _refusal(message: str, source: Source, data: Data) -> InputError:
     if not named or named[1] not in source.data_names:
         if "unsupported" in message or "MIR interpreter" in message:
             detail = f"stanli, which runs the program, lacks a feature that it uses: {detail}"
-        return InputError(Problem(detail=detail, pointer=POINTER))
+        return refusal(detail, POINTER)
     name, row = named[1], None
     if name not in data:
         detail = f"The program declares `{name}`, but the data does not have it ({detail})."
     elif "null values" in message and data[name].source is None and data[name].shape:
         row = data[name].row_number(int(np.argwhere(data[name].missing)[0, 0]))
         detail += f" Row {row} (counting from 0) has no value; fill it in or leave the row out."
-    return InputError(Problem(detail=detail, pointer=pointer("data", name), column=name, row=row))
+    return InputError(data_problem(name, detail, row))

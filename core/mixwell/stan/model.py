@@ -1,7 +1,6 @@
 """A Stan program as a `Model`."""
 
 import ctypes
-import difflib
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,10 +12,12 @@ import orjson
 
 from mixwell.arrays import Floats, Ints
 from mixwell.data import Data
-from mixwell.errors import InputError, Problem, pointer
+from mixwell.errors import Problem
 from mixwell.fingerprint import fingerprint_of
+from mixwell.init_values import init_array, init_refusal
 from mixwell.limits import Limits
 from mixwell.model import Density, Pointwise
+from mixwell.refusals import refusal, suggestion
 from mixwell.stan import native
 from mixwell.stan.binding import bind, plain
 from mixwell.stan.check import screen
@@ -45,7 +46,7 @@ class StanModel:
             self._program = bind(self._source, data, self._seed)
         self.dimension = self._program.dimension
         if not self.dimension:
-            _refuse("The program has no parameters, so there is nothing to sample.")
+            raise refusal("The program has no parameters, so there is nothing to sample.", POINTER)
         limits.enforce("max_parameters", self.dimension, "The number of parameters", POINTER)
         limits.enforce("max_draw_values", self._program.width, "The number of values in one draw", POINTER)
         self.variables: Sequence[Variable] = tuple(_variables(self._program))
@@ -91,7 +92,11 @@ class StanModel:
         # Flat lists, in Stan's order.
         values = {name: row[self._spans[name]] for name in parameters}
         for name, value in init.items():
-            values[name] = _initial(name, value, parameters).ravel(order="F")
+            if name not in parameters:
+                raise init_refusal(
+                    name, f"The program has no parameter `{name}`.{suggestion(name, parameters)}"
+                )
+            values[name] = init_array(name, value, parameters[name].shape).ravel(order="F")
         document = {
             name: flat.tolist() if parameters[name].axes else flat.item() for name, flat in values.items()
         }
@@ -99,7 +104,7 @@ class StanModel:
             return self._program.unconstrain(document)
         except StanError as error:
             detail = f"{plain(str(error))}. Give that parameter a starting value within its bounds."
-            raise InputError(Problem(detail=detail, pointer=pointer("sampler", "init"))) from None
+            raise refusal(detail, "/sampler/init") from None
 
     def explain(self, position: Floats, centring: Floats) -> Problem:
         try:
@@ -120,9 +125,10 @@ class StanModel:
 
     def pointwise(self) -> Pointwise:
         if LOG_LIKELIHOOD not in self._spans:
-            _refuse(
+            raise refusal(
                 f"LOO needs each observation's log likelihood. Add `vector[N] {LOG_LIKELIHOOD}` to the "
-                "program's generated quantities."
+                "program's generated quantities.",
+                POINTER,
             )
         columns = self._spans[LOG_LIKELIHOOD]
         data = orjson.loads(self._program.data)
@@ -133,15 +139,17 @@ class StanModel:
         return _StoredLikelihood(columns, fingerprint_of(np.array(data[n], np.float64) for n in outcomes))
 
     def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> NoReturn:
-        _refuse(
+        raise refusal(
             "Prediction needs to know the rows of the data, and a Stan program does not say what they are. "
-            "Predict in its generated quantities, or give the model as model text or a formula."
+            "Predict in its generated quantities, or give the model as model text or a formula.",
+            POINTER,
         )
 
     def resampler(self, by: str | None) -> NoReturn:
-        _refuse(
+        raise refusal(
             "Bagging needs to know the rows of the data, and a Stan program does not say what they are. "
-            "Give the model as model text or a formula."
+            "Give the model as model text or a formula.",
+            POINTER,
         )
 
     @cached_property
@@ -197,25 +205,3 @@ def _variables(program: Program) -> Iterator[Variable]:
 def _first_index_fastest(variable: Variable) -> Ints:
     """Where Stan puts each element."""
     return np.arange(variable.size).reshape(variable.shape, order="F")
-
-
-def _initial(name: str, value: Any, parameters: Mapping[str, Variable]) -> Floats:
-    place = pointer("sampler", "init", name)
-    if name not in parameters:
-        close = "".join(
-            f" Did you mean `{match}`?" for match in difflib.get_close_matches(name, parameters, 1)
-        )
-        _refuse(f"The program has no parameter `{name}`.{close}", place)
-    shape = parameters[name].shape
-    try:
-        array = np.asarray(value, np.float64)
-    except (TypeError, ValueError, OverflowError):
-        array = np.array(np.nan)
-    if array.shape not in ((), shape) or not np.isfinite(array).all():
-        wanted = f"a finite number or an array of shape {list(shape)}" if shape else "a finite number"
-        _refuse(f"The starting value of `{name}` must be {wanted}.", place)
-    return np.broadcast_to(array, shape)
-
-
-def _refuse(detail: str, place: str = POINTER) -> NoReturn:
-    raise InputError(Problem(detail=detail, pointer=place))

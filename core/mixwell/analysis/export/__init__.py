@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mixwell.analysis.export.text import summary_csv, write_csv, write_json
 from mixwell.analysis.extract import Extract
-from mixwell.analysis.selection import choose, choose_proposals, refusal, stored_group, unknown
+from mixwell.analysis.selection import choose, choose_proposals, stored_group, unknown
 from mixwell.arrays import Floats
 from mixwell.draws import Draws
 from mixwell.model import Pointwise
 from mixwell.outputs import ExportFormat
+from mixwell.refusals import refusal
 
 __all__ = ["MEDIA_TYPES", "export_draws", "summary_csv"]
 

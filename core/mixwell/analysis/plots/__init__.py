@@ -7,11 +7,12 @@ import numpy as np
 from mixwell.analysis.plots import adaptation, mixing, posterior, predictive, proposals
 from mixwell.analysis.plots.sheet import Sheet, style
 from mixwell.analysis.plots.subject import Subject
-from mixwell.analysis.selection import refusal, unknown
+from mixwell.analysis.selection import unknown
 from mixwell.data import Data
 from mixwell.draws import Draws
 from mixwell.model import Model
 from mixwell.outputs import PlotFormat, PlotKind
+from mixwell.refusals import refusal
 from mixwell.result import Result
 
 _PLOTS: dict[PlotKind, Callable[[Subject], Sheet]] = {

@@ -5,8 +5,8 @@ import numpy as np
 from mixwell.analysis.plots import marks
 from mixwell.analysis.plots.sheet import BLUE, Sheet, scale_to_positives, whole_numbers
 from mixwell.analysis.plots.subject import Subject
-from mixwell.analysis.selection import refusal
 from mixwell.arrays import Floats
+from mixwell.refusals import refusal
 from mixwell.result import Spectrum
 
 

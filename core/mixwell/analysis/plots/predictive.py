@@ -13,8 +13,9 @@ from mixwell.analysis.plots import marks
 from mixwell.analysis.plots.sheet import BLUE, GREY, INK, ORANGE, PALE, Sheet, blank, whole_numbers
 from mixwell.analysis.plots.subject import Subject
 from mixwell.analysis.rows import fitted_rows, row_ranges, thinned_values
-from mixwell.analysis.selection import refusal, unknown
+from mixwell.analysis.selection import unknown
 from mixwell.arrays import Floats, Ints
+from mixwell.refusals import refusal
 
 _REPLICATES = 100
 _MOST_ROWS = 20_000

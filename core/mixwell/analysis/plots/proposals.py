@@ -9,8 +9,9 @@ from matplotlib.lines import Line2D
 from mixwell.analysis.plots import marks
 from mixwell.analysis.plots.sheet import BLUE, GREY, INK, ORANGE, Sheet, whole_numbers
 from mixwell.analysis.plots.subject import Scalar, Subject
-from mixwell.analysis.selection import refusal, stored_group
+from mixwell.analysis.selection import stored_group
 from mixwell.arrays import Flags, Floats
+from mixwell.refusals import refusal
 
 _STEPS = 20
 _SEARCHED_STEPS = 5000

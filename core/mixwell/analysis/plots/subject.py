@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixwell.analysis.selection import choose, refusal, stored_group
+from mixwell.analysis.selection import choose, stored_group
 from mixwell.arrays import Floats
 from mixwell.data import Data
 from mixwell.draws import Draws
 from mixwell.model import Model
 from mixwell.outputs import PlotFormat
+from mixwell.refusals import refusal
 from mixwell.result import Result
 from mixwell.variables import Variable
 
