@@ -1,8 +1,9 @@
 """What a job asks for, shared by the library and the service. Imports nothing numerical."""
 
+import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
 
 SEED_LIMIT = 2**53  # Larger integers lose digits in JavaScript.
 LEAST_DRAWS = 1000  # For each chain, unless the job says how many.
@@ -33,6 +34,16 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
+def _single_cell(level: Any) -> Any:
+    """One error, where the union would give one for each of its types."""
+    if isinstance(level, str | int) or (isinstance(level, float) and math.isfinite(level)):
+        return level
+    raise ValueError("a level is text, a finite number, true or false")
+
+
+Level = Annotated[str | int | float | bool, BeforeValidator(_single_cell)]
+
+
 class Formula(Strict):
     """A regression in lme4's syntax."""
 
@@ -40,7 +51,7 @@ class Formula(Strict):
     family: Family = "gaussian"
     priors: dict[str, str] = {}
     """A distribution in the model language for each coefficient named."""
-    levels: list[str | int | float | bool] | None = None
+    levels: list[Level] | None = None
     """The order of the outcome's values, lowest first."""
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from pydantic import ValidationError
 
 import mixwell
 from mixwell.data import from_python
@@ -92,3 +93,25 @@ def test_an_empty_list_of_rows_is_refused(formula):
 def test_rows_need_no_columns_if_the_model_reads_none(new, rows):
     predictor = model_of("y ~ 1").predictor(np.ones((2, 2)), from_python(new), np.random.default_rng(0))
     assert predictor.rows == rows
+
+
+@pytest.mark.parametrize("level", [None, [1], float("nan")])
+def test_a_level_that_is_no_cell_is_one_error(level):
+    with pytest.raises(ValidationError) as caught:
+        Formula(formula="k ~ x", family="ordinal", levels=[1, level])
+    assert [error["loc"] for error in caught.value.errors()] == [("levels", 1)]
+
+
+def test_a_word_in_place_of_a_new_number_is_laid_to_its_cell():
+    with pytest.raises(InputError, match=r'holds "high" in row 0 .* not a number'):
+        expectation(model_of("y ~ x"), {"x": "high"})
+
+
+def test_correlated_slopes_converge_in_bags_of_groups():
+    rng = np.random.default_rng(0)
+    subject, days = np.repeat(np.arange(18), 10), np.tile(np.arange(10), 18)
+    y = rng.normal(rng.normal(250, 25, 18)[subject] + rng.normal(10, 6, 18)[subject] * days, 25)
+    table, bagging = {"y": y, "days": days, "subject": subject}, {"bags": 4, "by": "subject"}
+    assert mixwell.sample(
+        {"formula": "y ~ days + (days | subject)"}, table, bagging=bagging, seed=1
+    ).converged

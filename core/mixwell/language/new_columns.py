@@ -42,8 +42,12 @@ def new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Col
             raise column_refusal(name, f"has the shape {column.shape}, but {count} new rows need {shape}.")
         columns[name] = column
     refuse_gaps(columns, list(columns), "A prediction needs it.")
-    for name in rows.scope.reader.read_as_labels.intersection(columns):
-        columns[name] = _respelt(columns[name], _known_labels(rows.scope, name))
+    labelled = rows.scope.reader.read_as_labels
+    for name in names:
+        if name in labelled:
+            columns[name] = _respelt(columns[name], _known_labels(rows.scope, name))
+        else:
+            columns[name].numbers()  # A word is a fault of its cell, and no reason to rewrite the model.
     return columns, count
 
 
