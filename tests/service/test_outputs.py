@@ -68,6 +68,13 @@ def test_draws_can_be_selected(api, curve, line):
     assert len(draws_of(api, line, group="bagged")["s"]) == 5
 
 
+def test_commas_in_names_and_indices_do_not_separate(api):
+    job = fit(
+        api, {"model": "param `a,b` ~ normal(0, 1); param m[2, 2] ~ normal(0, 1); param c ~ normal(0, 1)"}
+    )
+    assert list(draws_of(api, job, variables="a,b,m[1,0]")) == ["a,b", "m[1,0]"]
+
+
 def test_a_comparison_prefers_the_right_model(api, curve, line, small_job):
     answer = api.post("/v1/comparisons", json={"jobs": [line["id"], curve["id"]]}, headers=WAIT)
     best, other = answer.raise_for_status().json()["ranking"]

@@ -8,12 +8,12 @@ from typing import Annotated, TypeVar
 from fastapi import Depends, Header, Query, Request
 from pydantic import BeforeValidator
 
+from mixwell_service.api.access import FinishedJob
+from mixwell_service.api.context import Shared
 from mixwell_service.api.problems import Rejection
 from mixwell_service.api.waiting import preferred_wait
 
 Format = TypeVar("Format", bound=str)
-
-_NAME = re.compile(r"(?:\[[^\[\]]*\]|[^,])+")
 
 
 async def _wait(
@@ -29,13 +29,22 @@ async def _wait(
     return preferred_wait(prefer)
 
 
-async def _variables(
+def _variables(
+    context: Shared,
+    job: FinishedJob,
     variables: Annotated[
         list[str] | None,
         Query(description="Variables or elements, such as `beta,m[2,1]`: repeated, or separated by commas."),
     ] = None,
 ) -> list[str] | None:
-    return [name.strip() for listed in variables or () for name in _NAME.findall(listed)] or None
+    if not variables:
+        return None
+    # A comma separates, unless it is between brackets or part of a variable's own name.
+    groups = context.jobs.draws(job.state.id).layout.groups.values()
+    whole = {variable.name for group in groups for variable in group.variables if "," in variable.name}
+    pieces = [*map(re.escape, sorted(whole, key=len, reverse=True)), r"\[[^\[\]]*\]", "[^,]"]
+    pattern = f"(?:{'|'.join(pieces)})+"
+    return [name.strip() for listed in variables for name in re.findall(pattern, listed)] or None
 
 
 def _with_plus(time: str) -> str:
