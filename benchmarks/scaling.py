@@ -92,7 +92,7 @@ def _peak_megabytes(stack: Stack) -> Iterator[float]:
 def rows() -> Rows:
     rng, names = np.random.default_rng(1), [f"x{i}" for i in range(19)]
     spec = {"model": {"formula": "y ~ " + " + ".join(names), "family": "bernoulli"}}
-    for count in 100_000, 1_000_000:
+    for count in 100_000, 500_000, 1_000_000:
         x, file = rng.normal(size=(19, count)), io.BytesIO()
         y = rng.logistic(size=count) < rng.normal(0, 0.3, 19) @ x
         parquet.write_table(pyarrow.table({"y": 1.0 * y} | dict(zip(names, x, strict=True))), file)
