@@ -4,6 +4,7 @@ A *position* is a point in the unconstrained space where samplers move. *Values*
 on their own scale, laid out as `Model.variables` says. Arrays of either hold one draw in each row.
 """
 
+import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -14,6 +15,9 @@ from mixwell.arrays import Floats
 from mixwell.data import Data
 from mixwell.errors import Problem
 from mixwell.variables import Variable
+
+DensityFunction = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+"""Makes the address of a density's function callable from Python."""
 
 
 @dataclass(frozen=True)

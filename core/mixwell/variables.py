@@ -46,6 +46,11 @@ class Variable(BaseModel, frozen=True):
         return [f"{self.name}[{','.join(index)}]" for index in itertools.product(*indices)]
 
 
+def column_names(variables: Sequence[Variable]) -> list[str]:
+    """The element that each column of a row of draws holds."""
+    return [name for variable in variables for name in variable.element_names()]
+
+
 def spans(variables: Sequence[Variable]) -> dict[str, slice]:
     """Each variable's columns in a row of draws."""
     ends = itertools.accumulate(variable.size for variable in variables)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mixwell.analysis.selection import Chosen, choose
 from mixwell.arrays import Floats
 from mixwell.draws import Draws
-from mixwell.variables import Variable
+from mixwell.variables import Variable, column_names
 
 TEXT_BLOCK_VALUES = 2**16
 BINARY_BLOCK_VALUES = 2**21
@@ -38,7 +38,7 @@ class Extract:
 
     @property
     def element_names(self) -> list[str]:
-        return [name for variable in self.variables for name in variable.element_names()]
+        return column_names(self.variables)
 
     @property
     def numbers(self) -> range:

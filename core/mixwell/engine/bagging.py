@@ -16,7 +16,7 @@ from mixwell.engine.verdict import summary_rows
 from mixwell.engine.warmup import first_warmup
 from mixwell.result import BagDiagnostics, Bagging, Result
 from mixwell.spec import BAG_DRAWS, BaggingSpec
-from mixwell.variables import spans
+from mixwell.variables import column_names, spans
 
 _BAG_ESS = 100
 _BAG_STANDARD = Standard(
@@ -122,7 +122,7 @@ class Bags:
                 ((draws.mean(axis=1) - pooled.mean) ** 2).sum(axis=0) / len(done) / (len(done) - 1)
             )
         ordinary_sd = {row.name: row.sd for row in result.summary}
-        names = [name for variable in self.variables for name in variable.element_names()]
+        names = column_names(self.variables)
         sds = np.array([ordinary_sd.get(name) for name in names], dtype=float)
         with np.errstate(all="ignore"):
             mismatch = 1 - 2 * (sds / pooled.sd) ** 2 * self._resampler.units / self._size

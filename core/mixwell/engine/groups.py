@@ -1,8 +1,11 @@
 """The groups of draws that a job stores."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
+import numpy as np
+
+from mixwell.arrays import Flags
 from mixwell.draws import Group
 from mixwell.spec import SamplerSpec
 from mixwell.variables import Variable
@@ -15,6 +18,10 @@ _DTYPES: dict[str, Literal["integer", "boolean"]] = {
     "tree_depth": "integer",
     "step": "integer",
 }
+
+
+def per_column(variables: Sequence[Variable], holds: Callable[[Variable], bool]) -> Flags:
+    return np.repeat([holds(variable) for variable in variables], [variable.size for variable in variables])
 
 
 def statistics(*names: str) -> list[Variable]:

@@ -1,10 +1,12 @@
 """One posterior to sample: a model, the settings, and the standard that the draws must meet."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from mixwell.arrays import Floats
+from mixwell.arrays import Flags, Floats
+from mixwell.engine.groups import per_column
 from mixwell.limits import Limits
 from mixwell.model import Density, Model
 from mixwell.spec import LEAST_DRAWS, WALKS, SamplerSpec
@@ -38,6 +40,15 @@ class Posterior:
         self.thin = max(sampler.thin, model.dimension if self.walks and left_open else 1)
         """A walk needs about d steps for a draw worth storing."""
         self._bound: tuple[bytes, Density] | None = None
+
+    @cached_property
+    def parameter_columns(self) -> Flags:
+        return per_column(self.model.variables, lambda variable: variable.kind == "parameter")
+
+    @cached_property
+    def checked_columns(self) -> Flags:
+        """Those that must converge."""
+        return per_column(self.model.variables, lambda variable: variable.kind != "generated")
 
     def density(self, centring: Floats) -> Density:
         if self._bound is None or self._bound[0] != centring.tobytes():

@@ -86,6 +86,7 @@ class Run:
                 if not current and time.perf_counter() > deadline:
                     break
         phase: Phase = "bagging" if state.bagging else state.course.phase
+        groups = self._groups(state, current, result)
         return Round(
             plan=b"" if result else storable.dump(state),
             tasks=[Slice(storable.dump(task), task.fraction) for task in current if result is None],
@@ -93,9 +94,9 @@ class Run:
             chunks=streams.chunks(),
             phase=phase,
             progress=state.progress,
-            expected_bytes=8 * count_values(self._groups(state, current, result)),
+            expected_bytes=8 * count_values(groups),
             result=result,
-            layout=Layout(groups=self._groups(state, current, result)) if result else None,
+            layout=Layout(groups=groups) if result else None,
         )
 
     def advance(self, task: bytes, seconds: float) -> Slice:
@@ -135,14 +136,15 @@ class Run:
 
     def _decide(self, plan: Plan, tasks: list[Any], streams: Streams) -> tuple[list[Any], Result | None]:
         course = plan.course
-        if not plan.bagging:
-            tasks = decide(self._posterior, course, tasks, streams)
-            if course.result is None or self._bags is not None:
-                if course.result is not None and self._bags is not None:
-                    plan.bagging, tasks = True, self._bags.tasks(course)
-                self._estimate_progress(plan)
-                return tasks, None
-        return [], self._result(plan, tasks, streams)
+        if plan.bagging:
+            return [], self._result(plan, tasks, streams)
+        tasks = decide(self._posterior, course, tasks, streams)
+        if course.result is not None:
+            if self._bags is None:
+                return [], self._result(plan, [], streams)
+            plan.bagging, tasks = True, self._bags.tasks(course)
+        self._estimate_progress(plan)
+        return tasks, None
 
     def _stop(self, plan: Plan, tasks: list[Any], streams: Streams) -> Result:
         if not plan.bagging:

@@ -11,7 +11,7 @@ from mixwell.engine.course import OUTPUT_CHARACTERS, ChainTask, Course
 from mixwell.engine.posterior import CHAIN_STREAM, SEARCH_STREAM, VALUES_STREAM, Posterior
 from mixwell.engine.search import search_on, start_at_peaks, start_without_peaks
 from mixwell.engine.streams import Streams
-from mixwell.engine.verdict import judge, per_column, stored_statistics
+from mixwell.engine.verdict import judge, stored_statistics
 from mixwell.engine.warmup import Warmup, first_warmup, learn, trace, usual_step_size, window
 from mixwell.samplers import statistics as stat
 from mixwell.samplers.chain import WALK, Chain, Stretch, advance, random_state
@@ -40,7 +40,7 @@ def advance_chain(posterior: Posterior, task: ChainTask, streams: Streams) -> No
                 nearest = np.argmax([peak.log_density(positions) for peak in task.peaks], axis=0)
                 task.visits += np.bincount(nearest, minlength=len(task.peaks))
         if len(block.proposals):
-            parameters = per_column(model.variables, [v.kind == "parameter" for v in model.variables])
+            parameters = posterior.parameter_columns
             points = np.split(block.proposals[:, :-2], 2, axis=1)
             values = [model.values(frame.positions(z), task.centring, seed, 0)[:, parameters] for z in points]
             streams.append("proposals", task.number, np.hstack([*values, block.proposals[:, -2:]]))

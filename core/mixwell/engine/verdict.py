@@ -7,6 +7,7 @@ import numpy as np
 from mixwell.analysis.diagnostics import Statistics, summarise
 from mixwell.arrays import Flags, Floats
 from mixwell.engine.course import ChainTask, Course
+from mixwell.engine.groups import per_column
 from mixwell.engine.notices import ADVISORY, notice
 from mixwell.engine.posterior import SEARCH_STREAM, Posterior
 from mixwell.engine.search import Search
@@ -15,7 +16,7 @@ from mixwell.result import ChainDiagnostics, Diagnostics, Notice, Result, Spectr
 from mixwell.samplers import statistics as stat
 from mixwell.samplers.chain import WALK
 from mixwell.samplers.frame import Frame
-from mixwell.variables import Variable
+from mixwell.variables import Variable, column_names
 
 _LEAST_DRAWS = 8
 _LEAST_EXCURSIONS = 10
@@ -30,20 +31,16 @@ def stored_statistics(kernel: int) -> Sequence[str]:
     return stat.STORED_NAMES[: stat.DIVERGING] if kernel == WALK else stat.STORED_NAMES
 
 
-def per_column(variables: Sequence[Variable], flags: Sequence[bool]) -> Flags:
-    return np.repeat(flags, [variable.size for variable in variables])
-
-
 def summary_rows(
     variables: Sequence[Variable], statistics: Statistics, **extra: Floats
 ) -> list[dict[str, object]]:
     """The shown elements, each with its name and figures."""
-    names = [name for variable in variables for name in variable.element_names()]
+    names = column_names(variables)
     columns = {
         field: getattr(statistics, field) for field in SummaryRow.model_fields if field != "name"
     } | extra
     rows = zip(names, *(column.tolist() for column in columns.values()), strict=True)
-    shown = per_column(variables, [not variable.hidden for variable in variables])
+    shown = per_column(variables, lambda variable: not variable.hidden)
     return [
         dict(zip(["name", *columns], row, strict=True)) for row, show in zip(rows, shown, strict=True) if show
     ]
@@ -59,9 +56,7 @@ def judge(
     statistics = summarise(streams.array("posterior", chains, draws, posterior.width))
     steps = streams.array("sample_stats", chains, draws, len(stored_statistics(warmup.kernel)))
     by_chain = [_chain_diagnostics(task, steps[task.number]) for task in tasks if draws]
-    judged = (
-        per_column(model.variables, [v.kind != "generated" for v in model.variables]) & ~statistics.constant
-    )
+    judged = posterior.checked_columns & ~statistics.constant
     warnings = [
         *_posterior_notices(posterior, course, tasks, statistics),
         *(_mixing_notices(posterior, course, tasks, statistics, judged) if draws >= _LEAST_DRAWS else ()),
@@ -102,19 +97,15 @@ def judge(
 
 
 def _names(posterior: Posterior, columns: Flags) -> list[str]:
-    names = [name for variable in posterior.model.variables for name in variable.element_names()]
+    names = column_names(posterior.model.variables)
     return [names[column] for column in np.flatnonzero(columns)]
-
-
-def _parameters(posterior: Posterior) -> Flags:
-    return per_column(posterior.model.variables, [v.kind == "parameter" for v in posterior.model.variables])
 
 
 def _differing(posterior: Posterior, course: Course, positions: Floats, least: float = 1e-9) -> Flags:
     """The parameters' columns whose values differ between positions, by a share of the largest difference."""
     values = posterior.model.values(positions, course.search.centring, posterior.seed, 0)
     with np.errstate(all="ignore"):
-        spread = np.nan_to_num(np.ptp(values, axis=0), nan=np.inf) * _parameters(posterior)
+        spread = np.nan_to_num(np.ptp(values, axis=0), nan=np.inf) * posterior.parameter_columns
     return np.asarray(spread > least * np.nanmax(np.minimum(spread, 1e300)))
 
 
@@ -122,7 +113,7 @@ def _posterior_notices(
     posterior: Posterior, course: Course, tasks: list[ChainTask], statistics: Statistics
 ) -> Iterator[Notice]:
     search, size = course.search, np.abs(statistics.q50)
-    runaway = _parameters(posterior) & ((size > _RUNAWAY) | ((size > 0) & (size < 1 / _RUNAWAY)))
+    runaway = posterior.parameter_columns & ((size > _RUNAWAY) | ((size > 0) & (size < 1 / _RUNAWAY)))
     disagree = not statistics.r_hat[~statistics.constant].max(initial=1) < 1.1
     if search.flat_towards is not None:
         ends = np.array([search.flat_towards, search.starts[0]])
@@ -153,7 +144,9 @@ def _missed_by_walk(
     values = posterior.model.values(np.array(high), search.centring, posterior.seed, 0)
     spread = np.maximum(statistics.sd, statistics.q95 - statistics.q5)
     return np.asarray(
-        (np.abs(values - statistics.q50) > 5 * spread).any(axis=0) & (spread > 0) & _parameters(posterior)
+        (np.abs(values - statistics.q50) > 5 * spread).any(axis=0)
+        & (spread > 0)
+        & posterior.parameter_columns
     )
 
 
@@ -171,10 +164,7 @@ def _mixing_notices(
     standard, target = posterior.standard, posterior.sampler.target_ess
     if (stuck := _stuck(posterior, course, statistics)).any():
         yield notice("stuck_parameter", _names(posterior, stuck))
-    reported = per_column(
-        posterior.model.variables, [v.kind != "generated" for v in posterior.model.variables]
-    )
-    if (undefined := reported & ~np.isfinite(statistics.mean)).any():
+    if (undefined := posterior.checked_columns & ~np.isfinite(statistics.mean)).any():
         yield notice("not_finite", _names(posterior, undefined))
     judged = judged & ~undefined
     # Written so that NaN fails.
@@ -195,10 +185,9 @@ def _stuck(posterior: Posterior, course: Course, statistics: Statistics) -> Flag
 
     A whole number that hardly left one value may be certain, or an indicator that the walk could not switch.
     """
-    variables = posterior.model.variables
-    whole = per_column(variables, [v.kind == "parameter" and v.dtype != "float" for v in variables])
+    whole = posterior.parameter_columns & per_column(posterior.model.variables, lambda v: v.dtype != "float")
     hardly_left = whole & ~(statistics.ess_bulk * np.minimum(statistics.sd, 1) ** 2 >= _LEAST_EXCURSIONS)
-    constant = statistics.constant & _parameters(posterior)
+    constant = statistics.constant & posterior.parameter_columns
     if constant.any():
         anywhere = posterior.rng(SEARCH_STREAM).uniform(-2, 2, (8, posterior.model.dimension))
         constant &= _differing(posterior, course, anywhere, 1e-14)

@@ -1,6 +1,5 @@
 """What samplers need of a checked program: its density and the maps around it."""
 
-import ctypes
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -13,13 +12,11 @@ from mixwell.errors import Problem
 from mixwell.language import explanation, starts
 from mixwell.language.program import Program
 from mixwell.language.space import Space
-from mixwell.model import Density
+from mixwell.model import Density, DensityFunction
 from mixwell.variables import Variable
 
 if TYPE_CHECKING:
     from mixwell.compiler.native import NativeDensity
-
-_NativeFunction = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 
 
 class Posterior:
@@ -104,7 +101,7 @@ class Posterior:
 
 def _gradients(density: Density, positions: Floats) -> Floats:
     """NaN at a position whose density is not finite."""
-    function = _NativeFunction(density.function)
+    function = DensityFunction(density.function)
     positions = np.ascontiguousarray(positions, float)
     slopes = np.empty_like(positions)
     first, out, step = positions.ctypes.data, slopes.ctypes.data, positions.strides[0]

@@ -1,6 +1,5 @@
 """Calls a `Density`, from compiled samplers with no Python in between, or from Python."""
 
-import ctypes
 from typing import Any
 
 import numpy as np
@@ -9,14 +8,12 @@ from numba.core import types
 from numba.extending import intrinsic, overload
 
 from mixwell.arrays import Floats
-from mixwell.model import Density
-
-_SIGNATURE = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
+from mixwell.model import Density, DensityFunction
 
 
 def call_density(function: int, data: int, position: Floats, gradient: Floats) -> float:
     """Both arrays must be contiguous. Code under @jit gets the direct call below instead."""
-    return float(_SIGNATURE(function)(data, position.ctypes.data, gradient.ctypes.data))
+    return float(DensityFunction(function)(data, position.ctypes.data, gradient.ctypes.data))
 
 
 def log_density(density: Density, position: Floats) -> tuple[float, Floats]:
