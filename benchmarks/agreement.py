@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mixwell.result import Estimate
+from mixwell.schema.result import Estimate
 
 MEAN_TOLERANCE = 4.5
 """In Monte Carlo standard errors, the fit's and the reference's combined."""

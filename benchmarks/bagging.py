@@ -10,8 +10,8 @@ import numpy as np
 import mixwell
 from benchmarks.agreement import load_case
 from benchmarks.speed_report import table
-from mixwell.arrays import Floats
 from mixwell.engine.run import warm_up
+from mixwell.numerics.arrays import Floats
 
 REGRESSION = """
 param intercept ~ normal(0, 5)

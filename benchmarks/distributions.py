@@ -16,9 +16,9 @@ from mixwell.compiler import ops
 from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.graph import Node, constant, placeholder
 from mixwell.compiler.native import NativeDensity
-from mixwell.language.distributions import DISTRIBUTIONS
-from mixwell.language.distributions.terms import censored, log_terms, mixture
-from mixwell.samplers.native import call_density
+from mixwell.distributions import DISTRIBUTIONS
+from mixwell.distributions.terms import censored, log_terms, mixture
+from mixwell.numerics.density import call_density
 
 
 def _shares(eta, s):

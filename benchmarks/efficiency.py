@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mixwell.analysis.diagnostics import summarise
-from mixwell.arrays import Floats
-from mixwell.variables import Axis, Variable
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.variables import Axis, Variable
 
 _THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 

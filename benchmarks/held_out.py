@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from benchmarks.agreement import Case
 from benchmarks.suites import SpeedCase, regression
-from mixwell.arrays import Floats
+from mixwell.numerics.arrays import Floats
 
 Simulation = tuple[str, str, dict[str, Any], dict[str, Any]]
 """Model text, its variables, the data, and where the peers' data differs from that."""

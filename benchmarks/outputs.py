@@ -20,7 +20,7 @@ from mixwell.analysis.predict import predict
 from mixwell.analysis.report import render_report
 from mixwell.engine.run import warm_up
 from mixwell.errors import InputError
-from mixwell.outputs import PlotKind
+from mixwell.schema.outputs import PlotKind
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "skew_quadratic"
 GROUPED = """

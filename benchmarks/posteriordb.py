@@ -23,7 +23,7 @@ from benchmarks.agreement import Case, Reference, disagreements
 from benchmarks.efficiency import as_reference, measure, use_one_core
 from benchmarks.speed_report import table
 from mixwell.errors import MixwellError
-from mixwell.result import Result
+from mixwell.schema.result import Result
 
 Fitter = Callable[[Case, int], tuple[str, Result | str]]
 """From a case and a seed to the job's status, and its result or its error."""

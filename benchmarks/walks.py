@@ -13,12 +13,12 @@ import mixwell
 from benchmarks.agreement import Case, load_case
 from benchmarks.efficiency import use_one_core
 from benchmarks.speed_report import table
-from mixwell.arrays import Floats
 from mixwell.data import from_python
 from mixwell.engine.run import warm_up
-from mixwell.language.text_model import TextModel
-from mixwell.samplers.frame import Frame
-from mixwell.samplers.target import evaluate_rows, target_of
+from mixwell.frontends.text.text_model import TextModel
+from mixwell.inference.frame import Frame
+from mixwell.inference.target import evaluate_rows, target_of
+from mixwell.numerics.arrays import Floats
 
 
 def walks(case: Case, seeds: range) -> str:

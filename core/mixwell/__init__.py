@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mixwell.library import Fit, sample
+    from mixwell.fit import Fit, sample
 
 __all__ = ["Fit", "sample"]
 
@@ -11,7 +11,7 @@ __all__ = ["Fit", "sample"]
 def __getattr__(name: str) -> Any:
     # On first use, so that a client can import the spec and the result without the numerical stack.
     if name in __all__:
-        from mixwell import library
+        from mixwell import fit
 
-        return getattr(library, name)
+        return getattr(fit, name)
     raise AttributeError(f"module 'mixwell' has no attribute {name!r}")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mixwell.result import Result
+from mixwell.schema.result import Result
 from mixwell_service.client import Client
 from mixwell_service.terminal import SPREAD_HEADERS, figure, follow, say, spread, table
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, WithJsonSchema, model_validator
 
 from mixwell.errors import Problem
-from mixwell.result import Documented, Result
-from mixwell.spec import FitSpec, Strict
-from mixwell.variables import Variable
+from mixwell.schema.result import Documented, Result
+from mixwell.schema.spec import FitSpec, Strict
+from mixwell.schema.variables import Variable
 
 Status = Literal["queued", "running", "succeeded", "unconverged", "failed", "cancelled"]
 

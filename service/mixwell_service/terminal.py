@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from mixwell.result import Estimate
+from mixwell.schema.result import Estimate
 from mixwell_service.client import Client
 from mixwell_service.schemas import Job
 

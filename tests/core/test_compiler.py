@@ -13,7 +13,7 @@ from mixwell.compiler.graph import Level, apply, constant, fill, placeholder, wa
 from mixwell.compiler.native import NativeDensity
 from mixwell.compiler.rewrite import window
 from mixwell.compiler.sums import weighted_total
-from mixwell.samplers.native import log_density
+from mixwell.numerics.density import log_density
 
 
 def compiled(terms, position, weights=None, settings=None, gradient=True):

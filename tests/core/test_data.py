@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from mixwell.data import Column, Labels, decode, encode, from_python
 from mixwell.errors import InputError, LimitError
-from mixwell.limits import Limits
+from mixwell.schema.limits import Limits
 
 
 def column(cells):

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from mixwell.language.distributions import DISTRIBUTIONS
-from mixwell.language.distributions.base import REAL
+from mixwell.distributions import DISTRIBUTIONS
+from mixwell.distributions.base import REAL
 
 PAGE = Path(__file__).parents[2] / "docs" / "distributions.md"
 

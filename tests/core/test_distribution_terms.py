@@ -12,8 +12,8 @@ from mixwell.compiler import ops
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Node, as_node, constant, placeholder, walk
 from mixwell.compiler.native import NativeDensity
-from mixwell.language.distributions import DISTRIBUTIONS
-from mixwell.language.distributions.terms import (
+from mixwell.distributions import DISTRIBUTIONS
+from mixwell.distributions.terms import (
     censored,
     draw_truncated,
     log_mass,
@@ -22,7 +22,7 @@ from mixwell.language.distributions.terms import (
     shape_problem,
     violation,
 )
-from mixwell.samplers.native import log_density
+from mixwell.numerics.density import log_density
 
 INF, NAN = np.inf, np.nan
 IDENTITY = ([1, 0], [0, 1])
@@ -397,7 +397,7 @@ def test_the_gamma_cdf_is_checked_without_compiling():
 import sys
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import constant
-from mixwell.language.distributions import DISTRIBUTIONS, terms
+from mixwell.distributions import DISTRIBUTIONS, terms
 assert value_of(terms.log_mass(DISTRIBUTIONS["gamma"], 1000, None, [constant(2), constant(1)])) < -900
 assert "numba" not in sys.modules
 """

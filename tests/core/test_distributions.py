@@ -13,9 +13,9 @@ from mixwell.compiler.evaluate import evaluate, value_of
 from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Level, constant, placeholder
 from mixwell.compiler.native import NativeDensity
-from mixwell.language.distributions import DISTRIBUTIONS
-from mixwell.language.distributions.terms import log_terms
-from mixwell.samplers.native import log_density
+from mixwell.distributions import DISTRIBUTIONS
+from mixwell.distributions.terms import log_terms
+from mixwell.numerics.density import log_density
 from tests.core.distribution_table import DIGITS, LARGE_COUNTS, TABLE
 
 FUNCTIONS = [(name, "density") for name in TABLE]

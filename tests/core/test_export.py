@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 from mixwell.analysis import extract
 from mixwell.analysis.export import MEDIA_TYPES, export_draws, text
 from mixwell.analysis.export.names import INDEX_NAMES, distinct, netcdf_name, spreadsheet_text
-from mixwell.draws import Draws, Group, Layout
 from mixwell.errors import InputError
-from mixwell.variables import Axis, Variable
+from mixwell.schema.variables import Axis, Variable
+from mixwell.storage.draws import Draws, Group, Layout
 
 COUNTY = Axis(size=2, name="county", labels=("St. Louis, east", "男"))
 VARIABLES = [

@@ -3,10 +3,10 @@ import pytest
 
 from mixwell.data import from_python
 from mixwell.errors import InputError, LimitError
-from mixwell.formula import lower
-from mixwell.language.text_model import TextModel
-from mixwell.limits import Limits
-from mixwell.spec import Formula
+from mixwell.frontends.formula import lower
+from mixwell.frontends.text.text_model import TextModel
+from mixwell.schema.limits import Limits
+from mixwell.schema.spec import Formula
 
 ROWS = 240
 rng = np.random.default_rng(0)

@@ -7,9 +7,9 @@ from pydantic import ValidationError
 import mixwell
 from mixwell.data import from_python
 from mixwell.errors import InputError, LimitError, SamplingError
-from mixwell.formula import FormulaModel
-from mixwell.limits import Limits
-from mixwell.spec import Formula
+from mixwell.frontends.formula import FormulaModel
+from mixwell.schema.limits import Limits
+from mixwell.schema.spec import Formula
 
 TABLE = {
     "y": [0.1, 0.0, 0.5, 0.7, 0.3, 0.9],

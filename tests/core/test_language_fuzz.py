@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mixwell.data import from_python
+from mixwell.distributions import DISTRIBUTIONS
 from mixwell.errors import InputError
-from mixwell.language.declarations import CONSTRAINTS
-from mixwell.language.distributions import DISTRIBUTIONS
-from mixwell.language.functions import BINARY, FUNCTIONS
-from mixwell.language.text_model import TextModel
+from mixwell.frontends.text.declarations import CONSTRAINTS
+from mixwell.frontends.text.functions import BINARY, FUNCTIONS
+from mixwell.frontends.text.text_model import TextModel
 from tests.core.text_models import compiled, log_density
 
 COLUMNS = {

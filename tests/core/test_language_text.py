@@ -11,11 +11,11 @@ from scipy import special, stats
 from mixwell.compiler.graph import walk
 from mixwell.data import from_python
 from mixwell.errors import LimitError
-from mixwell.language.declarations import CONSTRAINTS
-from mixwell.language.expressions import evaluate_text
-from mixwell.language.functions import FUNCTIONS
-from mixwell.language.text_model import TextModel
-from mixwell.limits import Limits
+from mixwell.frontends.text.declarations import CONSTRAINTS
+from mixwell.frontends.text.expressions import evaluate_text
+from mixwell.frontends.text.functions import FUNCTIONS
+from mixwell.frontends.text.text_model import TextModel
+from mixwell.schema.limits import Limits
 from tests.core.text_models import build, compiled, log_density, named_values, placed, refused
 
 RNG = np.random.default_rng(1)

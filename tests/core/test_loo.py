@@ -16,7 +16,7 @@ from mixwell.analysis.export import export_draws
 from mixwell.analysis.loo import compare, loo
 from mixwell.analysis.psis import leave_one_out
 from mixwell.errors import InputError
-from mixwell.outputs import Loo
+from mixwell.schema.outputs import Loo
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

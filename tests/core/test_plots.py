@@ -15,7 +15,7 @@ from mixwell.analysis.plots import mixing, plot, posterior, predictive, proposal
 from mixwell.analysis.plots.sheet import ORANGE, RED, style
 from mixwell.analysis.plots.subject import Subject
 from mixwell.errors import InputError
-from mixwell.outputs import PlotKind
+from mixwell.schema.outputs import PlotKind
 
 DARK_ROOM = Path(__file__).parents[2] / "examples" / "dark_room"
 NAME = r"$\bad{$<b>&男"

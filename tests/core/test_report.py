@@ -15,7 +15,7 @@ import mixwell
 from mixwell.analysis.export import summary_csv
 from mixwell.analysis.report import _estimates, render_report, render_unfinished
 from mixwell.errors import Problem
-from mixwell.result import Estimate
+from mixwell.schema.result import Estimate
 
 LABEL = "<b id=x>男&amp;</b>"
 MODEL = """# </pre><h1>not a heading</h1>

@@ -7,11 +7,11 @@ import pytest
 
 import mixwell
 from mixwell.data import from_python
-from mixwell.draws import Draws
 from mixwell.engine.run import Run
-from mixwell.limits import Limits
-from mixwell.samplers import chain
-from mixwell.spec import FitSpec
+from mixwell.inference import chain
+from mixwell.schema.limits import Limits
+from mixwell.schema.spec import FitSpec
+from mixwell.storage.draws import Draws
 
 RNG = np.random.default_rng(0)
 GROUPS = RNG.integers(8, size=60)

@@ -1,9 +1,9 @@
 import pytest
 
 from mixwell.errors import InputError, LimitError
-from mixwell.limits import Limits
-from mixwell.stan import check, check_program
-from mixwell.stan.source import Source
+from mixwell.frontends.stan import check, check_program
+from mixwell.frontends.stan.source import Source
+from mixwell.schema.limits import Limits
 
 HEAD = "parameters { real mu; }\n"
 

@@ -9,10 +9,10 @@ import mixwell
 from benchmarks.agreement import disagreements
 from mixwell.data import from_python
 from mixwell.errors import InputError, LimitError, MixwellError
-from mixwell.language.text_model import TextModel
-from mixwell.limits import Limits
-from mixwell.stan import StanModel
-from mixwell.stan.native import OUTPUT_BYTES
+from mixwell.frontends.stan import StanModel
+from mixwell.frontends.stan.native import OUTPUT_BYTES
+from mixwell.frontends.text.text_model import TextModel
+from mixwell.schema.limits import Limits
 
 NONE = np.empty(0)
 STANDARD = "parameters { real mu; } model { mu ~ normal(0, 1); } "

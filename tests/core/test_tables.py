@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from mixwell.data import encode, from_python, read_table
 from mixwell.errors import InputError, LimitError
-from mixwell.limits import Limits
+from mixwell.schema.limits import Limits
 
 COLUMNS = {"y": [1.5, -2.25, 300], "âge": [1, 2, 3], "g": ["Zürich", "b", "b"], "ok": [True, False, True]}
 HEADER = "y,âge,g,ok\n"

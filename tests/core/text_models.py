@@ -7,8 +7,8 @@ import pytest
 
 from mixwell.data import from_python
 from mixwell.errors import InputError
-from mixwell.language.text_model import TextModel
-from mixwell.variables import spans
+from mixwell.frontends.text.text_model import TextModel
+from mixwell.schema.variables import spans
 
 _FUNCTION = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from mixwell.result import Estimate
+from mixwell.schema.result import Estimate
 from mixwell_service.cli import app
 from mixwell_service.terminal import spread
 from tests.service.support import SMALL

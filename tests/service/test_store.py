@@ -7,7 +7,7 @@ import redis
 
 from benchmarks.stack import eventually
 from mixwell.engine.messages import Round, Slice
-from mixwell.spec import FitSpec
+from mixwell.schema.spec import FitSpec
 from mixwell_service.settings import Settings
 from mixwell_worker.store.connection import CHUNK_BYTES, Connection
 from mixwell_worker.store.jobs import Jobs

@@ -6,10 +6,10 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from mixwell import data as tables
-from mixwell.limits import Limits
-from mixwell.model import Model
-from mixwell.outputs import PLOT_MEDIA_TYPES, Loo
-from mixwell.prepare import load_model
+from mixwell.engine.prepare import load_model
+from mixwell.model.interface import Model
+from mixwell.schema.limits import Limits
+from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Loo
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.records import (
     CompareRequest,

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from mixwell import data as tables
 from mixwell.engine.run import Run
-from mixwell.limits import Limits
-from mixwell.spec import FitSpec
+from mixwell.schema.limits import Limits
+from mixwell.schema.spec import FitSpec
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.leases import Claim
 

@@ -7,7 +7,7 @@ import psutil
 from pydantic import BeforeValidator, Field, IPvAnyNetwork, NonNegativeInt, PositiveInt
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
-from mixwell.limits import Limits
+from mixwell.schema.limits import Limits
 
 T = TypeVar("T")
 

@@ -11,7 +11,7 @@ from redis import RedisError
 from mixwell.engine.messages import Round
 from mixwell.engine.run import Run
 from mixwell.errors import InputError, LimitError, MixwellError
-from mixwell.result import Notice
+from mixwell.schema.result import Notice
 from mixwell_worker.outputs import make_output
 from mixwell_worker.runs import Runs
 from mixwell_worker.store.connection import Connection

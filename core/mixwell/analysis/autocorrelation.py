@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from mixwell.arrays import Floats
-from mixwell.jit import jit_leaf
+from mixwell.numerics.arrays import Floats
+from mixwell.numerics.jit import jit_leaf
 
 _DIRECT_LAGS = 200  # About where summing lag by lag has cost as much as one FFT.
 NEEDS_MORE_LAGS = -1.0

@@ -13,8 +13,8 @@ import numpy as np
 from mixwell.analysis.autocorrelation import NEEDS_MORE_LAGS, autocovariances, centre_chains, effective_size
 from mixwell.analysis.psis import leave_one_out
 from mixwell.analysis.sorting import Sorter
-from mixwell.arrays import Flags, Floats, Ints
-from mixwell.jit import jit_leaf
+from mixwell.numerics.arrays import Flags, Floats, Ints
+from mixwell.numerics.jit import jit_leaf
 
 FEWEST_DRAWS = 4  # A variance within each half of a chain needs two.
 _BLOCK_VALUES = 2**16

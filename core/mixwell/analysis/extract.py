@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mixwell.analysis.selection import Chosen, choose
-from mixwell.arrays import Floats
-from mixwell.draws import Draws
-from mixwell.variables import Variable, column_names
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.variables import Variable, column_names
+from mixwell.storage.draws import Draws
 
 TEXT_BLOCK_VALUES = 2**16
 BINARY_BLOCK_VALUES = 2**21

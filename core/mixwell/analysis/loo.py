@@ -9,12 +9,12 @@ from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.psis import leave_one_out
 from mixwell.analysis.rows import fitted_rows, row_ranges, thinned_values
 from mixwell.analysis.selection import choose
-from mixwell.arrays import Floats, Ints
-from mixwell.draws import Draws
-from mixwell.model import Model
-from mixwell.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranked
-from mixwell.refusals import refusal
-from mixwell.result import Notice
+from mixwell.errors import refusal
+from mixwell.model.interface import Model
+from mixwell.numerics.arrays import Floats, Ints
+from mixwell.schema.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranked
+from mixwell.schema.result import Notice
+from mixwell.storage.draws import Draws
 
 MOST_DRAWS = 100_000
 _ALWAYS_USED = 10_000

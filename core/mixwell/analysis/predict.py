@@ -4,12 +4,12 @@ import numpy as np
 
 from mixwell.analysis.diagnostics import describe
 from mixwell.analysis.rows import row_ranges, thinned_values
-from mixwell.arrays import Floats
 from mixwell.data import Data
-from mixwell.draws import Draws
-from mixwell.model import Model
-from mixwell.outputs import Predictions, Spread
-from mixwell.refusals import refusal
+from mixwell.errors import refusal
+from mixwell.model.interface import Model
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.outputs import Predictions, Spread
+from mixwell.storage.draws import Draws
 
 MOST_DRAWS = 10_000
 

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from mixwell.arrays import Floats
-from mixwell.jit import jit_leaf
+from mixwell.numerics.arrays import Floats
+from mixwell.numerics.jit import jit_leaf
 
 _TINY = float(np.finfo(float).tiny)
 _FEWEST_IN_TAIL = 5

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import jinja2
 
 from mixwell.errors import InputError, Problem
-from mixwell.outputs import PlotKind
-from mixwell.result import Estimate, Result, SummaryRow
-from mixwell.spec import FitSpec
+from mixwell.schema.outputs import PlotKind
+from mixwell.schema.result import Estimate, Result, SummaryRow
+from mixwell.schema.spec import FitSpec
 
 if TYPE_CHECKING:  # The API shows the page of an unfinished job, and should not load the numerical stack.
     from mixwell.data import Data
-    from mixwell.draws import Draws
-    from mixwell.model import Model
+    from mixwell.model.interface import Model
+    from mixwell.storage.draws import Draws
 
 _MOST_ROWS = 1000
 _R_HAT_LIMIT = 1.01

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from mixwell.analysis.extract import Extract
-from mixwell.arrays import Floats, Ints
-from mixwell.draws import Draws
-from mixwell.model import Model
+from mixwell.model.interface import Model
+from mixwell.numerics.arrays import Floats, Ints
+from mixwell.storage.draws import Draws
 
 _BLOCK_VALUES = 2**17  # A megabyte, so that a model's temporaries stay in the cache.
 

@@ -4,10 +4,9 @@ import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from mixwell.draws import Group, Layout
-from mixwell.errors import InputError
-from mixwell.refusals import refusal
-from mixwell.variables import Variable, spans
+from mixwell.errors import InputError, refusal
+from mixwell.schema.variables import Variable, spans
+from mixwell.storage.draws import Group, Layout
 
 _WHY_ABSENT = {
     "proposals": "This job kept no proposals. Submit it with sampler.keep_proposals and a random walk.",

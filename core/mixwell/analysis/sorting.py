@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from mixwell.arrays import Floats, Ints
-from mixwell.jit import jit_leaf
+from mixwell.numerics.arrays import Floats, Ints
+from mixwell.numerics.jit import jit_leaf
 
 _PILOT = 32
 _MOVES_PER_VALUE = 12  # Past this, a comparison sort is quicker.

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.arrays import Floats
 from mixwell.compiler.graph import Node, walk
 from mixwell.compiler.primitives import ELEMENTWISE
+from mixwell.numerics.arrays import Floats
 
 _FACTOR_BLOCK_ROWS = 8192
 

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from mixwell.arrays import Floats
 from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.graph import Level, Node
+from mixwell.numerics.arrays import Floats
 
 MAX_LANES = 16
 _LINE = 8  # Doubles in a cache line.

@@ -5,14 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from mixwell.arrays import Floats
 from mixwell.compiler.emit import FUNCTION_NAME, emit
 from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Node, constant
 from mixwell.compiler.machine_code import MachineCode, register_lanes
 from mixwell.compiler.polynomials import expand
 from mixwell.compiler.sums import weighted_total
-from mixwell.model import Density
+from mixwell.numerics.arrays import Floats
+from mixwell.numerics.density import Density
 
 # The code holds sizes but no data, so a model that comes again with other numbers is not compiled again.
 _machine_code = lru_cache(maxsize=16)(MachineCode)

@@ -11,10 +11,10 @@ from functools import cache
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
-from mixwell.arrays import Floats
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, Operand, apply, constant, walk
 from mixwell.compiler.ops import where
+from mixwell.numerics.arrays import Floats
 
 # log 2 in two parts; the first has enough zero bits that its product with any exponent is exact.
 _LOG_2_HIGH = math.floor(math.log(2) * 2**32) / 2**32

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.arrays import Floats
+from mixwell.numerics.arrays import Floats
 
 
 def _special(name: str) -> Callable[[Floats], Any]:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mixwell.arrays import Flags, Floats
 from mixwell.data import spelling
 from mixwell.data.column import Column, Texts
+from mixwell.numerics.arrays import Flags, Floats
 
 # Fractions with more distinct values than this are measurements, whose spelling cannot matter.
 _MOST_FRACTIONAL_LABELS = 20_000

@@ -10,9 +10,9 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from mixwell.arrays import Flags, Floats, Ints
 from mixwell.data import spelling
-from mixwell.refusals import column_refusal
+from mixwell.errors import column_refusal
+from mixwell.numerics.arrays import Flags, Floats, Ints
 
 
 class Labels(NamedTuple):

@@ -11,7 +11,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from mixwell.arrays import Ints
 from mixwell.data.cells import matches, tidy
 from mixwell.data.column import Column, Data
 from mixwell.data.layout import LONGEST_LINE, NOT_UTF8, Layout, find_layout
@@ -20,7 +19,8 @@ from mixwell.data.spelling import quoted
 from mixwell.data.table import check_size, collect, refusal
 from mixwell.data.totals import refuse_totals
 from mixwell.errors import InputError
-from mixwell.limits import Limits
+from mixwell.numerics.arrays import Ints
+from mixwell.schema.limits import Limits
 
 _SAMPLE_ROWS = 2_000
 

@@ -9,7 +9,7 @@ from typing import Any
 from mixwell.data.column import Data
 from mixwell.data.objects import from_python
 from mixwell.data.table import DEFAULT_LIMITS, DUPLICATE, check_size, clean_name, refusal
-from mixwell.limits import Limits
+from mixwell.schema.limits import Limits
 
 _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\{|\[\s*[{\["\]])')
 _BYTES_PER_JSON_VALUE = 32  # A float object and its place in a list, while the file is parsed.

@@ -13,7 +13,7 @@ from mixwell.data import spelling
 from mixwell.data.column import Column, Data
 from mixwell.data.table import DEFAULT_LIMITS, check_size, clean_name, collect, refusal
 from mixwell.errors import InputError, Problem, pointer
-from mixwell.limits import Limits
+from mixwell.schema.limits import Limits
 
 _NUMERIC = (int, float, np.integer, np.floating, np.bool_, type(None))
 _NESTED = (list, tuple, dict, np.ndarray)

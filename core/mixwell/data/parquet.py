@@ -13,7 +13,7 @@ from mixwell.data.cells import column_of_text, tidy
 from mixwell.data.column import Column, Data
 from mixwell.data.spelling import EXACT_INTEGERS
 from mixwell.data.table import DUPLICATE, check_size, check_width, clean_name, collect, refusal
-from mixwell.limits import Limits
+from mixwell.schema.limits import Limits
 
 _BATCH_ROWS = 65_536
 

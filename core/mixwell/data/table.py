@@ -7,7 +7,7 @@ import numpy as np
 
 from mixwell.data.column import Column, Data
 from mixwell.errors import InputError, LimitError, Problem
-from mixwell.limits import Limits
+from mixwell.schema.limits import Limits
 
 DEFAULT_LIMITS = Limits()
 MOST_COLUMNS = 10_000

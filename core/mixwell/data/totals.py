@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from mixwell.arrays import Floats, Ints
 from mixwell.data.column import Column, Data
 from mixwell.data.spelling import quoted
 from mixwell.data.table import refusal
+from mixwell.numerics.arrays import Floats, Ints
 
 _LABEL = re.compile(r"(.{1,40} )?((sub-?)?totals?|sum|summe|gesamt|(?P<mean>average|mean)):?", re.IGNORECASE)
 _LABEL_WORD = re.compile(rb"total|sum|gesamt|average|mean")

@@ -14,9 +14,9 @@ from mixwell.engine.search import Search, new_search, search_near
 from mixwell.engine.streams import Streams
 from mixwell.engine.verdict import summary_rows
 from mixwell.engine.warmup import first_warmup
-from mixwell.result import BagDiagnostics, Bagging, Result
-from mixwell.spec import BAG_DRAWS, BaggingSpec
-from mixwell.variables import column_names, spans
+from mixwell.schema.result import BagDiagnostics, Bagging, Result
+from mixwell.schema.spec import BAG_DRAWS, BaggingSpec
+from mixwell.schema.variables import column_names, spans
 
 _BAG_ESS = 100
 _BAG_STANDARD = Standard(

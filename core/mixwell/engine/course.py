@@ -7,10 +7,10 @@ import numpy as np
 
 from mixwell.engine.search import Search
 from mixwell.engine.warmup import Warmup
-from mixwell.result import Result
-from mixwell.samplers.chain import Chain
-from mixwell.samplers.peaks import Peak
-from mixwell.storable import Array
+from mixwell.inference.chain import Chain
+from mixwell.inference.peaks import Peak
+from mixwell.schema.result import Result
+from mixwell.storage.states import Array
 
 OUTPUT_CHARACTERS = 10_000
 

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from mixwell.arrays import Flags
-from mixwell.draws import Group
-from mixwell.spec import SamplerSpec
-from mixwell.variables import Variable
+from mixwell.numerics.arrays import Flags
+from mixwell.schema.spec import SamplerSpec
+from mixwell.schema.variables import Variable
+from mixwell.storage.draws import Group
 
 _DTYPES: dict[str, Literal["integer", "boolean"]] = {
     "diverging": "boolean",

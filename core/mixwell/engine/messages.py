@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from mixwell.draws import Layout
-from mixwell.result import Result
+from mixwell.schema.result import Result
+from mixwell.storage.draws import Layout
 
 Phase = Literal["starts", "warmup", "sampling", "bagging"]
 

@@ -1,6 +1,6 @@
 """Every warning that a result can carry. Codes are stable; each message says what to do."""
 
-from mixwell.result import Notice
+from mixwell.schema.result import Notice
 
 MESSAGES = {
     "high_r_hat": (

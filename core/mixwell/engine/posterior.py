@@ -5,11 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mixwell.arrays import Flags, Floats
 from mixwell.engine.groups import per_column
-from mixwell.limits import Limits
-from mixwell.model import Density, Model
-from mixwell.spec import LEAST_DRAWS, WALKS, SamplerSpec
+from mixwell.model.interface import Model
+from mixwell.numerics.arrays import Flags, Floats
+from mixwell.numerics.density import Density
+from mixwell.schema.limits import Limits
+from mixwell.schema.spec import LEAST_DRAWS, WALKS, SamplerSpec
 
 # The first key of each random stream that is spawned from the seed.
 SEARCH_STREAM, CHAIN_STREAM, VALUES_STREAM, BAG_STREAM = range(4)

@@ -5,9 +5,9 @@ import math
 from mixwell.engine.course import ChainTask, Course
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.warmup import NUTS_TARGETS, Warmup, new_warmup
-from mixwell.result import Result
-from mixwell.samplers import statistics as stat
-from mixwell.samplers.chain import NUTS, WALK, Chain
+from mixwell.inference import statistics as stat
+from mixwell.inference.chain import NUTS, WALK, Chain
+from mixwell.schema.result import Result
 
 _MOST_RESTARTS = 4
 # The cap on draws, as a multiple of the first try's.

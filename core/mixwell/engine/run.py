@@ -10,24 +10,24 @@ from typing import Any, cast
 
 from threadpoolctl import ThreadpoolController
 
-from mixwell import storable
 from mixwell.analysis import diagnostics
 from mixwell.data import Data, from_python
-from mixwell.draws import Group, Layout, Reader
 from mixwell.engine.bagging import Bags, BagTask
 from mixwell.engine.course import OUTPUT_CHARACTERS, ChainTask, Course
 from mixwell.engine.groups import count_values, kept_groups, statistics
 from mixwell.engine.messages import Phase, Round, Slice
 from mixwell.engine.notices import notice
 from mixwell.engine.posterior import Posterior
+from mixwell.engine.prepare import check_model, model_and_text
 from mixwell.engine.sampling import advance_chain, cut_short, decide
 from mixwell.engine.search import new_search
 from mixwell.engine.streams import Streams
 from mixwell.engine.verdict import stored_statistics
-from mixwell.limits import Limits
-from mixwell.prepare import check_model, model_and_text
-from mixwell.result import Result
-from mixwell.spec import BAG_DRAWS, FitSpec, SamplerSpec
+from mixwell.schema.limits import Limits
+from mixwell.schema.result import Result
+from mixwell.schema.spec import BAG_DRAWS, FitSpec, SamplerSpec
+from mixwell.storage import states
+from mixwell.storage.draws import Group, Layout, Reader
 
 Task = ChainTask | BagTask
 
@@ -76,7 +76,7 @@ class Run:
         """
         deadline, streams = time.perf_counter() + seconds, Streams(read)
         with _one_thread():
-            state = self._first_plan() if plan is None else storable.load(Plan, plan)
+            state = self._first_plan() if plan is None else states.load(Plan, plan)
             current = [self._load_task(task) for task in tasks]
             result = self._stop(state, current, streams) if stop else None
             while result is None:
@@ -88,8 +88,8 @@ class Run:
         phase: Phase = "bagging" if state.bagging else state.course.phase
         groups = self._groups(state, current, result)
         return Round(
-            plan=b"" if result else storable.dump(state),
-            tasks=[Slice(storable.dump(task), task.fraction) for task in current if result is None],
+            plan=b"" if result else states.dump(state),
+            tasks=[Slice(states.dump(task), task.fraction) for task in current if result is None],
             discard=streams.discarded,
             chunks=streams.chunks(),
             phase=phase,
@@ -107,11 +107,11 @@ class Run:
             if state.fraction < 1:
                 self._step(state, streams)
             self._work(state, streams, deadline)
-        return Slice(storable.dump(state), state.fraction, streams.chunks())
+        return Slice(states.dump(state), state.fraction, streams.chunks())
 
     @staticmethod
     def _load_task(stored: bytes) -> Task:
-        return storable.load(cast(type[Task], Task), stored)
+        return states.load(cast(type[Task], Task), stored)
 
     def _first_plan(self) -> Plan:
         started = time.perf_counter()

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mixwell.arrays import Floats
 from mixwell.engine import remedies
 from mixwell.engine.course import OUTPUT_CHARACTERS, ChainTask, Course
 from mixwell.engine.posterior import CHAIN_STREAM, SEARCH_STREAM, VALUES_STREAM, Posterior
@@ -13,9 +12,10 @@ from mixwell.engine.search import search_on, start_at_peaks, start_without_peaks
 from mixwell.engine.streams import Streams
 from mixwell.engine.verdict import judge, stored_statistics
 from mixwell.engine.warmup import Warmup, first_warmup, learn, trace, usual_step_size, window
-from mixwell.samplers import statistics as stat
-from mixwell.samplers.chain import WALK, Chain, Stretch, advance, random_state
-from mixwell.samplers.frame import Frame
+from mixwell.inference import statistics as stat
+from mixwell.inference.chain import WALK, Chain, Stretch, advance, random_state
+from mixwell.inference.frame import Frame
+from mixwell.numerics.arrays import Floats
 
 # An improper posterior gets only a glimpse, by the cheapest kernel, to show where it runs to.
 _GLIMPSE_STEPS = 200

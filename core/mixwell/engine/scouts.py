@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from mixwell.arrays import Floats
 from mixwell.engine.posterior import SEARCH_STREAM, Posterior
 from mixwell.engine.starts import PRIOR, USUAL_RADIUS, finite_starts, search_starts
-from mixwell.samplers import statistics as stat
-from mixwell.samplers.chain import WALK, Chain, Stretch, advance, random_state
-from mixwell.samplers.frame import Frame
+from mixwell.inference import statistics as stat
+from mixwell.inference.chain import WALK, Chain, Stretch, advance, random_state
+from mixwell.inference.frame import Frame
+from mixwell.numerics.arrays import Floats
 
 _OPERATIONS_EACH = 1e8
 

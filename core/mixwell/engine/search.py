@@ -5,17 +5,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mixwell.arrays import Floats
 from mixwell.engine.posterior import SEARCH_STREAM, Posterior
 from mixwell.engine.scouts import scout, walk_starts
 from mixwell.engine.starts import USUAL_RADIUS, finite_starts, search_starts, with_init
-from mixwell.model import Density
-from mixwell.samplers.climb import climb
-from mixwell.samplers.frame import Frame
-from mixwell.samplers.peaks import CLIMB_EVALUATIONS, Peak, is_typical, measure_peak
-from mixwell.samplers.rays import flat_direction, wider_mass
-from mixwell.samplers.target import cost_of, evaluate_rows, target_of
-from mixwell.storable import Array
+from mixwell.inference.climb import climb
+from mixwell.inference.frame import Frame
+from mixwell.inference.peaks import CLIMB_EVALUATIONS, Peak, is_typical, measure_peak
+from mixwell.inference.rays import flat_direction, wider_mass
+from mixwell.inference.target import cost_of, evaluate_rows, target_of
+from mixwell.numerics.arrays import Floats
+from mixwell.numerics.density import Density
+from mixwell.storage.states import Array
 
 _NEGLIGIBLE_WEIGHT = 1e-4
 _MOST_MEASURED = 8

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from mixwell.arrays import Floats
 from mixwell.engine.posterior import Posterior
 from mixwell.errors import SamplingError
-from mixwell.samplers.frame import Frame
-from mixwell.samplers.target import evaluate_rows, target_of
+from mixwell.inference.frame import Frame
+from mixwell.inference.target import evaluate_rows, target_of
+from mixwell.numerics.arrays import Floats
 
 PRIOR = 0.0
 """In place of a radius: draw from the prior where there is one."""

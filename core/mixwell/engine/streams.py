@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from mixwell.arrays import Floats
-from mixwell.draws import Reader, read_array, stream_name
+from mixwell.numerics.arrays import Floats
+from mixwell.storage.draws import Reader, read_array, stream_name
 
 
 class Streams:

@@ -5,18 +5,27 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mixwell.analysis.diagnostics import Statistics, summarise
-from mixwell.arrays import Flags, Floats
 from mixwell.engine.course import ChainTask, Course
 from mixwell.engine.groups import per_column
 from mixwell.engine.notices import ADVISORY, notice
 from mixwell.engine.posterior import SEARCH_STREAM, Posterior
 from mixwell.engine.search import Search
 from mixwell.engine.streams import Streams
-from mixwell.result import ChainDiagnostics, Diagnostics, Notice, Result, Spectrum, SummaryRow, Timing, Tuning
-from mixwell.samplers import statistics as stat
-from mixwell.samplers.chain import WALK
-from mixwell.samplers.frame import Frame
-from mixwell.variables import Variable, column_names
+from mixwell.inference import statistics as stat
+from mixwell.inference.chain import WALK
+from mixwell.inference.frame import Frame
+from mixwell.numerics.arrays import Flags, Floats
+from mixwell.schema.result import (
+    ChainDiagnostics,
+    Diagnostics,
+    Notice,
+    Result,
+    Spectrum,
+    SummaryRow,
+    Timing,
+    Tuning,
+)
+from mixwell.schema.variables import Variable, column_names
 
 _LEAST_DRAWS = 8
 _LEAST_EXCURSIONS = 10

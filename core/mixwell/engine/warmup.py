@@ -8,17 +8,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixwell.arrays import Floats
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.search import Search
-from mixwell.model import Density
-from mixwell.samplers import rotation
-from mixwell.samplers import statistics as stat
-from mixwell.samplers.chain import NUTS, ROTATION, WALK, Chain, Stretch
-from mixwell.samplers.frame import Frame
-from mixwell.samplers.metric import covariance_frame, fisher_frame
-from mixwell.samplers.target import cost_of
-from mixwell.spec import Method
+from mixwell.inference import rotation
+from mixwell.inference import statistics as stat
+from mixwell.inference.chain import NUTS, ROTATION, WALK, Chain, Stretch
+from mixwell.inference.frame import Frame
+from mixwell.inference.metric import covariance_frame, fisher_frame
+from mixwell.inference.target import cost_of
+from mixwell.numerics.arrays import Floats
+from mixwell.numerics.density import Density
+from mixwell.schema.spec import Method
 
 # Steps in each window with four chains; fewer chains take more. NUTS's last tunes the step size alone.
 _ROTATION_WINDOWS = (30, 50, 80)

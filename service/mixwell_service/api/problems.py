@@ -13,8 +13,8 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from mixwell import spec
 from mixwell.errors import LimitError, MixwellError, Problem, pointer
+from mixwell.schema import spec
 from mixwell_service import schemas
 from mixwell_service.schemas import ProblemDocument
 from mixwell_worker.store.connection import UNREACHABLE

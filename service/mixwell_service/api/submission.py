@@ -8,9 +8,9 @@ import secrets
 from pydantic_core import to_json
 
 from mixwell import data as tables
+from mixwell.engine.prepare import check
 from mixwell.errors import InputError, LimitError, Problem
-from mixwell.prepare import check
-from mixwell.spec import SEED_LIMIT, FitSpec
+from mixwell.schema.spec import SEED_LIMIT, FitSpec
 from mixwell_service.api.context import Context
 from mixwell_service.schemas import JobRequest, ModelCheck, Parameter, Webhook
 from mixwell_service.settings import Settings

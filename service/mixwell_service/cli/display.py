@@ -4,7 +4,7 @@ import json
 
 from pydantic import BaseModel
 
-from mixwell.result import Result, SummaryRow
+from mixwell.schema.result import Result, SummaryRow
 from mixwell_service.schemas import ProblemDocument
 from mixwell_service.terminal import SPREAD_HEADERS, figure, say, spread, table
 

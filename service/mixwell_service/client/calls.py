@@ -13,8 +13,8 @@ import httpx
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from mixwell.outputs import Comparison, ExportFormat, ExportGroup, Loo, PlotKind, Predictions
-from mixwell.spec import BaggingSpec, Formula, StanProgram
+from mixwell.schema.outputs import Comparison, ExportFormat, ExportGroup, Loo, PlotKind, Predictions
+from mixwell.schema.spec import BaggingSpec, Formula, StanProgram
 from mixwell_service.client.payload import request_body
 from mixwell_service.client.transport import LONGEST_WAIT_SECONDS, Reader, ServiceError, Transport, into_file
 from mixwell_service.schemas import Health, Job, JobOverview, JobPage, ModelCheck, Status, Webhook

@@ -10,11 +10,11 @@ import numpy as np
 import orjson
 from pydantic import TypeAdapter
 
-from mixwell.arrays import Floats
-from mixwell.draws import Draws, Layout
 from mixwell.errors import Problem
-from mixwell.result import Result
-from mixwell.spec import FitSpec
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.result import Result
+from mixwell.schema.spec import FitSpec
+from mixwell.storage.draws import Draws, Layout
 from mixwell_worker.store.connection import CHUNK_BYTES, Connection, in_chunks, key
 from mixwell_worker.store.records import (
     FORMAT,

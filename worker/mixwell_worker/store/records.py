@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from mixwell.errors import Problem
-from mixwell.outputs import ExportFormat, ExportGroup, PlotFormat, PlotKind
-from mixwell.spec import FitSpec
+from mixwell.schema.outputs import ExportFormat, ExportGroup, PlotFormat, PlotKind
+from mixwell.schema.spec import FitSpec
 
 FORMAT = 1
 """Raised whenever an older release could misread what this one writes."""

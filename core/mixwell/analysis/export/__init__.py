@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from mixwell.analysis.export.text import summary_csv, write_csv, write_json
 from mixwell.analysis.extract import Extract
 from mixwell.analysis.selection import choose, choose_proposals, stored_group, unknown
-from mixwell.arrays import Floats
-from mixwell.draws import Draws
-from mixwell.model import Pointwise
-from mixwell.outputs import ExportFormat
-from mixwell.refusals import refusal
+from mixwell.errors import refusal
+from mixwell.model.interface import Pointwise
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.outputs import ExportFormat
+from mixwell.storage.draws import Draws
 
 __all__ = ["MEDIA_TYPES", "export_draws", "summary_csv"]
 

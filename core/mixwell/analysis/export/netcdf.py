@@ -10,9 +10,9 @@ import numpy as np
 
 from mixwell.analysis.export.names import INDEX_NAMES, distinct, netcdf_name
 from mixwell.analysis.extract import BINARY_BLOCK_VALUES, DTYPES, Extract
-from mixwell.arrays import Floats
-from mixwell.model import Pointwise
-from mixwell.variables import Axis, Variable, spans
+from mixwell.model.interface import Pointwise
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.variables import Axis, Variable, spans
 
 _CHUNK_BYTES = 2**20
 

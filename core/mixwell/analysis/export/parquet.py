@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mixwell.analysis.export.names import INDEX_NAMES, distinct
 from mixwell.analysis.extract import BINARY_BLOCK_VALUES, Extract
-from mixwell.arrays import Floats
+from mixwell.numerics.arrays import Floats
 
 _TYPES = {"float": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
 

@@ -12,9 +12,9 @@ import orjson
 from mixwell.analysis.export.names import INDEX_NAMES, distinct, spreadsheet_text
 from mixwell.analysis.extract import BINARY_BLOCK_VALUES, TEXT_BLOCK_VALUES, Extract, typed
 from mixwell.analysis.selection import Chosen
-from mixwell.arrays import Floats
-from mixwell.result import Result, SummaryRow
-from mixwell.variables import Variable, spans
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.result import Result, SummaryRow
+from mixwell.schema.variables import Variable, spans
 
 _HELD_VALUES = 2 * BINARY_BLOCK_VALUES
 

@@ -9,11 +9,11 @@ from mixwell.analysis.plots.sheet import Sheet, style
 from mixwell.analysis.plots.subject import Subject
 from mixwell.analysis.selection import unknown
 from mixwell.data import Data
-from mixwell.draws import Draws
-from mixwell.model import Model
-from mixwell.outputs import PlotFormat, PlotKind
-from mixwell.refusals import refusal
-from mixwell.result import Result
+from mixwell.errors import refusal
+from mixwell.model.interface import Model
+from mixwell.schema.outputs import PlotFormat, PlotKind
+from mixwell.schema.result import Result
+from mixwell.storage.draws import Draws
 
 _PLOTS: dict[PlotKind, Callable[[Subject], Sheet]] = {
     "trace": mixing.trace,

@@ -5,9 +5,9 @@ import numpy as np
 from mixwell.analysis.plots import marks
 from mixwell.analysis.plots.sheet import BLUE, Sheet, scale_to_positives, whole_numbers
 from mixwell.analysis.plots.subject import Subject
-from mixwell.arrays import Floats
-from mixwell.refusals import refusal
-from mixwell.result import Spectrum
+from mixwell.errors import refusal
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.result import Spectrum
 
 
 def adaptation(subject: Subject) -> Sheet:

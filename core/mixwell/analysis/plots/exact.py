@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixwell.analysis.plots.subject import Scalar
-from mixwell.arrays import Floats
 from mixwell.errors import InputError
-from mixwell.model import Model
-from mixwell.variables import spans
+from mixwell.model.interface import Model
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.variables import spans
 
 _OPERATIONS = 2e9  # About a second.
 _REACH = 9  # The grid runs sinh(9), some 4,000, times as far as the draws.
@@ -42,7 +42,7 @@ class Target:
 
 def exact_target(model: Model, draws: Floats) -> Target | None:
     """`draws` are draws × columns, and only place the grid: it reaches on, to show mass that they missed."""
-    from mixwell.samplers.native import log_density
+    from mixwell.numerics.density import log_density
 
     centring = model.first_centring
     density = model.density(centring, gradient=False)

@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from mixwell.analysis.plots.sheet import CHAIN_COLOURS
-from mixwell.arrays import Floats, Ints
+from mixwell.numerics.arrays import Floats, Ints
 
 _MOST_LEVELS = 60
 

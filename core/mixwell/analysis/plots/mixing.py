@@ -10,7 +10,7 @@ from mixwell.analysis.plots import marks
 from mixwell.analysis.plots.proposals import read_proposals
 from mixwell.analysis.plots.sheet import CHAIN_COLOURS, GREY, ORANGE, Sheet, blank, whole_numbers
 from mixwell.analysis.plots.subject import Subject
-from mixwell.arrays import Flags, Floats, Ints
+from mixwell.numerics.arrays import Flags, Floats, Ints
 
 _TRACE_POINTS = 4000  # For each panel, over all chains.
 _RANK_BINS = 20

@@ -11,7 +11,7 @@ from mixwell.analysis.plots.sheet import BLUE, INK, ORANGE, PALE, RED, Sheet, bl
 from mixwell.analysis.plots.subject import Scalar, Subject
 from mixwell.analysis.rows import thinned_values
 from mixwell.analysis.selection import stored_group
-from mixwell.arrays import Floats
+from mixwell.numerics.arrays import Floats
 
 _SCATTER_POINTS = 2000
 

@@ -14,8 +14,8 @@ from mixwell.analysis.plots.sheet import BLUE, GREY, INK, ORANGE, PALE, Sheet, b
 from mixwell.analysis.plots.subject import Subject
 from mixwell.analysis.rows import fitted_rows, row_ranges, thinned_values
 from mixwell.analysis.selection import unknown
-from mixwell.arrays import Floats, Ints
-from mixwell.refusals import refusal
+from mixwell.errors import refusal
+from mixwell.numerics.arrays import Floats, Ints
 
 _REPLICATES = 100
 _MOST_ROWS = 20_000

@@ -10,8 +10,8 @@ from mixwell.analysis.plots import marks
 from mixwell.analysis.plots.sheet import BLUE, GREY, INK, ORANGE, Sheet, whole_numbers
 from mixwell.analysis.plots.subject import Scalar, Subject
 from mixwell.analysis.selection import stored_group
-from mixwell.arrays import Flags, Floats
-from mixwell.refusals import refusal
+from mixwell.errors import refusal
+from mixwell.numerics.arrays import Flags, Floats
 
 _STEPS = 20
 _SEARCHED_STEPS = 5000

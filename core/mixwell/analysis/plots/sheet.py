@@ -18,7 +18,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixwell.outputs import PlotFormat
+from mixwell.schema.outputs import PlotFormat
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. Orange and red are kept for alarms.
 BLUE, ORANGE, RED, INK, GREY, PALE = "#0072b2", "#e69f00", "#d52b00", "#1f2933", "#7b8794", "#b5d5e8"

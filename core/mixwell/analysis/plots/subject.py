@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixwell.analysis.selection import choose, stored_group
-from mixwell.arrays import Floats
 from mixwell.data import Data
-from mixwell.draws import Draws
-from mixwell.model import Model
-from mixwell.outputs import PlotFormat
-from mixwell.refusals import refusal
-from mixwell.result import Result
-from mixwell.variables import Variable
+from mixwell.errors import refusal
+from mixwell.model.interface import Model
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.outputs import PlotFormat
+from mixwell.schema.result import Result
+from mixwell.schema.variables import Variable
+from mixwell.storage.draws import Draws
 
 MOST_PANELS = 24
 

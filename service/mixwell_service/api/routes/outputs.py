@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from mixwell.data import Data
 from mixwell.errors import Problem
-from mixwell.outputs import PLOT_MEDIA_TYPES, Comparison, Loo, PlotFormat, PlotKind, Predictions
+from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Comparison, Loo, PlotFormat, PlotKind, Predictions
 from mixwell_service.api.access import (
     Credentials,
     FinishedJob,

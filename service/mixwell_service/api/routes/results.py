@@ -8,8 +8,8 @@ from pydantic import StringConstraints
 from starlette.concurrency import run_in_threadpool
 
 from mixwell.analysis import export
-from mixwell.outputs import ExportFormat, ExportGroup
-from mixwell.result import Diagnostics, SummaryRow
+from mixwell.schema.outputs import ExportFormat, ExportGroup
+from mixwell.schema.result import Diagnostics, SummaryRow
 from mixwell_service.api.access import RESULT_ERRORS, FinishedJob
 from mixwell_service.api.context import Context, Shared
 from mixwell_service.api.deferred import deferred_responses, order_and_deliver

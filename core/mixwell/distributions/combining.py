@@ -1,0 +1,133 @@
+"""Distributions made of others: mixtures and censoring."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from mixwell.compiler import ops
+from mixwell.compiler.evaluate import value_of
+from mixwell.compiler.graph import Node
+from mixwell.distributions.base import FLAG, SIMPLEX, Bound, Distribution, Domain, Value
+from mixwell.distributions.domains import bound_of
+from mixwell.distributions.drawing import draw_category
+from mixwell.distributions.guards import log_tail, log_terms
+from mixwell.distributions.special import log_of, log_sum
+from mixwell.distributions.vectors import elements, is_constant
+from mixwell.numerics.arrays import Floats
+
+
+def _among_more_arguments(domain: Domain, own: slice) -> Domain:
+    """The domain, with bounds that pick their distribution's arguments out of a longer list."""
+
+    def moved(bound: Bound) -> Bound:
+        return (lambda *args: bound(*args[own])) if callable(bound) else bound
+
+    return replace(domain, lower=moved(domain.lower), upper=moved(domain.upper))
+
+
+def mixture(components: Sequence[Distribution]) -> Distribution:
+    """Its arguments are the weights, then each component's. Raises ValueError if the ranks differ."""
+    rank = components[0].support.rank
+    if any(component.support.rank != rank for component in components):
+        raise ValueError("A mixture's components must all describe numbers, or all vectors.")
+    edges = accumulate((len(component.arguments) for component in components), initial=1)
+    parts = [(c, slice(*edge)) for c, edge in zip(components, pairwise(edges), strict=True)]
+    arguments = {"weights": replace(SIMPLEX, length=len(components))}
+    for k, (component, own) in enumerate(parts):
+        for name, domain in component.arguments.items():
+            arguments[f"{name} of component {k}"] = _among_more_arguments(domain, own)
+    support = _union([_among_more_arguments(component.support, own) for component, own in parts])
+
+    def weighted(term: Callable[..., Node], x: Value, *args: Value) -> Node:
+        pairs = zip(elements(args[0]), parts, strict=True)
+        return log_sum([term(component, x, args[own]) + log_of(weight) for weight, (component, own) in pairs])
+
+    def log_density(component: Distribution, x: Value, args: Sequence[Value]) -> Node:
+        trusted = [*args, x] if component.support == support else [arg for arg in args if arg is not x]
+        return log_terms(component, x, args, trusted)
+
+    def along_components(weights: Floats) -> Iterator[Floats]:
+        return (weights[(..., k, *[None] * rank)] for k in range(len(parts)))
+
+    def draw(rng: np.random.Generator, shape: tuple[int, ...], *arrays: Floats) -> Any:
+        chosen = np.asarray(draw_category(rng, shape, arrays[0]))[(..., *[None] * rank)]
+        drawn = [component.draw(rng, shape, *arrays[own]) for component, own in parts if component.draw]
+        valid = [(chosen == k) & (weight >= 0) for k, weight in enumerate(along_components(arrays[0]))]
+        return np.select(valid, drawn, np.nan)
+
+    def mean(*arrays: Floats) -> Any:
+        means = [component.mean(*arrays[own]) for component, own in parts if component.mean]
+        return sum(weight * mean for weight, mean in zip(along_components(arrays[0]), means, strict=True))
+
+    has_cdf = all(component.log_cdf for component in components)
+    return Distribution(
+        "mixture",
+        arguments,
+        support,
+        partial(weighted, log_density),
+        draw=draw if all(component.draw for component in components) else None,
+        mean=mean if all(component.mean for component in components) else None,
+        log_cdf=partial(weighted, partial(log_tail, upper=False)) if has_cdf else None,
+        log_ccdf=partial(weighted, partial(log_tail, upper=True)) if has_cdf else None,
+    )
+
+
+def _union(supports: list[Domain]) -> Domain:
+    """The least domain that holds them all."""
+    if all(support == supports[0] for support in supports):
+        return supports[0]
+    lower = _outermost([support.lower for support in supports], -math.inf)
+    upper = _outermost([support.upper for support in supports], math.inf)
+    return Domain(
+        ", or ".join(dict.fromkeys(support.description for support in supports)),
+        lower,
+        upper,
+        open_lower=not callable(lower) and all(s.open_lower for s in supports if s.lower == lower),
+        open_upper=not callable(upper) and all(s.open_upper for s in supports if s.upper == upper),
+        whole=all(support.whole for support in supports),
+        rank=supports[0].rank,
+    )
+
+
+def _outermost(bounds: list[Bound], towards: float) -> Bound:
+    numbers = [bound for bound in bounds if not callable(bound)]
+    if len(numbers) == len(bounds) or towards in numbers:
+        return max(numbers) if towards > 0 else min(numbers)
+    outer = ops.maximum if towards > 0 else ops.minimum
+    return lambda *args: reduce(outer, [bound_of(bound, args) for bound in bounds])
+
+
+def censored(distribution: Distribution) -> Distribution:
+    """Its arguments are the distribution's, then flags for values known only to lie below x, and above x.
+
+    Draws and the mean are those of the uncensored value. Raises ValueError if there is no cdf.
+    """
+    log_cdf, log_ccdf = distribution.log_cdf, distribution.log_ccdf
+    if log_cdf is None or log_ccdf is None:
+        raise ValueError(f"{distribution.name} cannot be censored, since it has no cdf here.")
+    own = slice(-2)
+    arguments = {name: _among_more_arguments(domain, own) for name, domain in distribution.arguments.items()}
+    right = replace(FLAG, description="0 or 1, and 0 where left is 1", upper=lambda *args: 1 - args[-2])
+
+    def log_density(x: Node, *args: Any) -> Node:
+        terms = distribution.log_density(x, *args[own])
+        for flags, tail in zip(args[-2:], (log_cdf, log_ccdf), strict=True):
+            if not is_constant(flags) or value_of(flags).any():
+                # A cdf that loops returns at once from NaN, so the other rows cost little.
+                terms = ops.where(flags, tail(ops.where(flags, x, math.nan), *args[own]), terms)
+        return terms
+
+    draw, mean = distribution.draw, distribution.mean
+    return Distribution(
+        f"censored {distribution.name}",
+        {**arguments, "left": FLAG, "right": right},
+        _among_more_arguments(distribution.support, own),
+        log_density,
+        draw=(lambda rng, shape, *arrays: draw(rng, shape, *arrays[own])) if draw else None,
+        mean=(lambda *arrays: mean(*arrays[own])) if mean else None,
+    )

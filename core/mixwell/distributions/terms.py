@@ -1,0 +1,9 @@
+"""What the language does with a distribution."""
+
+from mixwell.distributions.combining import censored, mixture
+from mixwell.distributions.domains import shape_problem, violation
+from mixwell.distributions.drawing import draw_truncated
+from mixwell.distributions.guards import log_terms
+from mixwell.distributions.truncation import log_mass
+
+__all__ = ["censored", "draw_truncated", "log_mass", "log_terms", "mixture", "shape_problem", "violation"]

@@ -1,0 +1,110 @@
+"""From a spec and data to a model, with every check that needs no sampling and no machine code."""
+
+import numpy as np
+from pydantic import BaseModel
+
+from mixwell.data import Data
+from mixwell.engine.groups import count_values, kept_groups
+from mixwell.errors import refusal
+from mixwell.frontends.text.text_model import TextModel
+from mixwell.inference.statistics import STORED_NAMES
+from mixwell.model.interface import Model
+from mixwell.schema.limits import Limits
+from mixwell.schema.spec import BAG_DRAWS, LEAST_DRAWS, WALKS, FitSpec, Formula, StanProgram
+from mixwell.schema.variables import Variable
+
+
+class Checked(BaseModel):
+    """What is known of a job before it runs. A Stan program's variables are not, until it has its data."""
+
+    variables: list[Variable] = []
+    dimension: int | None = None
+    model_text: str | None = None
+    dropped_rows: list[int] = []
+    expected_bytes: int
+    data_names: list[str]
+    """The columns that the model reads."""
+
+
+def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
+    """Raises `InputError` for all that can be refused without running anything of the user's."""
+    if isinstance(spec.model, StanProgram):
+        from mixwell.frontends.stan import check_program
+
+        check_program(spec.model.stan, limits)
+        _check_settings(spec)
+        return Checked(expected_bytes=8 * _expected_values(spec, [], limits), data_names=list(data))
+    model, text = _text_model(spec, data, limits)
+    return Checked(
+        variables=list(model.variables),
+        dimension=model.dimension,
+        model_text=text,
+        dropped_rows=list(model.dropped_rows),
+        expected_bytes=check_model(model, spec, limits),
+        data_names=list(model.data_names),
+    )
+
+
+def load_model(spec: FitSpec, data: Data, limits: Limits) -> Model:
+    return model_and_text(spec, data, limits)[0]
+
+
+def model_and_text(spec: FitSpec, data: Data, limits: Limits) -> tuple[Model, str | None]:
+    """With the model text that a formula became."""
+    if isinstance(spec.model, StanProgram):
+        from mixwell.frontends.stan import StanModel
+
+        return StanModel(spec.model.stan, data, limits, spec.sampler.seed or 0), None
+    return _text_model(spec, data, limits)
+
+
+def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
+    """Refuse settings that do not fit the model. Gives the bytes that its draws will at least take."""
+    _check_settings(spec)
+    sampler = spec.sampler
+    if not model.has_gradient and sampler.method not in ("auto", *WALKS):
+        detail = f"`{sampler.method}` needs a gradient, and a model with whole-number parameters has none."
+        raise refusal(f"{detail} Leave `method` out, or use `spectral_rwm`.", "/sampler/method")
+    if sampler.init:
+        model.place(sampler.init, np.zeros(model.dimension), model.first_centring)
+    if spec.bagging:
+        model.resampler(spec.bagging.by)
+    return 8 * _expected_values(spec, list(model.variables), limits)
+
+
+def _text_model(spec: FitSpec, data: Data, limits: Limits) -> tuple[TextModel, str | None]:
+    if isinstance(spec.model, Formula):
+        from mixwell.frontends.formula import FormulaModel
+
+        model = FormulaModel(spec.model, data, spec.missing, limits)
+        return model, model.text
+    assert isinstance(spec.model, str)
+    return TextModel(spec.model, data, spec.missing, limits), None
+
+
+def _check_settings(spec: FitSpec) -> None:
+    sampler = spec.sampler
+    if sampler.keep_proposals and sampler.method not in ("auto", *WALKS):
+        detail = f"Only the random walks keep their proposals: use one of {', '.join(WALKS)}."
+        raise refusal(detail, "/sampler/keep_proposals")
+    if sampler.method == "metropolis" and sampler.target_accept is not None:
+        detail = (
+            "`metropolis` keeps its step size, so it cannot aim at an acceptance rate: use `adaptive_rwm`."
+        )
+        raise refusal(detail, "/sampler/target_accept")
+    if isinstance(spec.model, StanProgram):
+        unknown_rows = "needs to know the rows of the data, which a Stan program does not tell."
+        if spec.bagging:
+            raise refusal(f"Bagging {unknown_rows} Write the model as model text or a formula.", "/bagging")
+        if spec.missing == "drop":
+            raise refusal(f"`missing: drop` {unknown_rows} Remove those rows yourself.", "/missing")
+
+
+def _expected_values(spec: FitSpec, variables: list[Variable], limits: Limits) -> int:
+    values = count_values(
+        kept_groups(variables, STORED_NAMES, spec.sampler, spec.sampler.draws or LEAST_DRAWS)
+    )
+    if spec.bagging:
+        values += spec.bagging.bags * BAG_DRAWS * sum(variable.size for variable in variables)
+    limits.enforce("max_draw_values", values, "The number of values in the draws", "/sampler/draws")
+    return values

@@ -1,0 +1,151 @@
+"""Formulas and priors as trees. As in R, one grammar serves both terms and arithmetic."""
+
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Literal, cast
+
+from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
+
+from mixwell.errors import InputError, Problem
+from mixwell.schema.limits import Limits
+
+FORMULA = "/model/formula"
+
+_GRAMMAR = r"""
+formula: bar "~" bar
+prior: either
+
+?bar: either | either BAR either                   -> chain
+?either: both | both (OR both)+                    -> chain
+?both: negation | negation (AND negation)+         -> chain
+?negation: comparison | NOT negation               -> unary
+?comparison: sum | sum COMPARISON sum              -> chain
+?sum: product | product (SIGN product)+            -> chain
+?product: cross | cross (TIMES cross)+             -> chain
+?cross: signed | signed (COLON signed)+            -> chain
+?signed: power | SIGN signed                       -> unary
+?power: atom | atom POWER signed                   -> chain
+?atom: (NAME | QUOTED)                             -> name
+    | NUMBER                                       -> number
+    | TEXT                                         -> text
+    | DOT                                          -> dot
+    | OPEN bar ")"                                 -> brackets
+    | SQUARE either ("," either)* "]"              -> list
+    | NAME "(" (either ("," either)*)? ")"         -> call
+
+NAME: /\.?[^\W\d][\w.]*/
+QUOTED: /`([^`\n]|``)+`/
+NUMBER: /([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?/
+TEXT: /"[^"\n]*"|'[^'\n]*'/
+OR: "or"
+AND: "and"
+NOT: "not"
+BAR: /\|\|?/
+COMPARISON: /[<>=!]=|[<>]/
+SIGN: /[-+]/
+TIMES: /\*(?!\*)|\//
+POWER: /\^|\*\*/
+COLON: ":"
+DOT: "."
+OPEN: "("
+SQUARE: "["
+%ignore /\s+/
+"""
+
+Kind = Literal["name", "number", "text", "dot", "brackets", "list", "call", "unary", "chain"]
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    kind: Kind
+    value: str
+    position: int
+    """Its first character in the text, from 1."""
+    operands: tuple["Node", ...] = ()
+    operators: tuple[str, ...] = ()
+    """In a chain, those between the operands. All have one precedence."""
+    depth: int = 0
+
+    def calls(self, *names: str) -> bool:
+        return self.kind == "call" and self.value in names
+
+    def joins(self, *operators: str) -> bool:
+        return self.kind == "chain" and self.operators[0] in operators
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+
+def refusal(detail: str, node: Node | None = None, pointer: str = FORMULA) -> InputError:
+    return InputError(Problem(detail=detail, pointer=pointer, column=node.position if node else None))
+
+
+def parse_formula(text: str, limits: Limits) -> tuple[Node, Node]:
+    """The two sides of `~`."""
+    advice = (
+        "A formula reads like `y ~ x + (1 | g)`, with backticks around a name that holds spaces or signs."
+    )
+    left, right = _parse(text, "formula", FORMULA, advice, limits)
+    return left, right
+
+
+def parse_prior(text: str, pointer: str, limits: Limits) -> Node:
+    advice = "A prior is one distribution with numbers for arguments, such as `normal(0, 1)`."
+    (prior,) = _parse(text, "prior", pointer, advice, limits)
+    named = any(node.kind == "name" and node.value not in ("pi", "inf") for node in prior.walk())
+    if prior.kind != "call" or named:
+        raise refusal(advice, pointer=pointer)
+    return prior
+
+
+def _parse(text: str, start: str, pointer: str, advice: str, limits: Limits) -> list[Node]:
+    limits.enforce("max_model_characters", len(text), f"The {start}'s length in characters", pointer)
+    try:
+        nodes = cast(list[Node], _parser().parse(unicodedata.normalize("NFC", text), start=start))
+    except UnexpectedInput as error:
+        found = error.token if isinstance(error, UnexpectedToken) else getattr(error, "char", "")
+        position = (error.pos_in_stream or 0) + 1
+        what = f"has an unexpected `{found[:40]}` at character {position}" if found else "ends too soon"
+        problem = Problem(detail=f"The {start} {what}. {advice}", pointer=pointer, column=position)
+        raise InputError(problem) from None
+    limits.enforce("max_model_nesting", max(node.depth for node in nodes), f"The {start}'s depth", pointer)
+    return nodes
+
+
+def _node(kind: Kind, token: Token, operands: list[Node], value: str | None = None) -> Node:
+    depth = 1 + max((operand.depth for operand in operands), default=0)
+    position = (token.start_pos or 0) + 1
+    return Node(kind, str(token) if value is None else value, position, tuple(operands), depth=depth)
+
+
+class _Rules(Transformer[Token, Any]):
+    """Applied as each rule is reduced, so that parsing never recurses."""
+
+    def __default__(self, data: str, children: Any, meta: Any) -> Any:
+        if data.startswith("_"):  # Lark's own rules, for repetition.
+            return super().__default__(data, children, meta)  # type: ignore[no-untyped-call]
+        if data in ("formula", "prior"):
+            return children
+        return _node(cast(Kind, str(data)), children[0], children[1:])
+
+    def name(self, parts: Any) -> Node:
+        (token,) = parts
+        name = token[1:-1].replace("``", "`") if token.type == "QUOTED" else token
+        return _node("name", token, [], " ".join(name.split()))
+
+    def text(self, parts: Any) -> Node:
+        return _node("text", parts[0], [], parts[0][1:-1])
+
+    def chain(self, parts: Any) -> Node:
+        operands, operators = tuple(parts[::2]), tuple(map(str, parts[1::2]))
+        depth = 1 + max(operand.depth for operand in operands)
+        return Node("chain", "", operands[0].position, operands, operators, depth)
+
+
+@cache
+def _parser() -> Lark:
+    return Lark(_GRAMMAR, parser="lalr", lexer="basic", start=["formula", "prior"], transformer=_Rules())

@@ -1,0 +1,207 @@
+"""A Stan program as a `Model`."""
+
+import ctypes
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+import numpy as np
+import orjson
+
+from mixwell.data import Data
+from mixwell.errors import Problem, refusal, suggestion
+from mixwell.frontends.stan import native
+from mixwell.frontends.stan.binding import bind, plain
+from mixwell.frontends.stan.check import screen
+from mixwell.frontends.stan.runtime import Explainer, Program, StanError
+from mixwell.frontends.stan.source import POINTER
+from mixwell.model.fingerprint import fingerprint_of
+from mixwell.model.init_values import init_array, init_refusal
+from mixwell.model.interface import Pointwise
+from mixwell.numerics.arrays import Floats, Ints
+from mixwell.numerics.density import Density
+from mixwell.schema.limits import Limits
+from mixwell.schema.variables import Axis, Variable, spans
+
+LOG_LIKELIHOOD = "log_lik"
+
+
+class StanModel:
+    """Building it runs the user's code. `seed` is for random numbers in `transformed data`."""
+
+    has_jumps = False
+    has_gradient = True
+    dropped_rows: Sequence[int] = ()
+
+    def __init__(self, program: str, data: Data, limits: Limits, seed: int) -> None:
+        self._source = screen(program, limits)
+        # Stan's seeds have 32 bits. One that fits gives the same transformed data as in CmdStan.
+        self._seed = (seed ^ seed >> 32) % 2**32
+        self._output = native.Output()
+        self._notes = ""
+        self._generation_has_failed = False
+        with self._output.capturing():
+            self._program = bind(self._source, data, self._seed)
+        self.dimension = self._program.dimension
+        if not self.dimension:
+            raise refusal("The program has no parameters, so there is nothing to sample.", POINTER)
+        limits.enforce("max_parameters", self.dimension, "The number of parameters", POINTER)
+        limits.enforce("max_draw_values", self._program.width, "The number of values in one draw", POINTER)
+        self.variables: Sequence[Variable] = tuple(_variables(self._program))
+        self.first_centring: Floats = np.empty(0)
+        self.observed: Mapping[str, Floats] = {}
+        self._spans = spans(self.variables)
+        self._stan_columns = np.concatenate(
+            [self._spans[v.name].start + _first_index_fastest(v).ravel() for v in self.variables]
+        )
+        self._callee = native.Callee(self._program.handle, ctypes.addressof(self._output))
+
+    def density(self, centring: Floats, *, gradient: bool) -> Density:
+        function = native.density_address(gradient=gradient)
+        cost = self._program.cost * (1 if gradient else 0.6)
+        return Density(function, ctypes.addressof(self._callee), self.dimension, cost, owner=self)
+
+    def recentre(self, positions: Floats, centring: Floats) -> tuple[Floats, Floats]:
+        return positions, centring
+
+    def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
+        return {}
+
+    def values(self, positions: Floats, centring: Floats, seed: int, first_draw: int) -> Floats:
+        stream = None
+        if self._source.generates_at_random:
+            stream = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        with self._output.capturing():
+            rows, failed = native.write_rows(
+                self._program.handle, positions, self._program.width, stream, first_draw
+            )
+        if failed.any():
+            rows[failed] = self._rows_without_generated(positions[failed])
+        return rows.take(self._stan_columns, axis=1)
+
+    def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
+        return np.full((count, self.dimension), np.nan)
+
+    def place(self, init: Mapping[str, Any], position: Floats, centring: Floats) -> Floats:
+        if not init:
+            return position
+        parameters = {v.name: v for v in self.variables if v.kind == "parameter"}
+        row = self._program.constrain(position)
+        # Flat lists, in Stan's order.
+        values = {name: row[self._spans[name]] for name in parameters}
+        for name, value in init.items():
+            if name not in parameters:
+                raise init_refusal(
+                    name, f"The program has no parameter `{name}`.{suggestion(name, parameters)}"
+                )
+            values[name] = init_array(name, value, parameters[name].shape).ravel(order="F")
+        document = {
+            name: flat.tolist() if parameters[name].axes else flat.item() for name, flat in values.items()
+        }
+        try:
+            return self._program.unconstrain(document)
+        except StanError as error:
+            detail = f"{plain(str(error))}. Give that parameter a starting value within its bounds."
+            raise refusal(detail, "/sampler/init") from None
+
+    def explain(self, position: Floats, centring: Floats) -> Problem:
+        try:
+            value = self._explainer.log_density(position)
+        except StanError as error:
+            return Problem(detail=plain(str(error)), pointer=POINTER)
+        detail = (
+            "The gradient of the log density is not finite."
+            if np.isfinite(value)
+            else f"The log density is {value}. Declare each parameter with the bounds that the model needs, "
+            "and check that the data lies in the support of its distributions."
+        )
+        return Problem(detail=detail, pointer=POINTER)
+
+    def take_output(self) -> str:
+        notes, self._notes = self._notes, ""
+        return notes + self._output.take()
+
+    def pointwise(self) -> Pointwise:
+        if LOG_LIKELIHOOD not in self._spans:
+            raise refusal(
+                f"LOO needs each observation's log likelihood. Add `vector[N] {LOG_LIKELIHOOD}` to the "
+                "program's generated quantities.",
+                POINTER,
+            )
+        columns = self._spans[LOG_LIKELIHOOD]
+        data = orjson.loads(self._program.data)
+        outcomes = self._source.variates_of(LOG_LIKELIHOOD)
+        # Where the text does not show which data is the outcome, all of it has to match.
+        if not outcomes or not outcomes <= data.keys():
+            outcomes = set(data)
+        return _StoredLikelihood(columns, fingerprint_of(np.array(data[n], np.float64) for n in outcomes))
+
+    def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> NoReturn:
+        raise refusal(
+            "Prediction needs to know the rows of the data, and a Stan program does not say what they are. "
+            "Predict in its generated quantities, or give the model as model text or a formula.",
+            POINTER,
+        )
+
+    def resampler(self, by: str | None) -> NoReturn:
+        raise refusal(
+            "Bagging needs to know the rows of the data, and a Stan program does not say what they are. "
+            "Give the model as model text or a formula.",
+            POINTER,
+        )
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._source.text, self._program.data, self._seed)
+
+    @cached_property
+    def _without_generated(self) -> Program:
+        text = self._source.before("generated quantities")
+        return Program(text, self._program.data, self._seed, fast=self._program.fast)
+
+    def _rows_without_generated(self, positions: Floats) -> Floats:
+        """An error costs a draw its generated quantities, but must not cost it its parameters."""
+        if not self._generation_has_failed:
+            self._generation_has_failed = True
+            self._notes = "Generated quantities are undefined in a draw where Stan raised an error.\n"
+            try:
+                self._explainer.generate(positions[0])
+            except StanError as error:
+                self._notes += plain(str(error)) + "\n"
+        program = self._without_generated
+        values, failed = native.write_rows(program.handle, positions, program.width, None, 0)
+        values[failed] = np.nan
+        return np.pad(values, [(0, 0), (0, self._program.width - program.width)], constant_values=np.nan)
+
+
+@dataclass(frozen=True)
+class _StoredLikelihood:
+    columns: slice
+    fingerprint: str
+
+    @property
+    def rows(self) -> int:
+        return int(self.columns.stop - self.columns.start)
+
+    def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
+        return values[:, self.columns][:, start:stop].copy()
+
+
+def _variables(program: Program) -> Iterator[Variable]:
+    start = 0
+    for name, columns in itertools.groupby(program.column_names(), lambda column: column.partition(b".")[0]):
+        # The last element's indices are the sizes.
+        *_, last = columns
+        axes = tuple(Axis(size=int(index)) for index in last.split(b".")[1:])
+        derived = "reported" if start < program.first_generated else "generated"
+        kind: Any = "parameter" if start < program.parameter_columns else derived
+        variable = Variable(name=name.decode(), axes=axes, kind=kind, first_index=1)
+        start += variable.size
+        yield variable
+
+
+def _first_index_fastest(variable: Variable) -> Ints:
+    """Where Stan puts each element."""
+    return np.arange(variable.size).reshape(variable.shape, order="F")

@@ -1,0 +1,173 @@
+"""Machine code between the samplers and stanli, so that no Python runs for a gradient, a draw or a `print`.
+
+stanli has one print callback for the whole process. So every entry first notes, for its thread, whose output
+buffer is current: one job's output can then never land in another's.
+"""
+
+import contextlib
+import ctypes
+import functools
+from collections.abc import Iterator
+from ctypes import c_char, c_int64, c_uint32, c_void_p
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from mixwell.frontends.stan.runtime import library
+from mixwell.numerics.arrays import Flags, Floats
+
+OUTPUT_BYTES = 2**16
+"""The most output that is kept between two calls of `Output.take`."""
+
+_IR = Template("""
+%Output = type { i64, [$capacity x i8] }
+%Callee = type { ptr, ptr }
+
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+declare i64 @llvm.umin.i64(i64, i64)
+
+define void @print(ptr %text, i64 %length) {
+  %output = call ptr $pthread_getspecific($key)
+  %unclaimed = icmp eq ptr %output, null
+  br i1 %unclaimed, label %done, label %append
+append:
+  %printed = load i64, ptr %output
+  %used = call i64 @llvm.umin.i64(i64 %printed, i64 $capacity)
+  %room = sub i64 $capacity, %used
+  %kept = call i64 @llvm.umin.i64(i64 %length, i64 %room)
+  %end = getelementptr %Output, ptr %output, i64 0, i32 1, i64 %used
+  call void @llvm.memcpy.p0.p0.i64(ptr %end, ptr %text, i64 %kept, i1 false)
+  %total = add i64 %printed, %length
+  store i64 %total, ptr %output
+  br label %done
+done:
+  ret void
+}
+
+define void @direct_output(ptr %output) {
+  call i32 $pthread_setspecific($key, ptr %output)
+  ret void
+}
+
+define double @with_gradient(ptr %callee, ptr %position, ptr %gradient) {
+  %slot = alloca double
+  %both = load %Callee, ptr %callee
+  %model = extractvalue %Callee %both, 0
+  %output = extractvalue %Callee %both, 1
+  call void @direct_output(ptr %output)
+  %status = call i32 $stanli_grad(ptr %model, ptr %position, ptr %slot, ptr %gradient)
+  call void @direct_output(ptr null)
+  %value = load double, ptr %slot
+  %defined = icmp eq i32 %status, 0
+  %result = select i1 %defined, double %value, double 0x7FF8000000000000
+  ret double %result
+}
+
+define double @without_gradient(ptr %callee, ptr %position, ptr %gradient) {
+  %result = call double @with_gradient(ptr %callee, ptr %position, ptr null)
+  ret double %result
+}
+
+; Seeding costs more than most rows, so it is skipped where %random is 0.
+define void @rows(ptr %model, ptr %positions, i64 %dimension, ptr %values, i64 %width, ptr %failed,
+                  i64 %count, i64 %random, i32 %seed, i64 %first) {
+entry:
+  br label %test
+test:
+  %row = phi i64 [0, %entry], [%next, %write]
+  %more = icmp slt i64 %row, %count
+  br i1 %more, label %choose, label %done
+choose:
+  %fixed = icmp eq i64 %random, 0
+  br i1 %fixed, label %write, label %reseed
+reseed:
+  %draw = add i64 %first, %row
+  %low = trunc i64 %draw to i32
+  %shifted = lshr i64 %draw, 32
+  %high = trunc i64 %shifted to i32
+  %stream = add i32 %seed, %high
+  call void $stanli_wa_seed_chain(ptr %model, i32 %stream, i32 %low)
+  br label %write
+write:
+  %position.at = mul i64 %row, %dimension
+  %position = getelementptr double, ptr %positions, i64 %position.at
+  %out.at = mul i64 %row, %width
+  %out = getelementptr double, ptr %values, i64 %out.at
+  %status = call i32 $stanli_wa_row(ptr %model, ptr %position, ptr %out)
+  %bad = icmp ne i32 %status, 0
+  %byte = zext i1 %bad to i8
+  %flag = getelementptr i8, ptr %failed, i64 %row
+  store i8 %byte, ptr %flag
+  %next = add i64 %row, 1
+  br label %test
+done:
+  ret void
+}
+""")
+
+
+class _Code:
+    def __init__(self) -> None:
+        from mixwell.compiler.machine_code import MachineCode
+
+        stan, libc = library(), ctypes.CDLL(None)
+        key = ctypes.c_ulong()
+        if libc.pthread_key_create(ctypes.byref(key), None):
+            raise OSError("No thread-local key is left for Stan's output.")
+        callees = [stan.stanli_grad, stan.stanli_wa_seed_chain, stan.stanli_wa_row]
+        callees += [libc.pthread_getspecific, libc.pthread_setspecific]
+        addresses = {f.__name__: f"inttoptr (i64 {ctypes.cast(f, c_void_p).value} to ptr)" for f in callees}
+        self.machine = MachineCode(_IR.substitute(addresses, key=f"i64 {key.value}", capacity=OUTPUT_BYTES))
+        self.direct_output = self._function("direct_output", c_void_p)
+        self.rows = self._function("rows", c_void_p, *[c_void_p, c_int64] * 3, c_int64, c_uint32, c_int64)
+        stan.bs_set_print_callback(self.machine.address("print"), None)
+
+    def _function(self, name: str, *arguments: Any) -> Any:
+        return ctypes.CFUNCTYPE(None, *arguments)(self.machine.address(name))
+
+
+_code = functools.cache(_Code)
+
+
+class Output(ctypes.Structure):
+    """What one model has printed."""
+
+    printed: int
+    _fields_ = (("printed", c_int64), ("text", c_char * OUTPUT_BYTES))
+
+    @contextlib.contextmanager
+    def capturing(self) -> Iterator[None]:
+        _code().direct_output(ctypes.addressof(self))
+        try:
+            yield
+        finally:
+            _code().direct_output(None)
+
+    def take(self) -> str:
+        printed, self.printed = self.printed, 0
+        text = ctypes.string_at(ctypes.addressof(self) + Output.text.offset, min(printed, OUTPUT_BYTES))
+        cut = "\n[The rest of the output is left out.]\n" if printed > OUTPUT_BYTES else ""
+        return text.decode(errors="replace") + cut
+
+
+class Callee(ctypes.Structure):
+    """The `data` of a density."""
+
+    _fields_ = (("model", c_void_p), ("output", c_void_p))
+
+
+def density_address(*, gradient: bool) -> int:
+    return _code().machine.address("with_gradient" if gradient else "without_gradient")
+
+
+def write_rows(
+    model: int, positions: Floats, width: int, seed: int | None, first_draw: int
+) -> tuple[Floats, Flags]:
+    """Stan's columns for each position, and the rows where Stan raised an error instead."""
+    positions = np.ascontiguousarray(positions, np.float64)
+    count, dimension = positions.shape
+    values, failed = np.empty((count, width)), np.empty(count, np.bool_)
+    arrays = positions.ctypes.data, dimension, values.ctypes.data, width, failed.ctypes.data, count
+    _code().rows(model, *arrays, seed is not None, seed or 0, first_draw)
+    return values, failed

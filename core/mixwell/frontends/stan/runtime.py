@@ -1,0 +1,169 @@
+"""The C interfaces of stanli's library.
+
+Sampling goes through stanli's own interface, the only one with its fast mode, which reduces likelihoods to
+sufficient statistics. That one discards error messages, so they come from its BridgeStan interface.
+"""
+
+import contextlib
+import ctypes
+import functools
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Iterator
+from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint32, c_void_p
+from typing import IO, Any
+
+import numpy as np
+import orjson
+
+from mixwell.frontends.stan.cost import cost_of
+from mixwell.numerics.arrays import Floats
+
+_MESSAGE_BYTES = 2**16
+_REPORT_SWITCH = "STANLI_EXECUTION_REPORT"
+_REPORT_START = b'{"schema_version"'
+_BUILDING = threading.Lock()
+_ERROR = (c_char_p, c_size_t)
+_SIGNATURES: dict[str, tuple[Any, ...]] = {
+    # The result, then the arguments.
+    "stanli_model_new_from_stan_with_opts": (c_void_p, c_char_p, c_char_p, c_void_p, *_ERROR),
+    "stanli_model_free": (None, c_void_p),
+    "stanli_warnings": (c_char_p, c_void_p),
+    "stanli_n_unconstrained": (c_int64, c_void_p),
+    "stanli_n_constrained": (c_int64, c_void_p),
+    "stanli_wa_n_columns": (c_int64, c_void_p),
+    "stanli_wa_n_generated_start": (c_int64, c_void_p),
+    "stanli_wa_column_name": (c_char_p, c_void_p, c_int64),
+    "stanli_constrain": (c_int, c_void_p, c_void_p, c_void_p),
+    "stanli_unconstrain_inits": (c_int, c_void_p, c_char_p, c_void_p, *_ERROR),
+    "bs_model_construct": (c_void_p, c_char_p, c_uint32, c_void_p),
+    "bs_model_destruct": (None, c_void_p),
+    "bs_free_error_msg": (None, c_void_p),
+    "bs_log_density_gradient": (c_int, c_void_p, c_bool, c_bool, c_void_p, c_void_p, c_void_p, c_void_p),
+    "bs_param_num": (c_int, c_void_p, c_bool, c_bool),
+    "bs_param_constrain": (c_int, c_void_p, c_bool, c_bool, c_void_p, c_void_p, c_void_p, c_void_p),
+    "bs_rng_construct": (c_void_p, c_uint32, c_void_p),
+    "bs_rng_destruct": (None, c_void_p),
+    "bs_set_print_callback": (c_int, c_void_p, c_void_p),
+}
+
+
+class StanError(Exception):
+    """A message from Stan."""
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    import stanli
+
+    # A second handle on the loaded library, so that these signatures leave the package's own alone.
+    loaded = ctypes.CDLL(str(stanli._runtime_lib_path()))
+    for name, (result, *arguments) in _SIGNATURES.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+class Program:
+    """A program bound to its data. Building it runs `transformed data`. For one thread at a time."""
+
+    def __init__(self, text: str, data: bytes, seed: int, *, fast: bool = True) -> None:
+        import stanli
+
+        stan = library()
+        self.fast = fast
+        self.data = data
+        options = stanli._ModelOpts(seed=seed, threads_per_chain=1, fast_math=fast)
+        error = ctypes.create_string_buffer(_MESSAGE_BYTES)
+        with _graph_report() as report:
+            self.handle: int = stan.stanli_model_new_from_stan_with_opts(
+                text.encode(), data, ctypes.byref(options), error, len(error)
+            )
+            if not self.handle:
+                raise StanError(_text(error.value))
+            weakref.finalize(self, stan.stanli_model_free, self.handle)
+            report.seek(0)
+            self.cost = cost_of(next(line for line in report if line.startswith(_REPORT_START)))
+        self.dimension: int = stan.stanli_n_unconstrained(self.handle)
+        self.parameter_columns: int = stan.stanli_n_constrained(self.handle)
+        self.first_generated: int = stan.stanli_wa_n_generated_start(self.handle)
+        self.width: int = stan.stanli_wa_n_columns(self.handle)
+        self.warnings = _text(stan.stanli_warnings(self.handle) or b"")
+
+    def column_names(self) -> list[bytes]:
+        """Such as `m.2.1`, first index fastest."""
+        name = library().stanli_wa_column_name
+        return [name(self.handle, column) for column in range(self.width)]
+
+    def constrain(self, position: Floats) -> Floats:
+        """The parameters' columns."""
+        position, row = np.ascontiguousarray(position), np.full(self.parameter_columns, np.nan)
+        library().stanli_constrain(self.handle, position.ctypes.data, row.ctypes.data)
+        return row
+
+    def unconstrain(self, parameters: dict[str, Any]) -> Floats:
+        position, error = np.empty(self.dimension), ctypes.create_string_buffer(_MESSAGE_BYTES)
+        document = orjson.dumps(parameters)
+        if library().stanli_unconstrain_inits(self.handle, document, position.ctypes.data, error, len(error)):
+            raise StanError(_text(error.value))
+        return position
+
+
+class Explainer:
+    """The same program behind the BridgeStan interface, whose calls raise `StanError`."""
+
+    def __init__(self, text: str, data: bytes, seed: int) -> None:
+        import stanli
+
+        stan = library()
+        manifest = {"build_id": stanli.build_id(), "mir": stanli.stan_to_mir(text)}
+        payload = orjson.dumps({**orjson.loads(data), "__stanli": manifest})
+        self._handle = _call(stan.bs_model_construct, payload, seed)
+        weakref.finalize(self, stan.bs_model_destruct, self._handle)
+        self._rng = _call(stan.bs_rng_construct, seed)
+        weakref.finalize(self, stan.bs_rng_destruct, self._rng)
+
+    def log_density(self, position: Floats) -> float:
+        position, gradient, value = np.ascontiguousarray(position), np.empty(len(position)), c_double()
+        arguments = position.ctypes.data, ctypes.byref(value), gradient.ctypes.data
+        _call(library().bs_log_density_gradient, self._handle, True, True, *arguments)
+        return value.value
+
+    def generate(self, position: Floats) -> None:
+        stan = library()
+        position, row = np.ascontiguousarray(position), np.empty(stan.bs_param_num(self._handle, True, True))
+        arguments = position.ctypes.data, row.ctypes.data, self._rng
+        _call(stan.bs_param_constrain, self._handle, True, True, *arguments)
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    error = c_char_p()
+    result = function(*arguments, ctypes.byref(error))
+    if error.value is not None:
+        message = _text(error.value[:_MESSAGE_BYTES])
+        library().bs_free_error_msg(error)
+        raise StanError(message)
+    return result
+
+
+def _text(message: bytes) -> str:
+    return message.decode(errors="replace").strip()
+
+
+@contextlib.contextmanager
+def _graph_report() -> Iterator[IO[bytes]]:
+    """stanli describes its graph only on the standard error stream, so that is borrowed meanwhile."""
+    with _BUILDING, tempfile.TemporaryFile() as report:
+        original = os.dup(2)
+        os.environ[_REPORT_SWITCH] = "1"
+        os.dup2(report.fileno(), 2)
+        try:
+            yield report
+        finally:
+            os.dup2(original, 2)
+            del os.environ[_REPORT_SWITCH]
+            report.seek(0)
+            with os.fdopen(original, "wb") as stream:
+                stream.writelines(line for line in report if not line.startswith(_REPORT_START))

@@ -1,0 +1,217 @@
+"""Checks a `param` statement and makes its parameter."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mixwell.compiler import ops
+from mixwell.compiler.graph import Node, fill, placeholder
+from mixwell.distributions.base import Bound
+from mixwell.distributions.terms import log_mass
+from mixwell.errors import suggestion
+from mixwell.frontends.text.checks import check_domains
+from mixwell.frontends.text.constraints import Constraint
+from mixwell.frontends.text.expressions import Scope
+from mixwell.frontends.text.factors import is_factor, key_of
+from mixwell.frontends.text.laws import Law, arguments_of, law_of
+from mixwell.frontends.text.parameters import Parameter
+from mixwell.frontends.text.syntax import Expression, Misuse, Statement, located, refusal
+from mixwell.frontends.text.tensors import (
+    Axes,
+    Extent,
+    Levels,
+    Tensor,
+    common_axes,
+    elementwise,
+    scalar,
+    stretched,
+)
+from mixwell.numerics.arrays import Floats
+
+CONSTRAINTS = {
+    "positive": [],
+    "lower": ["lower"],
+    "upper": ["upper"],
+    "interval": ["lower", "upper"],
+    "ordered": [],
+    "simplex": [],
+    "cholesky_corr": [],
+    "integer": ["lower", "upper"],
+}
+
+
+def dimensions(scope: Scope, statement: Statement) -> Axes:
+    if len(statement.dimensions) > 2:
+        raise refusal(statement, "A parameter has at most two dimensions.")
+    return tuple(_dimension(scope, written) for written in statement.dimensions)
+
+
+def _dimension(scope: Scope, written: Expression) -> Extent:
+    if not is_factor(written) or (written.kind == "column" and not scope.reader.axes_of(written.value)):
+        size = scope.whole_number(written, "A dimension that is not a column")
+        if size < 1:
+            raise refusal(written, f"A dimension must be at least 1, but it is {size}.")
+        return Extent(size)
+    (_, labels), axes = scope.grouping(written)
+    name = ":".join(key_of(written))
+    if len(axes) != 1:
+        raise refusal(written, f"`{name}` cannot be a dimension: it needs one label in each row.")
+    if not written.calls("contrast"):
+        return Extent(len(labels), Levels(name, written, labels))
+    if len(labels) < 2:
+        raise refusal(written, f"`{name}` has only one label, so it has no contrasts.")
+    return Extent(len(labels) - 1, Levels(f"{name}_contrast", written, labels[1:], baseline=labels[0]))
+
+
+def declare(scope: Scope, statement: Statement, axes: Axes) -> Parameter:
+    scope.spend(axes[1].size if len(axes) == 2 else 1)
+    rows = axes[0].size if axes else 1
+    inputs = tuple(placeholder(statement.name, rows) for _ in range(axes[1].size if len(axes) == 2 else 1))
+    tensor = Tensor(inputs, axes)
+    written = constraint = Constraint()
+    if statement.constraint:
+        with located(statement.constraint):
+            written = constraint = _written_constraint(scope, statement.constraint, tensor)
+    prior: Law | None = None
+    masses: tuple[Node, ...] = ()
+    with located(statement.distribution or statement):
+        if statement.distribution:
+            prior = _prior(scope, statement.distribution, tensor)
+            constraint = _within_support(written, prior, tensor)
+        constraint = _checked(scope, constraint, tensor)
+        if prior and scope.checks_values:
+            masses = _log_masses(written, constraint, prior, tensor)
+    least = constraint.lower.node.number if constraint.lower and not constraint.lower.rank else None
+    if constraint.structure == "simplex" or (least is not None and least >= 0 and not constraint.structure):
+        # This changes no value, and shows the distributions that they need not check the sign.
+        tensor = elementwise(abs, tensor)
+    return Parameter(statement, inputs, tensor, constraint, prior, masses)
+
+
+def _written_constraint(scope: Scope, call: Expression, x: Tensor) -> Constraint:
+    if call.kind != "call" or call.value not in CONSTRAINTS:
+        advice = suggestion(str(call.value), CONSTRAINTS)
+        raise Misuse(f"A constraint is one of {', '.join(CONSTRAINTS)}.{advice}")
+    names = CONSTRAINTS[call.value]
+    bounds = {name: scope.value(found) for name, found in arguments_of(call, names, len(names)).items()}
+    for bound in bounds.values():
+        if len(common_axes(x.axes, bound.axes)) > x.rank:
+            raise Misuse(f"A bound of shape {bound.shape} does not fit a parameter of shape {x.shape}.")
+    lower = scalar(0) if call.value == "positive" else bounds.get("lower")
+    is_structure = call.value in ("ordered", "simplex", "cholesky_corr", "integer")
+    return Constraint(call.value if is_structure else None, lower, bounds.get("upper"))
+
+
+def _prior(scope: Scope, call: Expression, x: Tensor) -> Law:
+    if call.calls("censored"):
+        raise Misuse("`censored` describes observations. To truncate a prior, give a constraint.")
+    prior = scope.fit(law_of(call, scope.value), x)
+    if len(prior.batch) + prior.distribution.support.rank > x.rank:
+        shapes = ", ".join(str(arg.shape) for arg in prior.args)
+        raise Misuse(f"Arguments of the shapes {shapes} do not fit a parameter of shape {x.shape}.")
+    if scope.checks_values:
+        check_domains(scope, prior, x, None)
+    return prior
+
+
+def _within_support(written: Constraint, prior: Law, x: Tensor) -> Constraint:
+    name, support = prior.distribution.name, prior.distribution.support
+    if support.structure in ("simplex", "cholesky_corr"):
+        if written.structure not in (None, support.structure) or written.bounds:
+            raise Misuse(f"{name} is for a {support.structure}, and takes no other constraint.")
+        return Constraint(support.structure)
+    if written.structure == "cholesky_corr":
+        raise Misuse("The prior of a cholesky_corr is lkj_corr_cholesky.")
+    if support.whole and written.structure not in (None, "integer"):
+        raise Misuse(
+            f"{name} gives whole numbers, so it cannot be the prior of a {written.structure} vector."
+        )
+    lower, upper = (_bound_of(bound, prior, x) for bound in (support.lower, support.upper))
+    if written.structure == "simplex":
+        least, most = lower.node.number, upper.node.number
+        if lower.rank or upper.rank or least is None or most is None or least > 0 or most < 1:
+            raise Misuse(f"A simplex needs a prior that covers 0 to 1, such as dirichlet, not this {name}.")
+        return written
+    return Constraint(
+        "integer" if support.whole else written.structure,
+        _tighter(ops.maximum, written.lower, lower),
+        _tighter(ops.minimum, written.upper, upper),
+    )
+
+
+def _bound_of(bound: Bound, prior: Law, x: Tensor) -> Tensor:
+    if not callable(bound):
+        return scalar(bound)
+    lines = [bound(*args) for _, args in prior.pieces(x)]
+    if len(set(lines)) == 1 and lines[0].size == 1:
+        return scalar(lines[0])
+    return Tensor(tuple(fill(line, x.shape[0]) for line in lines), x.axes)
+
+
+def _tighter(choose: Callable[..., Node], written: Tensor | None, support: Tensor) -> Tensor:
+    if written is None:
+        return support
+    is_open = not support.rank and support.node.number in (-math.inf, math.inf)
+    return written if is_open else elementwise(choose, written, support)
+
+
+def _checked(scope: Scope, constraint: Constraint, x: Tensor) -> Constraint:
+    """Without bounds that are infinite."""
+    structure = constraint.structure
+    if structure == "cholesky_corr" and (x.rank != 2 or x.shape[0] != x.shape[1] or x.shape[0] < 2):
+        raise Misuse(f"A cholesky_corr is a square matrix of at least 2 × 2, not of shape {x.shape}.")
+    if structure in ("ordered", "simplex") and (not x.rank or (structure == "simplex" and x.shape[-1] < 2)):
+        raise Misuse(f"A parameter that is {structure} needs a dimension of at least 2, as in `p[3]`.")
+    if not constraint.bounds:
+        return constraint
+    least, most = (
+        np.array(end) if bound is None or bound.varies else scope.array(bound)
+        for bound, end in ((constraint.lower, -math.inf), (constraint.upper, math.inf))
+    )
+    room = (np.ceil(least) <= np.floor(most)) if structure == "integer" else least < most
+    if scope.checks_values and not (room & (least < math.inf) & (most > -math.inf)).all():
+        raise Misuse("No value lies between the bounds that the constraint and the prior's support set.")
+    constraint = replace(
+        constraint, lower=_finite(constraint.lower, least), upper=_finite(constraint.upper, most)
+    )
+    if structure == "ordered" and any(bound.rank for bound in constraint.bounds):
+        raise Misuse("An ordered parameter needs the same bounds for all its elements.")
+    return constraint
+
+
+def _finite(bound: Tensor | None, values: Floats) -> Tensor | None:
+    if bound is None or bound.varies or not np.isinf(values).any():
+        return bound
+    if not np.isinf(values).all():
+        raise Misuse("A bound must be finite for all the elements or for none.")
+    return None
+
+
+def _log_masses(written: Constraint, constraint: Constraint, prior: Law, x: Tensor) -> tuple[Node, ...]:
+    """What a truncated prior is divided by, where that depends on parameters and so matters."""
+    if not prior.varies and not any(bound.varies for bound in written.bounds):
+        return ()
+    distribution, support = prior.distribution, prior.distribution.support
+    structure = constraint.structure
+    # Sorting draws that are alike and independent only multiplies their density by a constant.
+    alike = not support.rank and not any(arg.rank > domain.rank for domain, arg in prior.domains)
+    if structure in (None, support.structure) or (structure == "ordered" and alike) or support.whole:
+        if not written.bounds:
+            return ()
+        if not support.rank:
+            lower, upper = (
+                stretched(bound or scalar(end), prior.batch)
+                for bound, end in ((constraint.lower, -math.inf), (constraint.upper, math.inf))
+            )
+            masses = [
+                log_mass(distribution, a, b, args)
+                for a, b, (_, args) in zip(lower, upper, prior.pieces(x), strict=True)
+            ]
+            if None not in masses:
+                return tuple(mass for mass in masses if mass is not None)
+    raise Misuse(
+        f"This constraint cuts off a share of {distribution.name} that depends on other parameters, and that "
+        "share cannot be computed. Use constant arguments and bounds, or a prior whose support fits."
+    )

@@ -1,0 +1,105 @@
+"""Checks the columns of new rows against the training data, and spells their labels as it does."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from mixwell.data import Column, Data, Labels, spelling
+from mixwell.errors import InputError, column_refusal, data_problem, refusal, suggestion
+from mixwell.frontends.text.expressions import Scope
+from mixwell.frontends.text.factors import key_of
+from mixwell.frontends.text.gaps import refuse_gaps
+from mixwell.frontends.text.rows import Rows
+from mixwell.frontends.text.syntax import names_in
+
+_TRUTH_LABELS = {"0", "1", *spelling.TRUTHS}
+
+
+def new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Column], int]:
+    """A single value stands for every row."""
+    training = rows.scope.reader.data
+    for name in names:
+        if name not in data:
+            detail = f"The new data has no `{name}`, which the prediction needs.{suggestion(name, data)}"
+            raise InputError(data_problem(name, detail))
+    for name in names_in(rows.sources, "column"):
+        is_fixed = name in data and training[name].shape[:1] != (rows.count,)
+        if is_fixed and data[name].to_json() != training[name].to_json():
+            detail = f"`{name}` does not run along the rows, so it keeps its training value. Leave it out."
+            raise InputError(data_problem(name, detail))
+    vectors = [name for name in (*names, *rows.columns, *data) if name in data and data[name].shape]
+    count = data[vectors[0]].shape[0] if vectors and (not names or vectors[0] in names) else 1
+    if not count:
+        raise refusal("The new data has no rows.", "/data")
+    columns = {}
+    for name in names:
+        column, shape = data[name], (count, *training[name].shape[1:])
+        if not column.shape and len(shape) == 1:
+            column = replace(column, cells=np.broadcast_to(column.cells, shape))
+        if column.shape != shape:
+            raise column_refusal(name, f"has the shape {column.shape}, but {count} new rows need {shape}.")
+        columns[name] = column
+    refuse_gaps(columns, list(columns), "A prediction needs it.")
+    labelled = rows.scope.reader.read_as_labels
+    for name in names:
+        if name in labelled:
+            columns[name] = _respelt(columns[name], _known_labels(rows.scope, name))
+        else:
+            columns[name].numbers()  # A word is a fault of its cell, and no reason to rewrite the model.
+    return columns, count
+
+
+def _known_labels(training: Scope, name: str) -> set[str]:
+    """The column's own, and those of the dimensions that it indexes."""
+    known = set(training.reader.data[name].labels().levels)
+    for lookup in training.lookups:
+        if lookup.by_factor and key_of(lookup.index) == (name,):
+            known |= lookup.axis.labels
+    return known
+
+
+def _respelt(column: Column, known: set[str]) -> Column:
+    """A column of truth values alone is stored as 1 and 0, so `true` has either label, by its neighbours.
+
+    Other spellings of one number are refused: `007` may be the group `7`, or another.
+    """
+    spellings = defaultdict(list)
+    for label in sorted(known):
+        spellings[_value_of(label)].append(label)
+    codes, levels = column.labels()
+    respelt = []
+    for code, label in enumerate(levels):
+        twins = spellings.get(_value_of(label), [])
+        truths = [twin for twin in twins if {twin.lower(), label.lower()} <= _TRUTH_LABELS]
+        # Without texts, a 1 may have been any of the truths.
+        if not twins or (label in known and (column.texts is not None or len(truths) < 2)):
+            respelt.append(label)
+        elif len(truths) == 1:
+            respelt += truths
+        else:
+            raise _ambiguity(column, int(np.argwhere(codes == code)[0, 0]), label, truths, twins)
+    if tuple(respelt) == levels:
+        return column
+    merged = {label: code for code, label in enumerate(dict.fromkeys(respelt))}
+    recoded = np.array([merged[label] for label in respelt])[codes]
+    return Column.of_labels(column.name, Labels(recoded, tuple(merged)))
+
+
+def _value_of(label: str) -> float | str:
+    """Equal for the spellings of one number. Long ids keep their digits, which a float would lose."""
+    number = spelling.number_in(label)
+    if np.isnan(number):
+        return label
+    return number if abs(number) < spelling.EXACT_INTEGERS else label.lstrip("+0")
+
+
+def _ambiguity(column: Column, row: int, label: str, truths: list[str], twins: list[str]) -> InputError:
+    shown = " or ".join(map(spelling.quoted, (truths or twins)[:3]))
+    advice = (
+        "Fit again with one spelling for each truth value."
+        if truths
+        else "If it is, send it as text spelt that way; if not, give it a label that is not the same number."
+    )
+    found = f"holds {spelling.quoted(label)} in row {row} (counting from 0)"
+    return column_refusal(column.name, f"{found}, which may be the training data's {shown}. {advice}", row)

@@ -1,0 +1,98 @@
+"""A declared parameter: its axes, the values it may take, and its prior."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.compiler.graph import Node
+from mixwell.distributions.terms import draw_truncated
+from mixwell.frontends.text.constraints import Constraint
+from mixwell.frontends.text.laws import Law, array_of
+from mixwell.frontends.text.syntax import Statement
+from mixwell.frontends.text.tensors import Tensor
+from mixwell.numerics.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    statement: Statement
+    inputs: tuple[Node, ...]
+    """A placeholder for each column, on the parameter's own scale."""
+    tensor: Tensor
+    """What expressions see of them."""
+    constraint: Constraint
+    prior: Law | None = None
+    log_mass: tuple[Node, ...] = ()
+    """For each column of the prior's terms, what truncation leaves of it. Empty if that does not vary."""
+
+    @property
+    def name(self) -> str:
+        return self.statement.name
+
+    @property
+    def coordinates(self) -> int:
+        return self.constraint.coordinates(self.tensor.shape)
+
+    @property
+    def depends_on_others(self) -> bool:
+        return any(part.varies for part in (self.prior, *self.constraint.bounds) if part)
+
+    def log_prior(self) -> list[Node]:
+        if self.prior is None:
+            return []
+        # An integer can lie on an open bound of the support, which no other parameter reaches.
+        lines = self.prior.log_density(self.tensor, in_support=self.constraint.structure != "integer").lines
+        return [a - b for a, b in zip(lines, self.log_mass, strict=True)] if self.log_mass else list(lines)
+
+    def given(self, values: Floats) -> dict[Node, Floats]:
+        """The placeholders' values, from draws × elements or draws × shape."""
+        columns = values.reshape(len(values), -1, len(self.inputs))
+        return {node: columns[:, :, j] for j, node in enumerate(self.inputs)}
+
+    def bounds(self, given: Mapping[Node, Floats]) -> tuple[Floats, Floats]:
+        lower, upper = self.constraint.lower, self.constraint.upper
+        return (
+            array_of(lower, given, self.tensor.rank) if lower else np.array(-math.inf),
+            array_of(upper, given, self.tensor.rank) if upper else np.array(math.inf),
+        )
+
+    def draw(self, rng: np.random.Generator, count: int, given: Mapping[Node, Floats]) -> Floats:
+        """Draws × shape from the prior, given earlier parameters. NaN where there is nothing to draw from."""
+        shape, structure = (count, *self.tensor.shape), self.constraint.structure
+        with np.errstate(all="ignore"):
+            values = self._from_prior(rng, shape, given)
+            if structure == "integer":
+                values = np.where(
+                    np.isnan(values), _whole_between(rng, shape, *self.bounds(given)), np.rint(values)
+                )
+        return np.sort(values, axis=-1) if structure == "ordered" else values
+
+    def _from_prior(
+        self, rng: np.random.Generator, shape: tuple[int, ...], given: Mapping[Node, Floats]
+    ) -> Floats:
+        prior, constraint = self.prior, self.constraint
+        if prior is None and constraint.lower and constraint.upper and constraint.structure != "integer":
+            lower, upper = self.bounds(given)
+            return lower + (upper - lower) * rng.random(shape)
+        if prior is None or prior.distribution.draw is None:
+            return np.full(shape, np.nan)
+        distribution, support = prior.distribution, prior.distribution.support
+        if constraint.structure == "simplex" and support.structure != "simplex":
+            return np.full(shape, np.nan)
+        if constraint.bounds and not support.rank:
+            lower, upper = self.bounds(given)
+            if constraint.structure == "integer":
+                lower, upper = np.ceil(lower), np.floor(upper)
+            return draw_truncated(distribution, rng, shape, lower, upper, *prior.arrays(given))
+        return np.asarray(
+            prior.distribution.draw(rng, shape[: len(shape) - support.rank], *prior.arrays(given))
+        )
+
+
+def _whole_between(rng: np.random.Generator, shape: tuple[int, ...], lower: Floats, upper: Floats) -> Floats:
+    """Uniform over the range, or over a few numbers at the end that an open one has."""
+    least = np.ceil(np.where(lower == -math.inf, np.where(upper == math.inf, 2, upper) - 4, lower))
+    most = np.floor(np.where(upper == math.inf, least + 4, upper))
+    return np.asarray(least + np.floor((most - least + 1) * rng.random(shape)))

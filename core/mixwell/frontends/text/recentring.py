@@ -1,0 +1,175 @@
+"""Estimates a centring from how the density's gradient changes near a few positions."""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+
+import numpy as np
+
+from mixwell.compiler.evaluate import value_of
+from mixwell.compiler.gradient import gradients
+from mixwell.compiler.graph import Node, constant, placeholder
+from mixwell.distributions import DISTRIBUTIONS
+from mixwell.frontends.text.centring import Entries, Site
+from mixwell.numerics.arrays import Floats
+
+# In sds. A longer step would feel the curvature change, and take that for coupling.
+_STEP = 1e-3
+# A fixed effect's scale is not known, so its step is small beside any.
+_FIXED_STEP = 1e-6
+_MOST_POSITIONS = 8
+# Two curvatures disagree if they differ by this share of their sum, plus a trifle of the prior's own.
+_DISAGREEMENT = 0.25
+_TRIFLE = 0.01
+# Coupled rows cost a gradient each at each position.
+_MOST_COUPLED_GRADIENTS = 1024
+
+Gradient = Callable[[Floats], Floats]
+
+
+def estimate(
+    site: Site, positions: Floats, known: Mapping[Node, Floats], centring: Floats, gradient: Gradient
+) -> Floats:
+    """The site's settings; 0 for a row of which nothing can be told. `known` has its nodes' values."""
+    rows, width = site.hierarchy.rows, site.hierarchy.width
+    probe = _Probe(site, positions, known, centring, gradient, _MOST_POSITIONS)
+    # Moving all rows one way, then alternate ones opposite ways, shows whether they are coupled.
+    signs = np.array([np.ones(rows), (-1.0) ** np.arange(rows)])[:rows]
+    falls, steps = zip(*(probe.fall(column, signs) for column in range(width)), strict=True)
+    first, second = (np.stack(falls, axis=-1) / np.stack(steps, axis=-1)[..., None, :])[[0, -1]]
+    spread = (probe.factor**2).sum(axis=-1)
+    one, other = (np.diagonal(precision, axis1=-2, axis2=-1) * spread for precision in (first, second))
+    if not (abs(one - other) > _DISAGREEMENT * abs(one + other) + _TRIFLE).any():
+        root = _root(first.mean(axis=0))
+        h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.factor, probe.z))
+        pulls = probe.pulls()
+        h += sum(
+            pull * probe.known[node][..., None]
+            for pull, node in zip(pulls, site.hierarchy.fixed, strict=True)
+        )
+    elif width == 1 and rows <= _MOST_COUPLED_GRADIENTS:
+        count = min(_MOST_POSITIONS, _MOST_COUPLED_GRADIENTS // rows)
+        root, h = _marginal(_Probe(site, positions, known, centring, gradient, count))
+        pulls = [np.zeros((rows, 1))] * len(site.hierarchy.fixed)
+    else:
+        return np.zeros(site.hierarchy.settings)
+    settings = np.hstack([h.mean(axis=0), root.reshape(rows, -1), *pulls])
+    usable = np.isfinite(settings).all(axis=1) & root.any(axis=(1, 2))
+    return np.where(usable, settings.T, 0).ravel()
+
+
+def _root(precision: Floats) -> Floats:
+    """Of each matrix, without its directions of negative curvature."""
+    if precision.shape[-1] == 1:
+        return np.sqrt(np.maximum(precision, 0))
+    finite = np.isfinite(precision).all(axis=(-2, -1), keepdims=True)
+    eigenvalues, vectors = np.linalg.eigh(np.where(finite, precision + precision.mT, 0) / 2)
+    return np.asarray(vectors * np.sqrt(np.maximum(eigenvalues, 0))[..., None, :])
+
+
+def _marginal(probe: "_Probe") -> tuple[Floats, Floats]:
+    """G, and h at each position, that give each of the coupled numbers its marginal spread and mean."""
+    location, scale, z = probe.location[..., 0], probe.factor[..., 0, 0], probe.z[..., 0]
+    identity = np.eye(z.shape[-1])
+    falls, steps = probe.fall(0, identity)
+    precision = np.moveaxis(falls[..., 0] / steps.sum(axis=-1, keepdims=True), 1, 0)
+    root = _root(scale[:, :, None] * precision * scale[:, None, :])
+    covariance = np.linalg.pinv(identity + root @ root.mT, hermitian=True)
+    q = np.maximum(((1 / np.diagonal(covariance, axis1=1, axis2=2) - 1) / scale**2).mean(axis=0), 0)
+    mean = z + np.matvec(covariance, scale * probe.slope[..., 0] - z)
+    return np.sqrt(q)[:, None, None], (q * location + mean * (1 + q * scale**2) / scale)[..., None]
+
+
+class _Probe:
+    """A site at up to `count` of the positions. Arrays are positions × rows × the axes of one row."""
+
+    def __init__(
+        self,
+        site: Site,
+        positions: Floats,
+        known: Mapping[Node, Floats],
+        centring: Floats,
+        gradient: Gradient,
+        count: int,
+    ) -> None:
+        chosen = np.linspace(0, len(positions) - 1, min(len(positions), count)).astype(np.int64)
+        hierarchy = site.hierarchy
+        self._site, self._positions, self._gradient = site, positions[chosen], gradient
+        self._centring = centring
+        self.known = {n: known[n][chosen] if n.varies else known[n] for n in (*hierarchy.nodes, *site.z)}
+        self.location, self.z, factor = (
+            self._stacked([self.known[node] for node in nodes])
+            for nodes in (hierarchy.location, site.z, hierarchy.factor)
+        )
+        width = hierarchy.width
+        self.factor = factor.reshape(*self.z.shape, width)
+        lower = [
+            entry
+            for row in site.whitening(self.known, centring)[0]
+            for entry in row + [0] * (width - len(row))
+        ]
+        self._root = self._stacked(lower).reshape(self.factor.shape)
+        self._inverse = _inverse(self.factor)
+        self.slope = self._slopes(np.zeros((1, *self.z.shape)))[0]
+        """By θ, of all but the site's own prior."""
+
+    def fall(self, column: int, directions: Floats) -> tuple[Floats, Floats]:
+        """How the slope falls as a column of θ steps along each direction over the rows; and the steps."""
+        along = self._inverse[..., column]
+        steps = _STEP * directions[:, None, :] / np.linalg.norm(np.vecmat(along, self._root), axis=-1)
+        return self.slope - self._slopes(steps[..., None] * along), steps
+
+    def pulls(self) -> list[Floats]:
+        """For each fixed effect, how the slope falls as it grows and θ stays, averaged over positions."""
+        pulls = []
+        for node in self._site.hierarchy.fixed:
+            step = _FIXED_STEP * (1 + abs(self.known[node]))
+            known, moved = {**self.known, node: self.known[node] + step}, self._positions.copy()
+            # A fixed effect is free, so its node is a part of the position.
+            moved[:, node.attribute] += step[:, 0]
+            z = [known[column] for column in self._site.z]
+            moved[:, self._site.coordinates] = self._site.coordinates_of(z, known, self._centring)
+            pulls.append(
+                ((self.slope - self._by_theta(self._by_u(moved), self.z)) / step[..., None]).mean(axis=0)
+            )
+        return pulls
+
+    def _slopes(self, changes_of_z: Floats) -> Floats:
+        by_u = np.empty_like(changes_of_z)
+        for slope, change in zip(by_u, np.vecmat(changes_of_z, self._root), strict=True):
+            moved = self._positions.copy()
+            moved[:, self._site.coordinates] += change.mT.reshape(len(moved), -1)
+            slope[:] = self._by_u(moved)
+        return self._by_theta(by_u, self.z + changes_of_z)
+
+    def _by_u(self, positions: Floats) -> Floats:
+        return self._gradient(positions)[:, self._site.coordinates].reshape(self.z.mT.shape).mT
+
+    def _by_theta(self, by_u: Floats, z: Floats) -> Floats:
+        hierarchy = self._site.hierarchy
+        inputs, slope = _standard_slope(hierarchy.distribution.name)
+        arrays = [z, *(self.known[node][..., None] for node in hierarchy.shape_args)]
+        own = value_of(slope, dict(zip(inputs, arrays, strict=True)))
+        return np.asarray(np.vecmat(np.matvec(self._root, by_u) - own, self._inverse))
+
+    def _stacked(self, entries: Entries) -> Floats:
+        stack = np.empty((len(self._positions), self._site.hierarchy.rows, len(entries)))
+        for k, entry in enumerate(entries):
+            stack[..., k] = entry
+        return stack
+
+
+@cache
+def _standard_slope(name: str) -> tuple[list[Node], Node]:
+    """Placeholders for z and the arguments before the location, and the slope by z of its log density."""
+    distribution = DISTRIBUTIONS[name]
+    inputs = [placeholder(argument, 1) for argument in ("z", *distribution.arguments)][:-2]
+    return inputs, gradients(distribution.log_density(*inputs, constant(0), constant(1)), inputs[:1])[0]
+
+
+def _inverse(matrices: Floats) -> Floats:
+    if matrices.shape[-1] == 1:
+        return 1 / matrices
+    try:
+        return np.asarray(np.linalg.inv(matrices), float)
+    except np.linalg.LinAlgError:
+        return np.full_like(matrices, np.nan)

@@ -1,0 +1,64 @@
+"""The coordinates in which the posterior is as near to a standard normal as warm-up could make it.
+
+Every kernel moves in these *whitened* coordinates, so the frame is at once the metric of the gradient
+methods and the spectral preconditioner of the random walk.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from mixwell.numerics.arrays import Floats
+from mixwell.storage.states import Array
+
+
+@dataclass(frozen=True)
+class Frame:
+    """position = centre + scale × (z, stretched by `lengths` along the orthonormal rows of `axes`).
+
+    With no axes the frame is diagonal, with a few it has low rank, and with all it is dense.
+    """
+
+    centre: Array
+    scale: Array
+    axes: Array
+    lengths: Array
+
+    @staticmethod
+    def diagonal(centre: Floats, scale: Floats | float = 1.0) -> "Frame":
+        return Frame(centre, scale * np.ones(len(centre)), np.empty((0, len(centre))), np.empty(0))
+
+    @property
+    def kind(self) -> Literal["isotropic", "diagonal", "low_rank", "dense"]:
+        if len(self.axes):
+            return "dense" if 2 * len(self.axes) > len(self.scale) else "low_rank"
+        return "isotropic" if (self.scale == 1).all() else "diagonal"
+
+    @property
+    def log_volume(self) -> float:
+        return float(np.log(self.scale).sum() + np.log(self.lengths).sum())
+
+    def moved_to(self, centre: Floats) -> "Frame":
+        return Frame(centre, self.scale, self.axes, self.lengths)
+
+    def offsets(self, z: Floats) -> Floats:
+        return self.scale * self._stretch(z, self.lengths)
+
+    def positions(self, z: Floats) -> Floats:
+        return self.centre + self.offsets(z)
+
+    def whiten(self, positions: Floats) -> Floats:
+        return self._stretch((positions - self.centre) / self.scale, 1 / self.lengths)
+
+    def whitened_gradients(self, gradients: Floats) -> Floats:
+        return self._stretch(gradients * self.scale, self.lengths)
+
+    def position_gradients(self, whitened_gradients: Floats) -> Floats:
+        return self._stretch(whitened_gradients, 1 / self.lengths) / self.scale
+
+    def variances(self) -> Floats:
+        return np.asarray(self.scale**2 * np.maximum(1 + (self.lengths**2 - 1) @ self.axes**2, 1e-16))
+
+    def _stretch(self, vectors: Floats, factors: Floats) -> Floats:
+        return vectors + (vectors @ self.axes.T * (factors - 1)) @ self.axes if len(factors) else vectors

@@ -1,0 +1,109 @@
+"""A density as compiled kernels see it: in the whitened coordinates of a frame."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mixwell.inference.frame import Frame
+from mixwell.numerics.arrays import Floats
+from mixwell.numerics.density import Density
+from mixwell.numerics.direct_call import call_density
+from mixwell.numerics.jit import jit_inline, jit_leaf
+
+_CENTRE, _SCALE, _STRETCH, _POSITION, _GRADIENT, _AXES = range(6)
+# Axes are applied four at a time, which spares three loops in four on short vectors.
+_BLOCK = 4
+
+
+class Target(NamedTuple):
+    """One array holds the frame and the scratch space, since each array is costly to pass around."""
+
+    function: int
+    data: int
+    table: Floats
+
+
+def target_of(density: Density, frame: Frame) -> Target:
+    """The density must outlive it."""
+    rank, dimension = frame.axes.shape
+    table = np.zeros((_AXES + -(-rank // _BLOCK) * _BLOCK, dimension))
+    table[_CENTRE], table[_SCALE] = frame.centre, frame.scale
+    table[_STRETCH, :rank], table[_AXES : _AXES + rank] = frame.lengths - 1, frame.axes
+    return Target(density.function, density.data, table)
+
+
+def cost_of(density: Density, frame: Frame) -> float:
+    """Operations in one step of a kernel."""
+    return density.cost + 300 + density.dimension * (20 + 6 * len(frame.axes))
+
+
+@jit_inline
+def _stretch(table: Floats, vector: Floats) -> None:
+    """In place, which is right because the axes are orthogonal."""
+    last = len(vector) - 1
+    for k in range(0, len(table) - _AXES, _BLOCK):
+        u0, u1, u2, u3 = table[_AXES + k], table[_AXES + k + 1], table[_AXES + k + 2], table[_AXES + k + 3]
+        a0 = a1 = a2 = a3 = 0.0
+        for i in range(len(vector)):
+            a0 += u0[i] * vector[i]
+            a1 += u1[i] * vector[i]
+            a2 += u2[i] * vector[i]
+            a3 += u3[i] * vector[i]
+        # Axes that pad the last block are zero, so any factor will do for them.
+        a0 *= table[_STRETCH, k]
+        a1 *= table[_STRETCH, min(k + 1, last)]
+        a2 *= table[_STRETCH, min(k + 2, last)]
+        a3 *= table[_STRETCH, min(k + 3, last)]
+        for i in range(len(vector)):
+            vector[i] += a0 * u0[i] + a1 * u1[i] + a2 * u2[i] + a3 * u3[i]
+
+
+@jit_inline
+def copy(source: Floats, target: Floats) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@jit_inline
+def dot(a: Floats, b: Floats) -> float:
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@jit_inline
+def value_at(target: Target, z: Floats) -> float:
+    """The log density. An infinitely high one is as undefined as NaN."""
+    table = target.table
+    position = table[_POSITION]
+    copy(z, position)
+    _stretch(table, position)
+    for i in range(len(z)):
+        position[i] = table[_CENTRE, i] + table[_SCALE, i] * position[i]
+    value = call_density(target.function, target.data, position, table[_GRADIENT])
+    return value if value < math.inf else math.nan
+
+
+@jit_leaf
+def value_and_gradient(target: Target, z: Floats, gradient: Floats) -> float:
+    value = value_at(target, z)
+    for i in range(len(z)):
+        gradient[i] = target.table[_SCALE, i] * target.table[_GRADIENT, i]
+    _stretch(target.table, gradient)
+    return value
+
+
+@jit_leaf
+def _evaluate_rows(target: Target, points: Floats, values: Floats, gradients: Floats) -> None:
+    for row in range(len(points)):
+        value = value_and_gradient(target, points[row], gradients[row])
+        values[row] = value if math.isfinite(dot(gradients[row], gradients[row])) else math.nan
+
+
+def evaluate_rows(target: Target, points: Floats) -> tuple[Floats, Floats]:
+    """Values and gradients at many points. A value is NaN if its gradient is not finite."""
+    values, gradients = np.empty(len(points)), np.empty(points.shape)
+    _evaluate_rows(target, np.ascontiguousarray(points), values, gradients)
+    return values, gradients

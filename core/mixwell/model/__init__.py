@@ -1,0 +1,1 @@
+"""The checked model, and all that is computed from it."""

@@ -1,0 +1,134 @@
+"""The seam between models and everything that uses them. Model text and Stan each provide a `Model`.
+
+A *position* is a point in the unconstrained space where samplers move. *Values* are the model's variables
+on their own scale, laid out as `Model.variables` says. Arrays of either hold one draw in each row.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from mixwell.data import Data
+from mixwell.errors import Problem
+from mixwell.numerics.arrays import Floats
+from mixwell.numerics.density import Density
+from mixwell.schema.variables import Variable
+
+
+class Pointwise(Protocol):
+    """The likelihood row by row, for LOO."""
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two models only if they explain the same observations."""
+
+    def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
+        """Draws × rows, for the rows from `start` to `stop`."""
+
+
+class Predictor(Protocol):
+    """The outcome of the training rows or of new ones, under fixed posterior draws."""
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def outcome(self) -> str: ...
+
+    @property
+    def observed(self) -> Floats | None:
+        """The outcome in the training rows; None for new rows."""
+
+    @property
+    def censoring(self) -> Floats | None:
+        """For each training row: -1 if the outcome lies below `observed`, 1 if above, else 0."""
+
+    def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Outcomes and their expectations (NaN if there is none), each draws × rows."""
+
+
+class Resampler(Protocol):
+    """Bootstrap data sets, for bagging."""
+
+    @property
+    def units(self) -> int:
+        """How many rows or groups there are to draw from."""
+
+    @property
+    def variables(self) -> Sequence[Variable]:
+        """Those that mean the same in every bag."""
+
+    @property
+    def shares_positions(self) -> bool:
+        """Whether a position means the same in a bag as in the model, so that tuning carries over."""
+
+    def bag(self, rng: np.random.Generator, size: int) -> "Model":
+        """The model on `size` units drawn with replacement."""
+
+
+class Model(Protocol):
+    """A checked model with its data. What cannot be done rightly raises `InputError` with the reason.
+
+    A *centring* is a vector, opaque to callers, that says how positions map to hierarchical parameters.
+    Any centring gives the same posterior; a good one makes it easier to sample.
+    """
+
+    @property
+    def dimension(self) -> int: ...
+
+    @property
+    def variables(self) -> Sequence[Variable]: ...
+
+    @property
+    def has_jumps(self) -> bool:
+        """Whether the density jumps as a parameter moves, so that gradients would mislead."""
+
+    @property
+    def has_gradient(self) -> bool:
+        """False if it cannot even be computed, as for an integer parameter."""
+
+    @property
+    def first_centring(self) -> Floats:
+        """Empty if there is nothing to choose."""
+
+    @property
+    def dropped_rows(self) -> Sequence[int]: ...
+
+    @property
+    def observed(self) -> Mapping[str, Floats]:
+        """The outcomes that the model explains, by name."""
+
+    def density(self, centring: Floats, *, gradient: bool) -> Density:
+        """Compiles on first use. Without `gradient`, the function may leave that argument untouched."""
+
+    def recentre(self, positions: Floats, centring: Floats) -> tuple[Floats, Floats]:
+        """The same points under the centring that suits them best, and that centring."""
+
+    def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
+        """For each hierarchical parameter, from 0 (non-centred) to 1 (centred)."""
+
+    def values(self, positions: Floats, centring: Floats, seed: int, first_draw: int) -> Floats:
+        """Each row depends only on its position, `seed` and its number, counted from `first_draw`."""
+
+    def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
+        """Prior draws under the first centring, with NaN for coordinates that have no prior to draw from."""
+
+    def place(self, init: Mapping[str, Any], position: Floats, centring: Floats) -> Floats:
+        """`position`, moved so that the named parameters have the values in `init`."""
+
+    def explain(self, position: Floats, centring: Floats) -> Problem:
+        """Why the density or its gradient is not finite here: the statement and the row."""
+
+    def take_output(self) -> str:
+        """What the model has printed since the last call."""
+
+    def pointwise(self) -> Pointwise: ...
+
+    def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> Predictor:
+        """For new `data`, or with None for the training rows. `rng` draws the effects of unseen groups."""
+
+    def resampler(self, by: str | None) -> Resampler: ...

@@ -1,0 +1,97 @@
+"""What can be asked of a finished job besides its result. Imports nothing numerical."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from mixwell.schema.result import Documented, Figure, Notice
+
+PlotKind = Literal[
+    "trace", "steps", "histogram", "pairs", "rank", "autocorrelation", "adaptation", "predictive", "bagging"
+]
+PlotFormat = Literal["png", "svg"]
+ExportFormat = Literal["json", "csv", "parquet", "netcdf"]
+ExportGroup = Literal["posterior", "sample_stats", "proposals", "bagged"]
+
+PLOT_MEDIA_TYPES: dict[PlotFormat, str] = {"png": "image/png", "svg": "image/svg+xml"}
+
+
+class ParetoK(Documented):
+    """How far each row's estimate can be trusted. Rows whose likelihood is constant have no k."""
+
+    max: Figure
+    threshold: float
+    """A row with a larger k is unreliable. It is 0.7, or less with few draws."""
+    above_threshold: int
+    worst_rows: list[int]
+    """Up to 20 rows above the threshold, worst first, counted from 0 in the data as it was sent."""
+
+
+class PointwiseLoo(Documented):
+    """One entry for each row that was fitted."""
+
+    elpd: list[float]
+    pareto_k: list[Figure]
+
+
+class Loo(Documented):
+    """Leave-one-out cross-validation by Pareto-smoothed importance sampling."""
+
+    elpd: float
+    """The expected log predictive density, summed over the rows. Higher is better."""
+    se: float
+    p_loo: float
+    """The effective number of parameters."""
+    rows: int
+    draws: int
+    """Over all chains."""
+    pareto_k: ParetoK
+    warnings: list[Notice]
+    fingerprint: str
+    """Equal for jobs that explain the same observations, and so can be compared."""
+    pointwise: PointwiseLoo | None = Field(None, exclude_if=lambda pointwise: pointwise is None)
+    """Only on request. A comparison needs it."""
+
+    def brief(self) -> "Loo":
+        """Without the entries for each row."""
+        return self.model_copy(update={"pointwise": None})
+
+
+class Ranked(Documented):
+    job: str
+    elpd: float
+    se: float
+    p_loo: float
+    elpd_diff: float
+    """This job's elpd less the best one's: 0 or negative."""
+    se_diff: float
+    """The standard error of that difference, from its row-by-row terms."""
+
+
+class Comparison(Documented):
+    ranking: list[Ranked]
+    """Best first."""
+    warnings: list[Notice]
+
+
+class Spread(Documented):
+    mean: Figure
+    sd: Figure
+    q5: Figure
+    q50: Figure
+    q95: Figure
+
+
+class Prediction(Spread):
+    """One row's outcome, with the noise of a new observation."""
+
+    expected: Spread
+    """The outcome's expectation, whose spread is only our uncertainty about the parameters."""
+
+
+class Predictions(Documented):
+    outcome: str
+    draws: int
+    """The posterior draws behind each row."""
+    predictions: list[Prediction]
+    """One for each row, in order."""

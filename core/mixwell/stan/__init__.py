@@ -1,6 +1,0 @@
-"""Stan programs as models. The stanli library supplies the density; everything after it is ours."""
-
-from mixwell.stan.check import check_program
-from mixwell.stan.model import StanModel
-
-__all__ = ["StanModel", "check_program"]

@@ -1,0 +1,1 @@
+"""Draws and sampler states as bytes."""
