@@ -1,5 +1,6 @@
 """Compiles NumPy code with numba, once for each machine. With NUMBA_DISABLE_JIT=1 it runs as it stands."""
 
+import ast
 import hashlib
 import os
 from collections.abc import Callable
@@ -13,23 +14,44 @@ import platformdirs
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@cache
-def _cache_folder(package: Path) -> str:
-    """A folder for this state of the package's compiled sources.
+_SOURCE_ROOT = Path(__file__).parents[2]
 
-    numba notices a change only in a function's own file, and would go on running stale code from the files
-    that it calls. The install directory may be read-only, so the cache is the user's.
+
+@cache
+def _imports(path: Path) -> set[Path]:
+    """The files of this package that a file imports."""
+    modules: list[str] = []
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            modules += [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+    stems = [_SOURCE_ROOT.joinpath(*module.split(".")) for module in modules if module.startswith("mixwell.")]
+    files = (file for stem in stems for file in (stem.with_suffix(".py"), stem / "__init__.py"))
+    return {file for file in files if file.is_file()}
+
+
+@cache
+def cache_folder(path: Path) -> str:
+    """A folder for the compiled functions of one file, named after that file and all that it imports.
+
+    numba notices a change only in a function's own file. It would go on running stale code after a change
+    to a function that it calls, or to a constant that it reads, in another. The install directory may be
+    read-only, so the cache is the user's.
     """
-    sources = (path.read_bytes() for path in sorted(package.glob("*.py")))
-    digest = hashlib.sha256(b"".join(source for source in sources if b"@jit" in source))
-    digest.update(Path(__file__).read_bytes())
+    found, pending = {path}, [path]
+    while pending:
+        fresh = _imports(pending.pop()) - found
+        found |= fresh
+        pending += fresh
+    digest = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(found)))
     root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("mixwell") / "kernels"
     return str(Path(root, digest.hexdigest()[:16]))
 
 
 def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
-    previous, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(function.__code__.co_filename).parent)
+    previous, config.CACHE_DIR = config.CACHE_DIR, cache_folder(Path(function.__code__.co_filename))
     try:
         # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
         decorate = numba.njit(
