@@ -58,7 +58,7 @@ def test_faults_have_a_place(program, line, column, words):
 )
 def test_the_compiler_stops_before_it_could_run_or_fold_anything(program):
     check_program(program, Limits())
-    assert check._compiler_message(check._with_stop(Source(program))).startswith("ERRSemantic error")
+    assert check._compiler_message(check._with_sentinel(Source(program))).startswith("ERRSemantic error")
 
 
 def test_limits_are_named():

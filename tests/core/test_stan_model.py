@@ -10,7 +10,7 @@ from benchmarks.agreement import disagreements
 from mixwell.data import from_python
 from mixwell.errors import InputError, LimitError, MixwellError
 from mixwell.frontends.stan import StanModel
-from mixwell.frontends.stan.native import OUTPUT_BYTES
+from mixwell.frontends.stan.trampolines import OUTPUT_BYTES
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.schema.limits import Limits
 

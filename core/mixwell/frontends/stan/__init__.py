@@ -1,4 +1,4 @@
-"""Stan programs as models. The stanli library supplies the density; everything after it is ours."""
+"""Stan programs as models. The stanli library evaluates the log density; Mixwell samples it."""
 
 from mixwell.frontends.stan.check import check_program
 from mixwell.frontends.stan.model import StanModel

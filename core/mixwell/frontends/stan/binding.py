@@ -9,19 +9,19 @@ import orjson
 
 from mixwell.data import Data
 from mixwell.errors import InputError, LimitError, Problem, data_problem, refusal
-from mixwell.frontends.stan.check import LONGEST_DETAIL, compiler_problem
+from mixwell.frontends.stan.check import MAX_DETAIL_CHARACTERS, compiler_problem
 from mixwell.frontends.stan.runtime import Program, StanError
 from mixwell.frontends.stan.source import POINTER, Source
 
-_ORIGIN = re.compile(r"^stanli[\w ]*: | \| in: .*", re.DOTALL)
+_INTERNALS = re.compile(r"^stanli[\w ]*: | \| in: .*", re.DOTALL)
 _VARIABLE = re.compile(r"(?:variable name=|Variable: |unknown data variable |unknown int |MIR check: )(\w+)")
-_LOST_COLUMNS = re.compile(r"failed at every probe point \((.*)\), so transformed parameters", re.DOTALL)
-_FUSED = "fma: "
-_SHAPES = "mixwell_shapes"
+_OUTPUTS_FAILED = re.compile(r"failed at every probe point \((.*)\), so transformed parameters", re.DOTALL)
+_FMA_ERROR = "fma: "
+_SHAPES_MARKER = "mixwell_shapes"
 
 
 def bind(source: Source, data: Data, seed: int) -> Program:
-    # The declared columns alone, so that nothing in the others can matter.
+    # Only declared variables are passed on, so a fault in an unused column cannot fail the job.
     values = {name: data[name].to_json() for name in source.data_names if name in data}
     document = orjson.dumps(values)
     try:
@@ -29,44 +29,44 @@ def bind(source: Source, data: Data, seed: int) -> Program:
         program = _build(source.text, document, seed)
     except StanError as error:
         raise _binding_error(str(error), source, data) from None
-    if lost := _LOST_COLUMNS.search(program.warnings):
-        detail = f"The transformed parameters and generated quantities cannot be computed: {plain(lost[1])}"
-        raise refusal(detail, POINTER)
+    if lost := _OUTPUTS_FAILED.search(program.warnings):
+        detail = "The transformed parameters and generated quantities cannot be computed"
+        raise refusal(f"{detail}: {user_message(lost[1])}", POINTER)
     return program
 
 
 def _build(text: str, document: bytes, seed: int) -> Program:
-    """Fast mode fuses `a + b * x` into one operation, which cannot take an empty vector."""
+    """In fast mode if possible. Its fused multiply-add fails on an empty vector, as in `a + b * x`."""
     try:
         program = Program(text, document, seed)
-        if _FUSED not in program.warnings:
+        if _FMA_ERROR not in program.warnings:
             return program
     except StanError as error:
-        if _FUSED not in str(error):
+        if _FMA_ERROR not in str(error):
             raise
     return Program(text, document, seed, fast=False)
 
 
-def plain(message: str) -> str:
-    """Without the names of stanli's internals."""
-    return _ORIGIN.sub("", message)[:LONGEST_DETAIL]
+def user_message(message: str) -> str:
+    """Drops the prefix and the suffix that say where in stanli an error arose."""
+    return _INTERNALS.sub("", message)[:MAX_DETAIL_CHARACTERS]
 
 
 def _check_shapes(source: Source, values: dict[str, Any], document: bytes) -> None:
     """stanli compares only the number of elements, and would scramble a transposed matrix.
 
-    The declared shapes depend on the data, so a program of the data block alone is asked for them.
+    Declared shapes depend on the data. To learn them, run the data block and a `reject` that prints them.
     """
     given = {name: shape for name, value in values.items() if math.prod(shape := _shape(value)) > 1}
     if not given:
         return
     shapes = ', ";", '.join(f"dims({name})" for name in given)
-    question = f'transformed data {{ reject("{_SHAPES}", {shapes}); }}'
+    probe = f'transformed data {{ reject("{_SHAPES_MARKER}", {shapes}); }}'
     try:
-        Program(source.text[: source.blocks["data"].stop] + question, document, 0)
+        Program(source.text[: source.blocks["data"].stop] + probe, document, 0)
     except StanError as error:
-        if not str(error).startswith(_SHAPES):
-            # The whole program meets the same fault, and is the one to report it.
+        if not str(error).startswith(_SHAPES_MARKER):
+            # The data has another fault, which building the whole program will report.
             return
         for (name, shape), answer in zip(given.items(), str(error).split(";"), strict=True):
             _check_shape(name, shape, [int(size) for size in re.findall(r"\d+", answer)])
@@ -90,7 +90,7 @@ def _binding_error(message: str, source: Source, data: Data) -> InputError:
         return LimitError(
             Problem(detail="The program asks for more memory than it may have.", pointer=POINTER)
         )
-    detail = plain(message)
+    detail = user_message(message)
     named = _VARIABLE.search(message)
     if not named or named[1] not in source.data_names:
         if "unsupported" in message or "MIR interpreter" in message:

@@ -12,10 +12,11 @@ import orjson
 
 from mixwell.data import Data
 from mixwell.errors import Problem, refusal, suggestion
-from mixwell.frontends.stan import native
-from mixwell.frontends.stan.binding import bind, plain
-from mixwell.frontends.stan.check import screen
-from mixwell.frontends.stan.runtime import Explainer, Program, StanError
+from mixwell.frontends.stan import trampolines
+from mixwell.frontends.stan.binding import bind, user_message
+from mixwell.frontends.stan.check import read_source
+from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
+from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.source import POINTER
 from mixwell.model.fingerprint import fingerprint_of
 from mixwell.model.init_values import init_array, init_refusal
@@ -36,10 +37,10 @@ class StanModel:
     dropped_rows: Sequence[int] = ()
 
     def __init__(self, program: str, data: Data, limits: Limits, seed: int) -> None:
-        self._source = screen(program, limits)
+        self._source = read_source(program, limits)
         # Stan's seeds have 32 bits. One that fits gives the same transformed data as in CmdStan.
         self._seed = (seed ^ seed >> 32) % 2**32
-        self._output = native.Output()
+        self._output = trampolines.Output()
         self._notes = ""
         self._generation_has_failed = False
         with self._output.capturing():
@@ -54,14 +55,14 @@ class StanModel:
         self.observed: Mapping[str, Floats] = {}
         self._spans = spans(self.variables)
         self._stan_columns = np.concatenate(
-            [self._spans[v.name].start + _first_index_fastest(v).ravel() for v in self.variables]
+            [self._spans[v.name].start + _column_major_indices(v).ravel() for v in self.variables]
         )
-        self._callee = native.Callee(self._program.handle, ctypes.addressof(self._output))
+        self._density_data = trampolines.DensityData(self._program.handle, ctypes.addressof(self._output))
 
     def density(self, centring: Floats, *, gradient: bool) -> Density:
-        function = native.density_address(gradient=gradient)
-        cost = self._program.cost * (1 if gradient else 0.6)
-        return Density(function, ctypes.addressof(self._callee), self.dimension, cost, owner=self)
+        function = trampolines.density_address(gradient=gradient)
+        cost = self._program.cost * (1 if gradient else VALUE_ONLY_SHARE)
+        return Density(function, ctypes.addressof(self._density_data), self.dimension, cost, owner=self)
 
     def recentre(self, positions: Floats, centring: Floats) -> tuple[Floats, Floats]:
         return positions, centring
@@ -74,7 +75,7 @@ class StanModel:
         if self._source.generates_at_random:
             stream = int(np.random.SeedSequence(seed).generate_state(1)[0])
         with self._output.capturing():
-            rows, failed = native.write_rows(
+            rows, failed = trampolines.write_rows(
                 self._program.handle, positions, self._program.width, stream, first_draw
             )
         if failed.any():
@@ -103,14 +104,14 @@ class StanModel:
         try:
             return self._program.unconstrain(document)
         except StanError as error:
-            detail = f"{plain(str(error))}. Give that parameter a starting value within its bounds."
+            detail = f"{user_message(str(error))}. Give that parameter a starting value within its bounds."
             raise refusal(detail, "/sampler/init") from None
 
     def explain(self, position: Floats, centring: Floats) -> Problem:
         try:
-            value = self._explainer.log_density(position)
+            value = self._bridgestan.log_density(position)
         except StanError as error:
-            return Problem(detail=plain(str(error)), pointer=POINTER)
+            return Problem(detail=user_message(str(error)), pointer=POINTER)
         detail = (
             "The gradient of the log density is not finite."
             if np.isfinite(value)
@@ -153,8 +154,8 @@ class StanModel:
         )
 
     @cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self._source.text, self._program.data, self._seed)
+    def _bridgestan(self) -> BridgeStanProgram:
+        return BridgeStanProgram(self._source.text, self._program.data, self._seed)
 
     @cached_property
     def _without_generated(self) -> Program:
@@ -162,16 +163,16 @@ class StanModel:
         return Program(text, self._program.data, self._seed, fast=self._program.fast)
 
     def _rows_without_generated(self, positions: Floats) -> Floats:
-        """An error costs a draw its generated quantities, but must not cost it its parameters."""
+        """Keeps the parameters of draws whose generated quantities raised an error."""
         if not self._generation_has_failed:
             self._generation_has_failed = True
             self._notes = "Generated quantities are undefined in a draw where Stan raised an error.\n"
             try:
-                self._explainer.generate(positions[0])
+                self._bridgestan.generate(positions[0])
             except StanError as error:
-                self._notes += plain(str(error)) + "\n"
+                self._notes += user_message(str(error)) + "\n"
         program = self._without_generated
-        values, failed = native.write_rows(program.handle, positions, program.width, None, 0)
+        values, failed = trampolines.write_rows(program.handle, positions, program.width, None, 0)
         values[failed] = np.nan
         return np.pad(values, [(0, 0), (0, self._program.width - program.width)], constant_values=np.nan)
 
@@ -202,6 +203,6 @@ def _variables(program: Program) -> Iterator[Variable]:
         yield variable
 
 
-def _first_index_fastest(variable: Variable) -> Ints:
-    """Where Stan puts each element."""
+def _column_major_indices(variable: Variable) -> Ints:
+    """The place of each element among Stan's columns for the variable."""
     return np.arange(variable.size).reshape(variable.shape, order="F")

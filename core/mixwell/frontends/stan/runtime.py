@@ -18,13 +18,13 @@ from typing import IO, Any
 import numpy as np
 import orjson
 
-from mixwell.frontends.stan.cost import cost_of
+from mixwell.frontends.stan.gradient_cost import cost_of
 from mixwell.numerics.arrays import Floats
 
 _MESSAGE_BYTES = 2**16
 _REPORT_SWITCH = "STANLI_EXECUTION_REPORT"
 _REPORT_START = b'{"schema_version"'
-_BUILDING = threading.Lock()
+_STDERR_LOCK = threading.Lock()
 _ERROR = (c_char_p, c_size_t)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     # The result, then the arguments.
@@ -111,8 +111,8 @@ class Program:
         return position
 
 
-class Explainer:
-    """The same program behind the BridgeStan interface, whose calls raise `StanError`."""
+class BridgeStanProgram:
+    """The same program behind the BridgeStan interface, which is slower but reports Stan's messages."""
 
     def __init__(self, text: str, data: bytes, seed: int) -> None:
         import stanli
@@ -154,8 +154,8 @@ def _text(message: bytes) -> str:
 
 @contextlib.contextmanager
 def _graph_report() -> Iterator[IO[bytes]]:
-    """stanli describes its graph only on the standard error stream, so that is borrowed meanwhile."""
-    with _BUILDING, tempfile.TemporaryFile() as report:
+    """stanli describes its graph only on the standard error stream, so redirect that to a file."""
+    with _STDERR_LOCK, tempfile.TemporaryFile() as report:
         original = os.dup(2)
         os.environ[_REPORT_SWITCH] = "1"
         os.dup2(report.fileno(), 2)

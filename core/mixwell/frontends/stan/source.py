@@ -20,7 +20,7 @@ class Token(NamedTuple):
     text: str
     offset: int
     depth: int
-    """The brackets around it. A bracket is outside itself."""
+    """How many pairs of brackets enclose it. A bracket does not count its own pair."""
 
 
 class Block(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 
 import orjson
 
+# Costs: of a call, of dispatching one operation, and of one element or instruction of each kind.
 _CALL = 300
 _OPERATION = 200
 _PLAIN_ELEMENT = 4
@@ -15,8 +16,14 @@ _NORMAL_ELEMENT = 25
 _TRANSCENDENTAL_ELEMENT = 150
 _INSTRUCTION = 90
 _SOLVED_ELEMENT = 20_000
-_LARGEST_PARSED = 2**25
 
+_MAX_PARSED_REPORT_BYTES = 2**25
+_FACTORISATION_EXPONENT = 1.5
+"""An n × n matrix has n² elements and takes n³ steps to factorise."""
+VALUE_ONLY_SHARE = 0.6
+"""The cost of the log density alone, as a share of the cost with its gradient."""
+
+# Parts of the names of stanli's operations.
 _SOLVERS = ("ODE", "DAE", "ALGEBRA", "QUADRATURE")
 _NORMAL = ("GAUSSIAN", "NORMAL_LPDF", "NORMAL_GROUPED", "NORMAL_ID")
 _PARTIAL_ACCESS = ("INDEX", "SLICE", "GATHER")
@@ -25,14 +32,14 @@ _TRANSCENDENTAL = ("LPDF", "LPMF", "CDF", "LOG", "EXP", "LSE", "POW", "GAMMA", "
 
 
 def cost_of(report: bytes) -> float:
-    if len(report) > _LARGEST_PARSED:
+    if len(report) > _MAX_PARSED_REPORT_BYTES:
         # Only an unrolled loop of scalar operations is this long, and each takes about `_OPERATION` bytes.
         return float(len(report))
     return _CALL + _nested_cost(orjson.loads(report)["log_prob"])
 
 
 def _nested_cost(node: Any) -> float:
-    """Operations, and the register programs that stand for loops, at any depth."""
+    """Sums over operations at any depth. A loop that stanli did not unroll reports its `instructions`."""
     if isinstance(node, list):
         return sum(map(_nested_cost, node))
     if not isinstance(node, dict):
@@ -54,7 +61,7 @@ def _operation_cost(operation: dict[str, Any]) -> float:
     elif is_one_of(_PARTIAL_ACCESS):
         work = _PLAIN_ELEMENT * min([output, *inputs[1:2]])
     elif is_one_of(_FACTORISATIONS):
-        work = _PLAIN_ELEMENT * largest**1.5
+        work = _PLAIN_ELEMENT * largest**_FACTORISATION_EXPONENT
     elif is_one_of(_NORMAL):
         work = _NORMAL_ELEMENT * largest
     elif "GLM" in name:

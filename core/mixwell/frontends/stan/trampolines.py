@@ -1,7 +1,7 @@
-"""Machine code between the samplers and stanli, so that no Python runs for a gradient, a draw or a `print`.
+"""Native wrappers around stanli's functions, so that no Python runs for a gradient, a draw or a `print`.
 
-stanli has one print callback for the whole process. So every entry first notes, for its thread, whose output
-buffer is current: one job's output can then never land in another's.
+stanli has one print callback for the whole process. So each wrapper first stores its model's output buffer
+in a thread-local variable, which keeps one job's output out of another's.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ OUTPUT_BYTES = 2**16
 
 _IR = Template("""
 %Output = type { i64, [$capacity x i8] }
-%Callee = type { ptr, ptr }
+%DensityData = type { ptr, ptr }
 
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare i64 @llvm.umin.i64(i64, i64)
@@ -45,27 +45,27 @@ done:
   ret void
 }
 
-define void @direct_output(ptr %output) {
+define void @redirect_output(ptr %output) {
   call i32 $pthread_setspecific($key, ptr %output)
   ret void
 }
 
-define double @with_gradient(ptr %callee, ptr %position, ptr %gradient) {
+define double @with_gradient(ptr %data, ptr %position, ptr %gradient) {
   %slot = alloca double
-  %both = load %Callee, ptr %callee
-  %model = extractvalue %Callee %both, 0
-  %output = extractvalue %Callee %both, 1
-  call void @direct_output(ptr %output)
+  %both = load %DensityData, ptr %data
+  %model = extractvalue %DensityData %both, 0
+  %output = extractvalue %DensityData %both, 1
+  call void @redirect_output(ptr %output)
   %status = call i32 $stanli_grad(ptr %model, ptr %position, ptr %slot, ptr %gradient)
-  call void @direct_output(ptr null)
+  call void @redirect_output(ptr null)
   %value = load double, ptr %slot
   %defined = icmp eq i32 %status, 0
   %result = select i1 %defined, double %value, double 0x7FF8000000000000
   ret double %result
 }
 
-define double @without_gradient(ptr %callee, ptr %position, ptr %gradient) {
-  %result = call double @with_gradient(ptr %callee, ptr %position, ptr null)
+define double @without_gradient(ptr %data, ptr %position, ptr %gradient) {
+  %result = call double @with_gradient(ptr %data, ptr %position, ptr null)
   ret double %result
 }
 
@@ -107,7 +107,7 @@ done:
 """)
 
 
-class _Code:
+class _Trampolines:
     def __init__(self) -> None:
         from mixwell.compiler.machine_code import MachineCode
 
@@ -115,11 +115,11 @@ class _Code:
         key = ctypes.c_ulong()
         if libc.pthread_key_create(ctypes.byref(key), None):
             raise OSError("No thread-local key is left for Stan's output.")
-        callees = [stan.stanli_grad, stan.stanli_wa_seed_chain, stan.stanli_wa_row]
-        callees += [libc.pthread_getspecific, libc.pthread_setspecific]
-        addresses = {f.__name__: f"inttoptr (i64 {ctypes.cast(f, c_void_p).value} to ptr)" for f in callees}
+        functions = [stan.stanli_grad, stan.stanli_wa_seed_chain, stan.stanli_wa_row]
+        functions += [libc.pthread_getspecific, libc.pthread_setspecific]
+        addresses = {f.__name__: f"inttoptr (i64 {ctypes.cast(f, c_void_p).value} to ptr)" for f in functions}
         self.machine = MachineCode(_IR.substitute(addresses, key=f"i64 {key.value}", capacity=OUTPUT_BYTES))
-        self.direct_output = self._function("direct_output", c_void_p)
+        self.redirect_output = self._function("redirect_output", c_void_p)
         self.rows = self._function("rows", c_void_p, *[c_void_p, c_int64] * 3, c_int64, c_uint32, c_int64)
         stan.bs_set_print_callback(self.machine.address("print"), None)
 
@@ -127,7 +127,7 @@ class _Code:
         return ctypes.CFUNCTYPE(None, *arguments)(self.machine.address(name))
 
 
-_code = functools.cache(_Code)
+_trampolines = functools.cache(_Trampolines)
 
 
 class Output(ctypes.Structure):
@@ -138,11 +138,11 @@ class Output(ctypes.Structure):
 
     @contextlib.contextmanager
     def capturing(self) -> Iterator[None]:
-        _code().direct_output(ctypes.addressof(self))
+        _trampolines().redirect_output(ctypes.addressof(self))
         try:
             yield
         finally:
-            _code().direct_output(None)
+            _trampolines().redirect_output(None)
 
     def take(self) -> str:
         printed, self.printed = self.printed, 0
@@ -151,14 +151,14 @@ class Output(ctypes.Structure):
         return text.decode(errors="replace") + cut
 
 
-class Callee(ctypes.Structure):
-    """The `data` of a density."""
+class DensityData(ctypes.Structure):
+    """What `Density.data` points to."""
 
     _fields_ = (("model", c_void_p), ("output", c_void_p))
 
 
 def density_address(*, gradient: bool) -> int:
-    return _code().machine.address("with_gradient" if gradient else "without_gradient")
+    return _trampolines().machine.address("with_gradient" if gradient else "without_gradient")
 
 
 def write_rows(
@@ -169,5 +169,5 @@ def write_rows(
     count, dimension = positions.shape
     values, failed = np.empty((count, width)), np.empty(count, np.bool_)
     arrays = positions.ctypes.data, dimension, values.ctypes.data, width, failed.ctypes.data, count
-    _code().rows(model, *arrays, seed is not None, seed or 0, first_draw)
+    _trampolines().rows(model, *arrays, seed is not None, seed or 0, first_draw)
     return values, failed
