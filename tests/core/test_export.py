@@ -10,7 +10,7 @@ import xarray as xr
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mixwell.analysis import extract
+from mixwell.analysis import selection
 from mixwell.analysis.export import MEDIA_TYPES, export_draws, text
 from mixwell.analysis.export.names import INDEX_NAMES, distinct, netcdf_name, spreadsheet_text
 from mixwell.errors import InputError
@@ -93,9 +93,11 @@ def read_back(content, format):
 @pytest.fixture(params=["whole", "in blocks"])
 def block_sizes(request, monkeypatch):
     if request.param == "in blocks":
-        blocks = extract.Extract.blocks
+        blocks = selection.Selection.blocks
         monkeypatch.setattr(text, "_HELD_VALUES", 1000)
-        monkeypatch.setattr(extract.Extract, "blocks", lambda self, chain, values: blocks(self, chain, 90))
+        monkeypatch.setattr(
+            selection.Selection, "blocks", lambda self, chain, values: blocks(self, chain, 90)
+        )
 
 
 @pytest.mark.parametrize("format", MEDIA_TYPES)
@@ -245,8 +247,10 @@ def test_draws_that_vanish_never_give_a_whole_file(values, format):
 
 @pytest.mark.parametrize("format", MEDIA_TYPES)
 def test_memory_does_not_grow_with_the_draws(format, monkeypatch):
-    blocks = extract.Extract.blocks
-    monkeypatch.setattr(extract.Extract, "blocks", lambda self, chain, values: blocks(self, chain, 20_000))
+    blocks = selection.Selection.blocks
+    monkeypatch.setattr(
+        selection.Selection, "blocks", lambda self, chain, values: blocks(self, chain, 20_000)
+    )
     chunk = np.random.default_rng(0).normal(size=(1000, 20)).tobytes()
 
     def peak(chunks):

@@ -12,8 +12,8 @@ from scipy import stats
 
 import mixwell
 from mixwell.analysis.plots import mixing, plot, posterior, predictive, proposals
-from mixwell.analysis.plots.sheet import ORANGE, RED, style
-from mixwell.analysis.plots.subject import Subject
+from mixwell.analysis.plots.panels import ORANGE, RED, style
+from mixwell.analysis.plots.source import PlotSource
 from mixwell.errors import InputError
 from mixwell.schema.outputs import PlotKind
 
@@ -34,7 +34,7 @@ def texts(kind, fit, **options):
 
 def panels(draw, fit, **options):
     with style():
-        return draw(Subject(**parts(fit), **options)).figure.axes
+        return draw(PlotSource(**parts(fit), **options)).figure.axes
 
 
 def points(axes, colour):
@@ -119,7 +119,7 @@ def test_a_long_trace_keeps_its_extremes_and_shows_rejections(walk):
 def test_pairs_marks_divergences():
     model = "param v ~ normal(0, 1); param x ~ normal(0, 1); target += -1e9 * maximum(v - 2, 0)^2"
     fit = mixwell.sample(model, method="nuts", draws=200, seed=1)
-    diverging = Subject(**parts(fit)).named("sample_stats", ["diverging"])[0] == 1
+    diverging = PlotSource(**parts(fit)).load_named("sample_stats", ["diverging"])[0] == 1
     assert 0 < diverging.sum() <= 500
     np.testing.assert_array_equal(points(panels(posterior.pairs, fit)[1], RED)[0], fit["v"][diverging])
 
@@ -148,8 +148,8 @@ def test_residuals_stay_with_their_rows_when_some_are_dropped():
 
 def test_of_many_variables_the_scalars_and_the_worst_elements_are_shown():
     model = "param a[1000] ~ normal(0, 1); param z ~ normal(0, 1); param `.h` ~ normal(0, 1)"
-    subject = Subject(**parts(fit := mixwell.sample(model, draws=50, seed=1)))
-    shown = subject.show(4)
+    source = PlotSource(**parts(fit := mixwell.sample(model, draws=50, seed=1)))
+    shown = source.scalars_to_show(4)
     worst = sorted(fit.result.summary[:1000], key=lambda row: row.ess_bulk)[:3]
     assert {scalar.name for scalar in shown.scalars} == {"z", *(row.name for row in worst)}
     assert "4 of 1,001" in shown.note

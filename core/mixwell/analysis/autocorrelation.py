@@ -1,4 +1,8 @@
-"""Effective sample size from autocovariances, by Geyer's initial monotone sequence."""
+"""Effective sample size from autocovariances.
+
+The sum over lags is cut off by the initial monotone sequence of Geyer (1992), "Practical Markov chain Monte
+Carlo", extended to several chains as in Vehtari et al. (2021), which `diagnostics` cites.
+"""
 
 import math
 
@@ -44,7 +48,7 @@ def _autocovariance(centred: Floats, lag: int, known: Floats) -> float:
 
 @jit_leaf
 def effective_size(centred: Floats, within: float, between: float, known: Floats) -> float:
-    """`known` holds every autocovariance, or none: then a slow series gives `NEEDS_MORE_LAGS`."""
+    """`known` is every autocovariance, or empty: then a slowly mixing series gives `NEEDS_MORE_LAGS`."""
     length = centred.shape[1]
     variance = within * (length - 1) / length + between
     if variance == 0:  # The 95% indicator of a discrete variable may never change; that is no fault.
@@ -52,7 +56,7 @@ def effective_size(centred: Floats, within: float, between: float, known: Floats
     even, odd = 1.0, 1 - (within - _autocovariance(centred, 1, known)) / variance
     total, smallest_pair, lag = 0.0, math.inf, 1
     while lag < length - 3 and even + odd > 0:
-        # A series that decays too slowly to be done in time goes to the FFT at once.
+        # If it would not decay to exp(−3) within the direct lags, go to the FFT now.
         late = lag > _DIRECT_LAGS or (lag > 1 and even > math.exp(-3 * lag / _DIRECT_LAGS))
         if late and length > 2 * _DIRECT_LAGS and not len(known):
             return NEEDS_MORE_LAGS

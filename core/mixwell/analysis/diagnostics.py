@@ -1,4 +1,7 @@
-"""Summaries and convergence diagnostics (Vehtari, Gelman, Simpson, Carpenter and Bürkner 2021).
+"""Posterior summaries, rank-normalised split R-hat, and bulk and tail ESS.
+
+Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021), "Rank-normalization, folding, and localization: an
+improved R-hat for assessing convergence of MCMC".
 
 A column is sorted once. Its quantiles, normal scores and folded normal scores all come from that order.
 """
@@ -19,8 +22,9 @@ from mixwell.numerics.jit import jit_leaf
 FEWEST_DRAWS = 4  # A variance within each half of a chain needs two.
 _BLOCK_VALUES = 2**16
 _CACHED_SCORES = 2**17
-# A column's figures. The first four are effective sizes, and also number the series that they come from.
-_BULK, _PLAIN, _LOW, _HIGH, _R_HAT, _MEAN, _SD, _Q5, _Q50, _Q95 = range(10)
+# Indices into a column's statistics. The first four are the ESS of four series, which they also index:
+# the rank-normalised draws, the raw draws, and the indicators of the 5% and 95% quantiles.
+_BULK, _RAW, _LOWER_TAIL, _UPPER_TAIL, _R_HAT, _MEAN, _SD, _Q5, _Q50, _Q95 = range(10)
 _SERIES = 4
 
 
@@ -47,23 +51,23 @@ class Statistics:
 
 def summarise(draws: Floats) -> Statistics:
     """Of chains × draws × columns. Extra memory is about a dozen columns' worth."""
-    figures = np.full((draws.shape[2], _Q95 + 1), np.nan)
+    statistics = np.full((draws.shape[2], _Q95 + 1), np.nan)
     if draws.size:
-        _fill(draws, figures)
-    ess, plain, low, high, r_hat, mean, sd, q5, q50, q95 = np.ascontiguousarray(figures.T)
+        _fill(draws, statistics)
+    ess, raw, low, high, r_hat, mean, sd, q5, q50, q95 = np.ascontiguousarray(statistics.T)
     constant = sd == 0
-    mcse = np.where(constant, 0.0, sd / np.sqrt(plain))
+    mcse = np.where(constant, 0.0, sd / np.sqrt(raw))
     return Statistics(mean, sd, q5, q50, q95, mcse, ess, np.minimum(low, high), r_hat, constant)
 
 
 def describe(draws: Floats) -> Floats:
     """For each column of draws × columns: its mean, sd, and 5%, 50% and 95% quantiles."""
-    figures = np.full((draws.shape[1], _Q95 + 1), np.nan)
+    statistics = np.full((draws.shape[1], _Q95 + 1), np.nan)
     sorter = Sorter(len(draws))
-    for column, out in zip(np.array(draws.T, np.float64, order="C"), figures, strict=True):
+    for column, out in zip(np.array(draws.T, np.float64, order="C"), statistics, strict=True):
         sorter.sort(column)
-        _locate(sorter.ordered, out)
-    return figures[:, _MEAN:]
+        _describe_sorted(sorter.ordered, out)
+    return statistics[:, _MEAN:]
 
 
 def warm_up() -> None:
@@ -72,7 +76,7 @@ def warm_up() -> None:
     leave_one_out(np.linspace(-1, 0, 100).reshape(1, -1), 1.0)
 
 
-def _fill(draws: Floats, figures: Floats) -> None:
+def _fill(draws: Floats, statistics: Floats) -> None:
     chains, length, _ = draws.shape
     series = np.empty((_SERIES, 2 * chains, length // 2))
     kept = series[0].size
@@ -80,9 +84,9 @@ def _fill(draws: Floats, figures: Floats) -> None:
     sorter, distances, folded_order = Sorter(chains * length), np.empty(kept), np.empty(kept, np.int64)
     order, ordered = sorter.order, sorter.ordered
     variances = np.empty((_SERIES, 2))
-    for column, out in zip(_split_columns(draws), figures, strict=True):
+    for column, out in zip(_split_columns(draws), statistics, strict=True):
         sorter.sort(column)
-        if not _locate(ordered, out) or length < FEWEST_DRAWS:
+        if not _describe_sorted(ordered, out) or length < FEWEST_DRAWS:
             continue
         if _diagnose(column, order, ordered, scores, distances, folded_order, series, variances, out):
             for slow in np.flatnonzero(out[:_SERIES] == NEEDS_MORE_LAGS):
@@ -126,7 +130,7 @@ def _quantile(ordered: Floats, probability: float) -> float:
 
 
 @jit_leaf
-def _locate(ordered: Floats, out: Floats) -> bool:
+def _describe_sorted(ordered: Floats, out: Floats) -> bool:
     """Quantiles, mean and sd. Says whether the column is finite and varies."""
     count = len(ordered)
     if math.isnan(ordered[-1]):
@@ -134,25 +138,25 @@ def _locate(ordered: Floats, out: Floats) -> bool:
     out[_Q5] = _quantile(ordered, 0.05)
     out[_Q50] = _quantile(ordered, 0.5)
     out[_Q95] = _quantile(ordered, 0.95)
-    centre, extent = ordered[count // 2], ordered[-1] - ordered[0]
-    if not math.isfinite(extent):
+    centre, span = ordered[count // 2], ordered[-1] - ordered[0]
+    if not math.isfinite(span):
         return False
-    if extent == 0:
+    if span == 0:
         out[_MEAN], out[_SD] = centre, 0.0 if count > 1 else math.nan
         return False
-    # In units of the extent, so that no square overflows or underflows.
+    # In units of the span, so that no square overflows or underflows.
     total = squares = 0.0
     for i in range(count):
-        deviation = (ordered[i] - centre) / extent
+        deviation = (ordered[i] - centre) / span
         total += deviation
         squares += deviation * deviation
-    out[_MEAN] = centre + extent * (total / count)
-    out[_SD] = extent * math.sqrt((squares - total * total / count) / (count - 1))
+    out[_MEAN] = centre + span * (total / count)
+    out[_SD] = span * math.sqrt((squares - total * total / count) / (count - 1))
     return True
 
 
 @jit_leaf
-def _score(ordered: Floats, order: Ints, scores: Floats, out: Floats) -> None:
+def _rank_normalise(ordered: Floats, order: Ints, scores: Floats, out: Floats) -> None:
     """Put each draw's normal score in its place. Equal draws share the score of their mean rank."""
     first, count, ties = 0, len(ordered), 0
     for i in range(count - 1):
@@ -218,7 +222,7 @@ def _diagnose(
     kept, count = halves * length, len(column)
     flat = series.reshape(_SERIES, kept)
     low, high = ordered[int((count - 1) * 0.05)], ordered[int((count - 1) * 0.95)]
-    centre, extent = ordered[count // 2], ordered[-1] - ordered[0]
+    centre, span = ordered[count // 2], ordered[-1] - ordered[0]
     if kept < count:
         filled = 0
         for i in range(count):
@@ -226,22 +230,22 @@ def _diagnose(
             filled += order[i] < kept
 
     _fold(ordered[:kept], order, distances, folded_order)
-    _score(distances, folded_order, scores, flat[_BULK])
+    _rank_normalise(distances, folded_order, scores, flat[_BULK])
     within, between = centre_chains(series[_BULK])
     folded_r_hat = _r_hat(within, between, length)
 
-    _score(ordered[:kept], order, scores, flat[_BULK])
+    _rank_normalise(ordered[:kept], order, scores, flat[_BULK])
     for i in range(kept):
-        flat[_PLAIN, i] = (column[i] - centre) / extent
-        flat[_LOW, i] = column[i] <= low
-        flat[_HIGH, i] = column[i] <= high
+        flat[_RAW, i] = (column[i] - centre) / span
+        flat[_LOWER_TAIL, i] = column[i] <= low
+        flat[_UPPER_TAIL, i] = column[i] <= high
     slow = False
     for s in range(_SERIES):
         within, between = centre_chains(series[s])
         variances[s, 0], variances[s, 1] = within, between
         out[s] = effective_size(series[s], within, between, scores[:0])
         slow |= out[s] == NEEDS_MORE_LAGS
-    # Two values that are equally common fold into one, which leaves only the plain R-hat.
+    # Two values that are equally common fold into one, which leaves only the bulk R-hat.
     r_hat = _r_hat(variances[_BULK, 0], variances[_BULK, 1], length)
     out[_R_HAT] = folded_r_hat if folded_r_hat > r_hat else r_hat
     return slow

@@ -1,4 +1,8 @@
-"""Leave-one-out cross-validation of one fit, and the comparison of several."""
+"""Leave-one-out cross-validation of one fit, and the comparison of several.
+
+Vehtari, Gelman and Gabry (2017), "Practical Bayesian model evaluation using leave-one-out cross-validation
+and WAIC".
+"""
 
 import math
 from collections.abc import Mapping
@@ -7,8 +11,8 @@ import numpy as np
 
 from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.psis import leave_one_out
-from mixwell.analysis.rows import fitted_rows, row_ranges, thinned_values
-from mixwell.analysis.selection import choose
+from mixwell.analysis.rows import fitted_rows, row_ranges
+from mixwell.analysis.selection import select, thinned_posterior
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats, Ints
@@ -16,26 +20,28 @@ from mixwell.schema.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranke
 from mixwell.schema.result import Notice
 from mixwell.storage.draws import Draws
 
-MOST_DRAWS = 100_000
-_ALWAYS_USED = 10_000
-_FEWEST_DRAWS = 25  # Fewer leave no tail to fit.
-_R_HAT_OF_CONCERN = 1.05
+MAX_DRAWS = 100_000
+_MIN_THINNED_DRAWS = 10_000
+_MIN_DRAWS = 25  # Fewer leave no tail to fit.
+_MAX_R_HAT = 1.05
 _LISTED_ROWS = 20
+_DRAWS_PER_EFFECTIVE_DRAW = 4  # More cost time and add nothing.
+_MAX_PARETO_K = 0.7
+_MIN_CLEAR_DIFFERENCE = 4  # Below this, se_diff is itself unreliable, and the models predict nearly alike.
 
 
 def loo(model: Model, draws: Draws) -> Loo:
     """With the entries for each row; `Loo.brief` leaves them out."""
     pointwise = model.pointwise()
-    chains = thinned_values(draws, MOST_DRAWS)
-    if (count := chains.shape[0] * chains.shape[1]) < _FEWEST_DRAWS:
-        raise refusal(f"LOO needs at least {_FEWEST_DRAWS} draws, and this job has {count}.")
+    chains = thinned_posterior(draws, MAX_DRAWS)
+    if (count := chains.shape[0] * chains.shape[1]) < _MIN_DRAWS:
+        raise refusal(f"LOO needs at least {_MIN_DRAWS} draws, and this job has {count}.")
     if not pointwise.rows:
         raise refusal("LOO needs observations, and this job has none.")
-    efficiency, warnings = _mixing(draws, chains)
-    # More than a few draws for each effective one cost time and add nothing.
-    if (thin := int(min(1 / (4 * efficiency), count / _ALWAYS_USED))) > 1:
+    efficiency, warnings = _relative_efficiency(draws, chains)
+    if (thin := int(min(1 / (_DRAWS_PER_EFFECTIVE_DRAW * efficiency), count / _MIN_THINNED_DRAWS))) > 1:
         chains = chains[:, ::thin]
-        efficiency, _ = _mixing(draws, chains)
+        efficiency, _ = _relative_efficiency(draws, chains)
     values = chains.reshape(-1, chains.shape[2])
     numbers = fitted_rows(model, pointwise.rows)
     figures = np.empty((3, pointwise.rows))
@@ -49,7 +55,7 @@ def loo(model: Model, draws: Draws) -> Loo:
             raise refusal(f"The log likelihood of row {row} (from 0) is not finite.")
         figures[:, start:stop] = leave_one_out(block, efficiency)
     elpd, in_sample, k = figures
-    pareto_k = _judge(k, numbers, len(values))
+    pareto_k = _summarise_pareto_k(k, numbers, len(values))
     if pareto_k.above_threshold:
         message = (
             f"Pareto k is above {pareto_k.threshold:.2f} for {pareto_k.above_threshold:,} of {len(k):,} "
@@ -59,7 +65,7 @@ def loo(model: Model, draws: Draws) -> Loo:
         warnings.append(Notice(code="high_pareto_k", message=message))
     return Loo(
         elpd=elpd.sum(),
-        se=_error_of_sum(elpd),
+        se=_standard_error_of_sum(elpd),
         p_loo=(in_sample - elpd).sum(),
         rows=len(elpd),
         draws=len(values),
@@ -95,15 +101,16 @@ def compare(fits: Mapping[str, Loo]) -> Comparison:
             se=fits[job].se,
             p_loo=fits[job].p_loo,
             elpd_diff=fits[job].elpd - fits[jobs[0]].elpd,
-            se_diff=_error_of_sum(terms[job] - terms[jobs[0]]),
+            se_diff=_standard_error_of_sum(terms[job] - terms[jobs[0]]),
         )
         for job in jobs
     ]
     warnings = [
         Notice(code=w.code, message=f"Job {job}: {w.message}") for job in jobs for w in fits[job].warnings
     ]
-    # Below 4, se_diff is itself unreliable, and the models predict nearly alike anyway.
-    if close := [row.job for row in ranking[1:] if -row.elpd_diff < max(4, 2 * row.se_diff)]:
+    if close := [
+        row.job for row in ranking[1:] if -row.elpd_diff < max(_MIN_CLEAR_DIFFERENCE, 2 * row.se_diff)
+    ]:
         message = (
             f"The data do not clearly favour {jobs[0]} over {', '.join(close)}. Prefer the simpler model."
         )
@@ -111,27 +118,27 @@ def compare(fits: Mapping[str, Loo]) -> Comparison:
     return Comparison(ranking=ranking, warnings=warnings)
 
 
-def _error_of_sum(terms: Floats) -> float:
+def _standard_error_of_sum(terms: Floats) -> float:
     return math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else 0.0
 
 
-def _mixing(draws: Draws, chains: Floats) -> tuple[float, list[Notice]]:
-    """The mean ESS for each draw, which sets the length of the tail; and a warning if the chains disagree."""
+def _relative_efficiency(draws: Draws, chains: Floats) -> tuple[float, list[Notice]]:
+    """Mean ESS over the number of draws, which sets the tail's length; and a warning if R-hat is high."""
     statistics = summarise(chains)
-    chosen = choose(draws.layout.groups["posterior"].variables, None)
-    columns = [column for c in chosen if c.variable.kind != "generated" for column in c.columns]
+    selected = select(draws.layout.groups["posterior"].variables, None)
+    columns = [column for c in selected if c.variable.kind != "generated" for column in c.columns]
     with np.errstate(invalid="ignore"):
         sizes = (statistics.sd[columns] / statistics.mcse_mean[columns]) ** 2
     sizes = sizes[np.isfinite(sizes)]
     warnings = []
-    if not len(sizes) or (statistics.r_hat[columns] > _R_HAT_OF_CONCERN).any():
+    if not len(sizes) or (statistics.r_hat[columns] > _MAX_R_HAT).any():
         message = "The chains have not mixed, so LOO cannot be trusted. Mend the job's warnings first."
         warnings.append(Notice(code="chains_not_mixed", message=message))
     return sizes.mean() / (chains.shape[0] * chains.shape[1]) if len(sizes) else 1.0, warnings
 
 
-def _judge(k: Floats, numbers: Ints, draws: int) -> ParetoK:
-    threshold = min(1 - 1 / math.log10(draws), 0.7)
+def _summarise_pareto_k(k: Floats, numbers: Ints, draws: int) -> ParetoK:
+    threshold = min(1 - 1 / math.log10(draws), _MAX_PARETO_K)
     high = np.flatnonzero(k > threshold)
     worst = high[np.argsort(-k[high])[:_LISTED_ROWS]]
     return ParetoK(

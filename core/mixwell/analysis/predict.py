@@ -3,7 +3,8 @@
 import numpy as np
 
 from mixwell.analysis.diagnostics import describe
-from mixwell.analysis.rows import row_ranges, thinned_values
+from mixwell.analysis.rows import row_ranges
+from mixwell.analysis.selection import thinned_posterior
 from mixwell.data import Data
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
@@ -11,12 +12,12 @@ from mixwell.numerics.arrays import Floats
 from mixwell.schema.outputs import Predictions, Spread
 from mixwell.storage.draws import Draws
 
-MOST_DRAWS = 10_000
+MAX_DRAWS = 10_000
 
 
 def predict(model: Model, draws: Draws, data: Data | None, seed: int) -> Predictions:
     """For the rows of `data`, or with None for the fitted ones. A seed fixes the answer."""
-    chains = thinned_values(draws, MOST_DRAWS)
+    chains = thinned_posterior(draws, MAX_DRAWS)
     values = chains.reshape(-1, chains.shape[2])
     if len(values) < 2:
         raise refusal(f"Predictions need at least 2 draws, and this job has {len(values)}.")

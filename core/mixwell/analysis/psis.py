@@ -1,4 +1,8 @@
-"""Pareto-smoothed importance sampling (Vehtari, Simpson, Gelman, Yao and Gabry 2024)."""
+"""Importance sampling with a smoothed tail, for leaving out one row at a time.
+
+Vehtari, Simpson, Gelman, Yao and Gabry (2024), "Pareto smoothed importance sampling". The tail is fitted as
+in Zhang and Stephens (2009), "A new and efficient estimation method for the generalized Pareto distribution".
+"""
 
 import math
 
@@ -8,7 +12,8 @@ from mixwell.numerics.arrays import Floats
 from mixwell.numerics.jit import jit_leaf
 
 _TINY = float(np.finfo(float).tiny)
-_FEWEST_IN_TAIL = 5
+_MIN_TAIL_LENGTH = 5
+_FACTORS_PER_LOG = 64
 _ROUNDING = 1e-8  # Weights that differ by less are equal for every purpose here.
 
 
@@ -38,22 +43,22 @@ def _largest(weights: Floats, count: int) -> Floats:
 def _mean_log1p(factor: float, values: Floats) -> float:
     """The mean of log(1 + factor × value), as logs of products, which spares most of the logs."""
     total = 0.0
-    for start in range(0, len(values), 64):
-        stretch, product = values[start : start + 64], 1.0
-        for i in range(len(stretch)):
-            product *= 1 + factor * stretch[i]
+    for start in range(0, len(values), _FACTORS_PER_LOG):
+        chunk, product = values[start : start + _FACTORS_PER_LOG], 1.0
+        for i in range(len(chunk)):
+            product *= 1 + factor * chunk[i]
         # Near 1 a product has lost the digits that matter, and far from it it may overflow.
         if 1e-3 < abs(product - 1) < 1e300:
             total += math.log(product)
         else:
-            for value in stretch:
+            for value in chunk:
                 total += math.log1p(factor * value)
     return total / len(values)
 
 
 @jit_leaf
 def _fit_pareto(excess: Floats) -> tuple[float, float]:
-    """Shape and scale of sorted positive values (Zhang and Stephens 2009), the shape shrunk towards 0.5."""
+    """Generalised Pareto shape and scale of sorted positive values, with the shape shrunk towards 0.5."""
     count = len(excess)
     points = 30 + int(math.sqrt(count))
     quartile = excess[int(count / 4 + 0.5) - 1]
@@ -89,7 +94,7 @@ def _smooth_rows(weights: Floats, largest: Floats, excess: Floats, log_ratio: Fl
         shape, scale = math.inf, 0.0
         if cutoff > 1 - _ROUNDING:
             shape = math.nan
-        elif length >= _FEWEST_IN_TAIL:
+        elif length >= _MIN_TAIL_LENGTH:
             shape, scale = _fit_pareto(excess[:length])
             shape = shape if scale > 0 and math.isfinite(shape) else math.inf
         total = 0.0

@@ -19,8 +19,9 @@ if TYPE_CHECKING:  # The API shows the page of an unfinished job, and should not
     from mixwell.model.interface import Model
     from mixwell.storage.draws import Draws
 
-_MOST_ROWS = 1000
+_MAX_ROWS = 1000
 _R_HAT_LIMIT = 1.01
+_FIXED_POINT_PLACES = range(-7, 7)  # Powers of ten of the last digit shown; outside them, use an exponent.
 _PLOTS: tuple[PlotKind, ...] = (
     "histogram",
     "predictive",
@@ -58,10 +59,10 @@ def render_report(
         status=status,
         spec=spec,
         result=result,
-        rows=[result.summary[i] for i in sorted(worst_first[:_MOST_ROWS])],
+        rows=[result.summary[i] for i in sorted(worst_first[:_MAX_ROWS])],
         failed=failed,
         images=images,
-        most_rows=_MOST_ROWS,
+        max_rows=_MAX_ROWS,
         r_hat_limit=_R_HAT_LIMIT,
     )
 
@@ -91,12 +92,12 @@ def _figure(value: float | None, pattern: str = ".3g") -> str:
 
 
 def _estimates(row: Estimate) -> list[str]:
-    """Mean, sd and quantiles to one decimal place: that which gives the sd three digits."""
+    """Mean, sd and quantiles rounded alike, so that the sd has three significant digits."""
     values = (row.mean, row.sd, row.q5, row.q50, row.q95)
     if not row.sd:
         return [_figure(value, ".6g") for value in values]
     place = math.floor(math.log10(row.sd)) - 2
-    if -7 <= place <= 6:
+    if place in _FIXED_POINT_PLACES:
         return [_figure(value, f"z,.{max(0, -place)}f") for value in values]
     digits = (math.floor(math.log10(abs(value))) - place if value else 0 for value in values)
     return [_figure(value, f".{min(max(n, 0), 15)}e") for value, n in zip(values, digits, strict=True)]

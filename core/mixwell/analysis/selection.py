@@ -1,13 +1,20 @@
-"""Finds the variables and elements that a request names."""
+"""Selects variables, chains and draws from a job's stored draws, and reads them in bounded memory."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from mixwell.errors import InputError, refusal
-from mixwell.schema.variables import Variable, spans
-from mixwell.storage.draws import Group, Layout
+import numpy as np
 
+from mixwell.errors import InputError, refusal
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.variables import Variable, column_names, spans
+from mixwell.storage.draws import Draws, Group, Layout
+
+# How many numbers are read at a time. Text takes many times the memory of the doubles.
+TEXT_BLOCK_VALUES = 2**16
+BINARY_BLOCK_VALUES = 2**21
+_MAX_NAMES_LISTED = 8
 _WHY_ABSENT = {
     "proposals": "This job kept no proposals. Submit it with sampler.keep_proposals and a random walk.",
     "bagged": "This job has no bagged draws. Submit it with the bagging option.",
@@ -15,18 +22,18 @@ _WHY_ABSENT = {
 
 
 @dataclass(frozen=True)
-class Chosen:
+class SelectedVariable:
     """A variable, or one element of it as a scalar, and its columns in a row of draws."""
 
     variable: Variable
     columns: range
 
 
-def unknown(what: str, name: str, known: Iterable[str], pointer: str) -> InputError:
+def unknown_name(what: str, name: str, known: Iterable[str], pointer: str) -> InputError:
     """A refusal that suggests the nearest known name, or else lists a few."""
     names = list(known)
     close = difflib.get_close_matches(name[:200], names[:2000], n=1)
-    listed = ", ".join(names[:8]) + (", …" if len(names) > 8 else "")
+    listed = ", ".join(names[:_MAX_NAMES_LISTED]) + (", …" if len(names) > _MAX_NAMES_LISTED else "")
     hint = f"Did you mean {close[0]!r}?" if close else f"There are: {listed or 'none'}."
     return refusal(f"There is no {what} {name[:200]!r}. {hint}", pointer)
 
@@ -35,43 +42,117 @@ def stored_group(layout: Layout, name: str) -> Group:
     if name in layout.groups:
         return layout.groups[name]
     raise (
-        refusal(_WHY_ABSENT[name]) if name in _WHY_ABSENT else unknown("group", name, layout.groups, "/group")
+        refusal(_WHY_ABSENT[name])
+        if name in _WHY_ABSENT
+        else unknown_name("group", name, layout.groups, "/group")
     )
 
 
-def choose(variables: Sequence[Variable], names: Sequence[str] | None) -> list[Chosen]:
-    """What `names` name, in their order; without names, all that is not hidden."""
+def select(variables: Sequence[Variable], names: Sequence[str] | None) -> list[SelectedVariable]:
+    """The named variables and elements, in that order; by default, every variable that is not hidden."""
     places = spans(variables)
-    whole = {v.name: Chosen(v, range(places[v.name].start, places[v.name].stop)) for v in variables}
+    whole = {v.name: SelectedVariable(v, range(places[v.name].start, places[v.name].stop)) for v in variables}
     if not names:
-        return [chosen for chosen in whole.values() if not chosen.variable.hidden]
+        return [selected for selected in whole.values() if not selected.variable.hidden]
     elements: dict[str, tuple[Variable, int]] = {}
     if not whole.keys() >= set(names):
         elements = {
-            name: (chosen.variable, column)
-            for chosen in whole.values()
-            for name, column in zip(chosen.variable.element_names(), chosen.columns, strict=True)
+            name: (selected.variable, column)
+            for selected in whole.values()
+            for name, column in zip(selected.variable.element_names(), selected.columns, strict=True)
         }
 
-    def find(name: str) -> Chosen:
+    def find(name: str) -> SelectedVariable:
         if name in whole:
             return whole[name]
         if name not in elements:
             known = [n for n in (elements if "[" in name else whole) if not n.startswith(".")]
-            raise unknown("variable", name, known, "/variables")
+            raise unknown_name("variable", name, known, "/variables")
         variable, column = elements[name]
-        return Chosen(variable.model_copy(update={"name": name, "axes": ()}), range(column, column + 1))
+        return SelectedVariable(
+            variable.model_copy(update={"name": name, "axes": ()}), range(column, column + 1)
+        )
 
     return [find(name) for name in dict.fromkeys(names)]
 
 
-def choose_proposals(variables: Sequence[Variable], names: Sequence[str] | None) -> list[Chosen]:
-    """As `choose`, but a parameter's name stands for its current and proposed values, with the verdicts."""
+def select_proposals(variables: Sequence[Variable], names: Sequence[str] | None) -> list[SelectedVariable]:
+    """As `select`, but a parameter's name stands for its current and proposed values."""
     if not names:
-        return [c for c in choose(variables, None) if not c.variable.name.partition(".")[2].startswith(".")]
-    verdicts = ["accepted", "proposal_lp"]
+        return [c for c in select(variables, None) if not c.variable.name.partition(".")[2].startswith(".")]
+    always = ["accepted", "proposal_lp"]
     wanted = []
     for name in names:
-        stored = name in verdicts or name.startswith(("current.", "proposal."))
+        stored = name in always or name.startswith(("current.", "proposal."))
         wanted += [name] if stored else [f"current.{name}", f"proposal.{name}"]
-    return choose(variables, wanted + verdicts)
+    return select(variables, wanted + always)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some variables of one group, in some chains, with every `thin`th draw."""
+
+    draws: Draws
+    group: str
+    selected: Sequence[SelectedVariable]
+    chains: Sequence[int]
+    thin: int
+
+    @classmethod
+    def whole(
+        cls, draws: Draws, group: str, chains: Sequence[int] | None = None, thin: int = 1
+    ) -> "Selection":
+        """Every column, hidden ones too."""
+        stored = draws.layout.groups[group]
+        selected = select(stored.variables, [variable.name for variable in stored.variables])
+        return cls(draws, group, selected, chains or range(stored.chains), thin)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return [selected.variable for selected in self.selected]
+
+    @property
+    def element_names(self) -> list[str]:
+        return column_names(self.variables)
+
+    @property
+    def draw_numbers(self) -> range:
+        """The number that each selected draw has in the whole chain."""
+        return range(0, self.draws.layout.groups[self.group].draws, self.thin)
+
+    def blocks(self, chain: int, values: int) -> Iterator[tuple[slice, Floats]]:
+        """Draws × selected columns, about `values` numbers at a time, each with its slice of the draws."""
+        columns = np.array([column for selected in self.selected for column in selected.columns], np.int64)
+        total, height = len(self.draw_numbers), max(1, values // max(1, len(columns)))
+        seen = start = filled = 0
+        block = np.empty((min(height, total), len(columns)))
+        for stored in self.draws.blocks(self.group, chain):
+            rows = stored[-seen % self.thin :: self.thin]
+            seen += len(stored)
+            while len(rows):
+                count = min(len(rows), len(block) - filled)
+                block[filled : filled + count] = rows[:count, columns]
+                rows, filled = rows[count:], filled + count
+                if filled == len(block):
+                    yield slice(start, start + filled), block
+                    start, filled = start + filled, 0
+                    block = np.empty((min(height, total - start), len(columns)))
+        if start < total:
+            raise EOFError(f"chain {chain} of {self.group} ended early, as it does when its job is deleted")
+
+    def array(self) -> Floats:
+        """Chains × kept draws × selected columns."""
+        array = np.empty(
+            (len(self.chains), len(self.draw_numbers), sum(len(c.columns) for c in self.selected))
+        )
+        for index, chain in enumerate(self.chains):
+            for place, block in self.blocks(chain, TEXT_BLOCK_VALUES):
+                array[index, place] = block
+        return array
+
+
+def thinned_posterior(draws: Draws, most: int) -> Floats:
+    """Chains × draws × every column of the posterior, evenly thinned to about `most` draws in all."""
+    group = draws.layout.groups["posterior"]
+    selection = Selection.whole(draws, "posterior", thin=max(1, -(-group.chains * group.draws // most)))
+    return selection.array()

@@ -1,4 +1,4 @@
-"""Sorting draws in linear time, several times faster than NumPy, by using that they are smoothly spread."""
+"""A bucket sort for draws: linear in time if they are smoothly spread, and several times NumPy's speed."""
 
 import math
 
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.jit import jit_leaf
 
-_PILOT = 32
+_SAMPLE_SIZE = 32
 _MOVES_PER_VALUE = 12  # Past this, a comparison sort is quicker.
 
 
@@ -49,17 +49,17 @@ def _insertion_sort(values: Floats, order: Ints, moves: int) -> bool:
 def _bucket_sort(
     values: Floats, ordered: Floats, order: Ints, buckets: NDArray[np.uint32], starts: NDArray[np.uint32]
 ) -> bool:
-    """Deal the values into buckets, then mend the order within each. Gives up on values that bunch."""
+    """Into buckets, then an insertion sort. Gives up, with False, if many values share a bucket."""
     count = len(values)
     total = 0.0
     for i in range(count):
         total += abs(values[i])
-    if count < _PILOT or not math.isfinite(total):
+    if count < _SAMPLE_SIZE or not math.isfinite(total):
         return False
-    for i in range(_PILOT):
-        ordered[i] = values[i * count // _PILOT]
-    _insertion_sort(ordered[:_PILOT], order, _PILOT**2)
-    centre, spread = ordered[_PILOT // 2], ordered[3 * _PILOT // 4] - ordered[_PILOT // 4]
+    for i in range(_SAMPLE_SIZE):
+        ordered[i] = values[i * count // _SAMPLE_SIZE]
+    _insertion_sort(ordered[:_SAMPLE_SIZE], order, _SAMPLE_SIZE**2)
+    centre, spread = ordered[_SAMPLE_SIZE // 2], ordered[3 * _SAMPLE_SIZE // 4] - ordered[_SAMPLE_SIZE // 4]
     inverse = 1 / max(spread, 1e-300)
     for i in range(count):
         # The distribution function of Student's t with two degrees of freedom: cheap, and wide in the tails.

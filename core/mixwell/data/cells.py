@@ -1,4 +1,4 @@
-"""Cells of text become a column. The work is Arrow's, which releases the GIL."""
+"""Parses cells of text into a column, with Arrow's kernels, which release the GIL."""
 
 import unicodedata
 
@@ -8,18 +8,18 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mixwell.data import spelling
-from mixwell.data.column import Column, Texts
+from mixwell.data.column import Column, Dictionary
 from mixwell.numerics.arrays import Flags, Floats
 
 # Fractions with more distinct values than this are measurements, whose spelling cannot matter.
-_MOST_FRACTIONAL_LABELS = 20_000
+_MAX_FRACTIONAL_LABELS = 20_000
 
 
-def tidy(cells: pa.Array) -> pa.Array:
-    """Without padding, and null where missing."""
+def trimmed(cells: pa.Array) -> pa.Array:
+    """As strings without surrounding spaces, and null where they spell a missing value."""
     cells = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
-    gaps = pc.is_in(cells, pa.array(spelling.GAPS, cells.type))
-    return pc.if_else(gaps, None, cells) if pc.any(gaps).as_py() else cells
+    missing = pc.is_in(cells, pa.array(spelling.MISSING_VALUES, cells.type))
+    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
 
 
 def matches(cells: pa.Array, pattern: str) -> Flags:
@@ -27,12 +27,12 @@ def matches(cells: pa.Array, pattern: str) -> Flags:
 
 
 def column_of_text(name: str, cells: pa.Array, *, verbatim: bool = False) -> Column:
-    """From tidy cells. The text is kept only if it says more than the numbers do: `01`, `1.10`, a word."""
+    """From trimmed cells. The text is kept only if it says more than the numbers do: `01`, `1.10`, a word."""
     measurements = None if verbatim else _measurements(cells)
     if measurements is not None:
         return Column(name, measurements)
     codes, distinct = _encode(cells)
-    merged, distinct = _encode(distinct if verbatim else _respell(distinct))
+    merged, distinct = _encode(distinct if verbatim else _normalised(distinct))
     numbers = _parse(distinct)
     plain = matches(distinct, spelling.PLAIN_NUMBER) | matches(distinct, "^(?i:true|false)$")
     if plain.all() and not verbatim:
@@ -43,19 +43,21 @@ def column_of_text(name: str, cells: pa.Array, *, verbatim: bool = False) -> Col
     ranks = np.append(np.argsort(order)[merged], -1).astype(np.int32)
     _, offsets, utf8 = distinct.take(order).buffers()
     ends = np.frombuffer(offsets, np.int64, len(order) + 1)
-    return Column(name, ranks[codes], Texts(np.frombuffer(utf8, np.uint8, ends[-1]), ends, numbers[order]))
+    return Column(
+        name, ranks[codes], Dictionary(np.frombuffer(utf8, np.uint8, ends[-1]), ends, numbers[order])
+    )
 
 
 def _measurements(cells: pa.Array) -> Floats | None:
-    """The short way for a long column of fractions, which is most of a large table."""
-    if len(cells) <= _MOST_FRACTIONAL_LABELS:
+    """A fast path for a long column of distinct fractions, which needs no dictionary."""
+    if len(cells) <= _MAX_FRACTIONAL_LABELS:
         return None
     try:
         numbers: Floats = np.asarray(cells.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None
-    sample = numbers[: 4 * _MOST_FRACTIONAL_LABELS]
-    varied = len(np.unique(sample[sample != np.floor(sample)])) > _MOST_FRACTIONAL_LABELS
+    sample = numbers[: 4 * _MAX_FRACTIONAL_LABELS]
+    varied = len(np.unique(sample[sample != np.floor(sample)])) > _MAX_FRACTIONAL_LABELS
     return numbers if varied and np.isnan(numbers).sum() == cells.null_count else None
 
 
@@ -64,7 +66,7 @@ def _encode(cells: pa.Array) -> tuple[NDArray[np.int32], pa.Array]:
     return np.asarray(encoded.indices.fill_null(-1)), encoded.dictionary
 
 
-def _respell(texts: pa.Array) -> pa.Array:
+def _normalised(texts: pa.Array) -> pa.Array:
     """One spelling for what a reader takes to be the same: `308.0` and `308`, `é` in one code or two."""
     texts = pc.replace_substring_regex(texts, r"^(-?[0-9]+)\.0*$", r"\1")
     if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():

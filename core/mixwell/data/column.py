@@ -1,4 +1,4 @@
-"""A column keeps what the user gave. Its use decides its meaning, and nothing is refused until then."""
+"""A column keeps what the user gave. It is checked only when a model reads it, as numbers or as labels."""
 
 import itertools
 from collections.abc import Mapping
@@ -23,8 +23,8 @@ class Labels(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Texts:
-    """A column's distinct cells, in order. Packed, so that an unused column of ids costs no objects."""
+class Dictionary:
+    """A text column's distinct values, in order. Packed, so that a column of ids costs no Python objects."""
 
     utf8: NDArray[np.uint8]
     offsets: Ints
@@ -44,7 +44,7 @@ class Column:
     name: str
     cells: NDArray[Any]
     """Floats with NaN where missing; or, with `texts`, indices into them with -1 where missing."""
-    texts: Texts | None = None
+    texts: Dictionary | None = None
     fault: str | None = None
     """Why the column cannot be used, if it cannot."""
     source: str | None = None
@@ -56,7 +56,7 @@ class Column:
     def of_labels(cls, name: str, labels: Labels) -> "Column":
         """The levels keep the order given."""
         encoded = [level.encode() for level in labels.levels]
-        texts = Texts(
+        texts = Dictionary(
             np.frombuffer(b"".join(encoded), np.uint8),
             np.array([0, *itertools.accumulate(map(len, encoded))], np.int64),
             np.array([spelling.number_in(level) for level in labels.levels], np.float64),
@@ -83,7 +83,7 @@ class Column:
 
     @cached_property
     def is_text(self) -> bool:
-        """Whether the cells are categories by nature: none is a number, however badly spelt."""
+        """Whether the cells can only be categories: none is a number, or resembles a quantity."""
         if self.texts is None or not self._used.size or not np.isnan(self.texts.numbers[self._used]).all():
             return False
         return spelling.are_words(self.texts.pick(self._used))
@@ -98,7 +98,7 @@ class Column:
         return values
 
     def numbers_or_nan(self) -> Floats:
-        """Unchecked: NaN for a word as for a gap."""
+        """Unchecked: NaN where a cell is missing or is not a number."""
         if self.texts is None:
             return self.cells
         return np.asarray(np.append(self.texts.numbers, np.nan)[self.cells])
@@ -125,7 +125,7 @@ class Column:
         return int(index if self.rows is None else self.rows[index])
 
     def to_json(self) -> Any:
-        """Nested lists in Stan's form: whole numbers are ints, infinities "Inf", and gaps None."""
+        """Nested lists in Stan's form: whole numbers are ints, infinities "Inf", and missing values None."""
         if self.source is not None:
             return orjson.loads(self.source)
         self._check_usable()

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 
 from mixwell.data import spelling
 from mixwell.data.column import Column, Data
-from mixwell.data.table import DEFAULT_LIMITS, check_size, clean_name, collect, refusal
+from mixwell.data.table import DEFAULT_LIMITS, check_size, clean_name, collect, table_error
 from mixwell.errors import InputError, Problem, pointer
 from mixwell.schema.limits import Limits
 
 _NUMERIC = (int, float, np.integer, np.floating, np.bool_, type(None))
 _NESTED = (list, tuple, dict, np.ndarray)
-_MOST_AXES = 16
+_MAX_AXES = 16
 
 
 def from_python(obj: Any, limits: Limits = DEFAULT_LIMITS) -> Data:
@@ -37,7 +37,7 @@ def from_python(obj: Any, limits: Limits = DEFAULT_LIMITS) -> Data:
         table = pa.table(obj)
         named = zip(table.column_names, (column.to_pylist() for column in table.columns), strict=True)
     else:
-        raise refusal("Data must be an object of named values, or a list of row objects.")
+        raise table_error("Data must be an object of named values, or a list of row objects.")
     return collect((_column(clean_name(str(name)), value) for name, value in named), limits)
 
 
@@ -57,7 +57,7 @@ def _column(name: str, value: Any) -> Column:
     if isinstance(value, Column):
         return replace(value, name=name)
     cells = _array(value)
-    if cells is None or cells.ndim > _MOST_AXES:
+    if cells is None or cells.ndim > _MAX_AXES:
         return _irregular(name, value)
     if cells.dtype.kind in "biuf":
         kinds = {cells.dtype.type}
@@ -74,7 +74,7 @@ def _column(name: str, value: Any) -> Column:
 
 
 def _array(value: Any) -> NDArray[Any] | None:
-    if hasattr(value, "isna"):  # pandas has gaps of its own, which NumPy does not know.
+    if hasattr(value, "isna"):  # pandas has its own missing values, which NumPy does not know.
         plain = value.to_numpy()
         if plain.dtype.kind in "biuf" and not value.isna().to_numpy().any():
             return np.asarray(plain)
@@ -100,14 +100,14 @@ def _exact_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:
 def _text_column(name: str, cells: NDArray[Any]) -> Column:
     import pyarrow as pa
 
-    from mixwell.data.cells import column_of_text, tidy
+    from mixwell.data.cells import column_of_text, trimmed
 
     texts = [cell if type(cell) is str else _text_of(cell) for cell in cells.flat]
     try:
-        column = column_of_text(name, tidy(pa.array(texts, pa.large_string())))
+        column = column_of_text(name, trimmed(pa.array(texts, pa.large_string())))
     except UnicodeError:
         return Column.unusable(name, len(np.atleast_1d(cells)), "holds text that is not valid Unicode.")
-    # To Stan "NaN" is a value, not a gap.
+    # To Stan "NaN" is a value, and not a missing one.
     source = _json(cells.tolist()) if "NaN" in texts else None
     return replace(column, cells=column.cells.reshape(cells.shape), source=source)
 

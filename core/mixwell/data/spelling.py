@@ -9,7 +9,7 @@ import numpy as np
 EXACT_INTEGERS = 2**53
 
 # "None" and "-" are left out: they are often real categories.
-GAPS = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "\\N")
+MISSING_VALUES = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "\\N")
 TRUTHS = {"false": 0.0, "true": 1.0}
 NUMBER = r"^[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # The spellings that `label_of` gives back, whose text need not be kept.
@@ -49,7 +49,8 @@ _NEAR_NUMBERS = [
     ]
 ]
 _WITH_UNIT = re.compile(rf"{_SIGN}{_DIGITS}(°?[^\W\d]+(?:/\w+)?)")
-_LONGEST_QUANTITY = 64
+_MAX_QUANTITY_LENGTH = 64
+_MAX_QUOTED_LENGTH = 40
 
 
 def number_in(text: str) -> float:
@@ -68,7 +69,7 @@ def are_words(texts: Sequence[str]) -> bool:
     if any(map(_near_number, texts)):
         return False
     # "5 kg" and "7 kg" are quantities; "1st" and "2nd" are not.
-    units = {match and match[1] for match in (_WITH_UNIT.fullmatch(t[:_LONGEST_QUANTITY]) for t in texts)}
+    units = {match and match[1] for match in (_WITH_UNIT.fullmatch(t[:_MAX_QUANTITY_LENGTH]) for t in texts)}
     return None in units or len(units) > 1
 
 
@@ -79,10 +80,10 @@ def why_not_a_number(text: str) -> str:
 
 
 def quoted(text: str) -> str:
-    return f'"{text[:40]}…"' if len(text) > 40 else f'"{text}"'
+    return f'"{text[:_MAX_QUOTED_LENGTH]}…"' if len(text) > _MAX_QUOTED_LENGTH else f'"{text}"'
 
 
 def _near_number(text: str) -> str | None:
-    if len(text) > _LONGEST_QUANTITY:
+    if len(text) > _MAX_QUANTITY_LENGTH:
         return None
     return next((reason for pattern, reason in _NEAR_NUMBERS if pattern.fullmatch(text)), None)

@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from mixwell.data.column import Column, Data, Texts
+from mixwell.data.column import Column, Data, Dictionary
 
 _TAG = b"MXWDATA1"  # Its last byte is the version.
 _INDEX_START = len(_TAG) + 8
@@ -59,7 +59,7 @@ def decode(stored: bytes | memoryview) -> Data:
         name: Column(
             name,
             get(*entry["cells"]),
-            entry["texts"] and Texts(**{part: get(*place) for part, place in entry["texts"].items()}),
+            entry["texts"] and Dictionary(**{part: get(*place) for part, place in entry["texts"].items()}),
             entry["fault"],
             entry["source"],
             entry["rows"] and get(*entry["rows"]),

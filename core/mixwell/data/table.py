@@ -1,4 +1,4 @@
-"""What every source of data shares: names, limits and refusals of the whole."""
+"""What every source of data shares: column names, size limits and errors about the whole table."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -10,11 +10,11 @@ from mixwell.errors import InputError, LimitError, Problem
 from mixwell.schema.limits import Limits
 
 DEFAULT_LIMITS = Limits()
-MOST_COLUMNS = 10_000
+MAX_COLUMNS = 10_000
 DUPLICATE = "is there more than once. Give each column its own name."
 
 
-def refusal(detail: str, row: int | None = None) -> InputError:
+def table_error(detail: str, row: int | None = None) -> InputError:
     return InputError(Problem(detail=detail, pointer="/data", row=row))
 
 
@@ -28,8 +28,8 @@ def check_size(size: int, limits: Limits) -> None:
 
 
 def check_width(columns: int) -> None:
-    if columns > MOST_COLUMNS:
-        detail = f"The data has more than {MOST_COLUMNS:,} columns. Send only those that the model uses."
+    if columns > MAX_COLUMNS:
+        detail = f"The data has more than {MAX_COLUMNS:,} columns. Send only those that the model uses."
         raise LimitError(Problem(detail=detail, pointer="/data"))
 
 

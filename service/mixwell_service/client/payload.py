@@ -10,9 +10,9 @@ from pydantic_core import to_json
 
 
 def _plain(value: Any) -> Any:
-    """For what JSON does not know."""
+    """An array, series or other container as plain lists and dicts."""
     is_time = getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
-    if hasattr(value, "isna"):  # pandas has gaps of its own.
+    if hasattr(value, "isna"):  # pandas has its own missing values.
         cells = (value.map(str) if is_time else value).to_numpy(dtype=object, copy=True)
         cells[value.isna()] = None
         return cells.tolist()

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from mixwell.analysis.export.text import summary_csv, write_csv, write_json
-from mixwell.analysis.extract import Extract
-from mixwell.analysis.selection import choose, choose_proposals, stored_group, unknown
+from mixwell.analysis.selection import Selection, select, select_proposals, stored_group, unknown_name
 from mixwell.errors import refusal
 from mixwell.model.interface import Pointwise
 from mixwell.numerics.arrays import Floats
@@ -19,7 +18,7 @@ MEDIA_TYPES: dict[ExportFormat, str] = {
     "parquet": "application/vnd.apache.parquet",
     "netcdf": "application/x-netcdf",
 }
-_SMALLEST_CHUNK = 2**16
+_MIN_CHUNK_BYTES = 2**16
 
 
 def export_draws(
@@ -43,31 +42,31 @@ def export_draws(
             raise refusal(f"There is no chain {chain}: they run from 0 to {stored.chains - 1}.", "/chains")
     if thin < 1:
         raise refusal(f"thin must be 1 or more, not {thin}.", "/thin")
-    chosen = (choose_proposals if group == "proposals" else choose)(stored.variables, variables)
+    selected = (select_proposals if group == "proposals" else select)(stored.variables, variables)
     wanted = list(dict.fromkeys(chains or range(stored.chains)))
-    extract = Extract(draws, group, chosen, wanted, min(thin, max(stored.draws, 1)))
+    selection = Selection(draws, group, selected, wanted, min(thin, max(stored.draws, 1)))
     match format:
         case "json":
-            return _gathered(write_json(extract))
+            return _buffered(write_json(selection))
         case "csv":
-            return _gathered(write_csv(extract))
+            return _buffered(write_csv(selection))
         case "parquet":
             from mixwell.analysis.export.parquet import write_parquet
 
-            return write_parquet(extract)
+            return write_parquet(selection)
         case "netcdf":
             from mixwell.analysis.export.netcdf import write_netcdf
 
-            return write_netcdf(extract, observed or {}, pointwise)
-    raise unknown("format", format, MEDIA_TYPES, "/format")
+            return write_netcdf(selection, observed or {}, pointwise)
+    raise unknown_name("format", format, MEDIA_TYPES, "/format")
 
 
-def _gathered(pieces: Iterator[bytes]) -> Iterator[bytes]:
+def _buffered(pieces: Iterator[bytes]) -> Iterator[bytes]:
     """Joins small pieces, since a server pays for each one that it sends."""
     chunk = bytearray()
     for piece in pieces:
         chunk += piece
-        if len(chunk) >= _SMALLEST_CHUNK:
+        if len(chunk) >= _MIN_CHUNK_BYTES:
             yield bytes(chunk)
             chunk.clear()
     yield bytes(chunk)

@@ -8,8 +8,9 @@ import h5netcdf
 import h5py
 import numpy as np
 
+from mixwell.analysis.export.dtypes import DTYPES
 from mixwell.analysis.export.names import INDEX_NAMES, distinct, netcdf_name
-from mixwell.analysis.extract import BINARY_BLOCK_VALUES, DTYPES, Extract
+from mixwell.analysis.selection import BINARY_BLOCK_VALUES, Selection
 from mixwell.model.interface import Pointwise
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.variables import Axis, Variable, spans
@@ -18,37 +19,38 @@ _CHUNK_BYTES = 2**20
 
 
 def write_netcdf(
-    extract: Extract, observed: Mapping[str, Floats], pointwise: Pointwise | None
+    selection: Selection, observed: Mapping[str, Floats], pointwise: Pointwise | None
 ) -> Iterator[bytes]:
-    groups = extract.draws.layout.groups
+    groups = selection.draws.layout.groups
     with tempfile.TemporaryFile() as scratch:
         with h5netcdf.File(scratch, "w") as file:
-            _write_draws(file, extract)
-            if extract.group == "posterior":
+            _write_draws(file, selection)
+            if selection.group == "posterior":
                 if "sample_stats" in groups:
-                    _write_draws(file, _whole(extract, "sample_stats"))
+                    _write_draws(file, _all_variables(selection, "sample_stats"))
                 if observed:
                     _write_observed(file, observed)
                 if pointwise:
                     name = next(iter(observed)) if len(observed) == 1 else "log_lik"
-                    _write_likelihood(file, _whole(extract, "posterior"), name, pointwise)
+                    _write_likelihood(file, _all_variables(selection, "posterior"), name, pointwise)
         scratch.seek(0)
         while chunk := scratch.read(_CHUNK_BYTES):
             yield chunk
 
 
-def _whole(extract: Extract, group: str) -> Extract:
-    return Extract.whole(extract.draws, group, extract.chains, extract.thin)
+def _all_variables(selection: Selection, group: str) -> Selection:
+    """Every variable of `group`, in the same chains and draws."""
+    return Selection.whole(selection.draws, group, selection.chains, selection.thin)
 
 
-def _write_draws(file: h5netcdf.File, extract: Extract) -> None:
-    stores = _declare(file, extract.group, extract.variables, extract)
-    places = spans(extract.variables).values()
-    for index, chain in enumerate(extract.chains):
-        for rows, block in extract.blocks(chain, BINARY_BLOCK_VALUES):
-            for store, variable, columns in zip(stores, extract.variables, places, strict=True):
+def _write_draws(file: h5netcdf.File, selection: Selection) -> None:
+    arrays = _declare(file, selection.group, selection.variables, selection)
+    places = spans(selection.variables).values()
+    for index, chain in enumerate(selection.chains):
+        for rows, block in selection.blocks(chain, BINARY_BLOCK_VALUES):
+            for array, variable, columns in zip(arrays, selection.variables, places, strict=True):
                 if variable.size:
-                    store[index, rows] = block[:, columns].reshape(-1, *variable.shape)
+                    array[index, rows] = block[:, columns].reshape(-1, *variable.shape)
 
 
 def _write_observed(file: h5netcdf.File, observed: Mapping[str, Floats]) -> None:
@@ -56,37 +58,37 @@ def _write_observed(file: h5netcdf.File, observed: Mapping[str, Floats]) -> None
         Variable(name=name, axes=tuple(Axis(size=size) for size in values.shape))
         for name, values in observed.items()
     ]
-    for store, values in zip(
+    for array, values in zip(
         _declare(file, "observed_data", variables, None), observed.values(), strict=True
     ):
-        store[...] = values
+        array[...] = values
 
 
-def _write_likelihood(file: h5netcdf.File, extract: Extract, name: str, pointwise: Pointwise) -> None:
-    (store,) = _declare(
-        file, "log_likelihood", [Variable(name=name, axes=(Axis(size=pointwise.rows),))], extract
+def _write_likelihood(file: h5netcdf.File, selection: Selection, name: str, pointwise: Pointwise) -> None:
+    (array,) = _declare(
+        file, "log_likelihood", [Variable(name=name, axes=(Axis(size=pointwise.rows),))], selection
     )
-    width = extract.draws.layout.groups["posterior"].width
-    for index, chain in enumerate(extract.chains):
-        for rows, values in extract.blocks(chain, BINARY_BLOCK_VALUES * width // (width + pointwise.rows)):
-            store[index, rows] = pointwise.log_likelihood(values, 0, pointwise.rows)
+    width = selection.draws.layout.groups["posterior"].width
+    for index, chain in enumerate(selection.chains):
+        for rows, values in selection.blocks(chain, BINARY_BLOCK_VALUES * width // (width + pointwise.rows)):
+            array[index, rows] = pointwise.log_likelihood(values, 0, pointwise.rows)
 
 
 def _declare(
-    file: h5netcdf.File, name: str, variables: Sequence[Variable], extract: Extract | None
+    file: h5netcdf.File, name: str, variables: Sequence[Variable], selection: Selection | None
 ) -> list[Any]:
-    """A group with its coordinates and an empty array for each variable; by chain and draw if `extract`."""
+    """A group with its coordinates and an empty array for each variable; by chain and draw if `selection`."""
     group = file.create_group(name)
     group.attrs["inference_library"] = "mixwell"
     names = distinct([variable.name for variable in variables], INDEX_NAMES, netcdf_name)
     taken = {*INDEX_NAMES, *names}
-    if extract:
-        _add_dimension(group, "chain", np.array(extract.chains))
-        _add_dimension(group, "draw", np.arange(len(extract.numbers)) * extract.thin)
+    if selection:
+        _add_dimension(group, "chain", np.array(selection.chains))
+        _add_dimension(group, "draw", np.arange(len(selection.draw_numbers)) * selection.thin)
     shared: dict[tuple[Axis, int], str] = {}
-    stores = []
+    arrays = []
     for variable, own_name in zip(variables, names, strict=True):
-        dimensions = list(INDEX_NAMES) if extract else []
+        dimensions = list(INDEX_NAMES) if selection else []
         for i, axis in enumerate(variable.axes):
             # Variables over one column share its dimension, but no variable can have a dimension twice.
             key = (axis, variable.axes[:i].count(axis))
@@ -95,8 +97,8 @@ def _declare(
                 taken.add(shared[key])
                 _add_dimension(group, shared[key], _coordinates(axis, variable.first_index))
             dimensions.append(shared[key])
-        stores.append(_add_variable(group, own_name, variable, dimensions))
-    return stores
+        arrays.append(_add_variable(group, own_name, variable, dimensions))
+    return arrays
 
 
 def _coordinates(axis: Axis, first_index: int) -> Any:
@@ -114,9 +116,9 @@ def _add_dimension(group: h5netcdf.Group, name: str, coordinates: Any) -> None:
 def _add_variable(group: h5netcdf.Group, name: str, variable: Variable, dimensions: Sequence[str]) -> Any:
     # A derived integer may be NaN in a draw that is yet to be read, and only a float can hold that.
     dtype = variable.dtype if variable.kind in ("parameter", "statistic") else "float"
-    store = group.create_variable(name, dimensions, np.int8 if dtype == "boolean" else DTYPES[dtype])
+    array = group.create_variable(name, dimensions, np.int8 if dtype == "boolean" else DTYPES[dtype])
     if dtype == "boolean":
-        store.attrs["dtype"] = "bool"  # xarray's convention, since netCDF has no such type.
+        array.attrs["dtype"] = "bool"  # xarray's convention, since netCDF has no such type.
     if name != variable.name:
-        store.attrs["long_name"] = variable.name.replace("\0", "_")
-    return store
+        array.attrs["long_name"] = variable.name.replace("\0", "_")
+    return array

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mixwell.analysis.plots import adaptation, mixing, posterior, predictive, proposals
-from mixwell.analysis.plots.sheet import Sheet, style
-from mixwell.analysis.plots.subject import Subject
-from mixwell.analysis.selection import unknown
+from mixwell.analysis.plots.panels import PanelGrid, style
+from mixwell.analysis.plots.source import PlotSource
+from mixwell.analysis.selection import unknown_name
 from mixwell.data import Data
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
@@ -15,7 +15,7 @@ from mixwell.schema.outputs import PlotFormat, PlotKind
 from mixwell.schema.result import Result
 from mixwell.storage.draws import Draws
 
-_PLOTS: dict[PlotKind, Callable[[Subject], Sheet]] = {
+_PLOTS: dict[PlotKind, Callable[[PlotSource], PanelGrid]] = {
     "trace": mixing.trace,
     "steps": proposals.steps,
     "histogram": posterior.histogram,
@@ -41,8 +41,8 @@ def plot(
 ) -> bytes:
     """The image. A plot that this job cannot give raises `InputError` with the reason."""
     if kind not in _PLOTS:
-        raise unknown("plot", kind, _PLOTS, "/kind")
+        raise unknown_name("plot", kind, _PLOTS, "/kind")
     if not draws.layout.groups["posterior"].draws:
         raise refusal("This job kept no draws, so there is nothing to plot.")
     with style(), np.errstate(all="ignore"):
-        return _PLOTS[kind](Subject(model, data, result, draws, format, variables, against)).render()
+        return _PLOTS[kind](PlotSource(model, data, result, draws, format, variables, against)).render()

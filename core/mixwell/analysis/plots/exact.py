@@ -4,28 +4,29 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixwell.analysis.plots.subject import Scalar
+from mixwell.analysis.plots.source import Scalar
 from mixwell.errors import InputError
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.variables import spans
 
-_OPERATIONS = 2e9  # About a second.
-_REACH = 9  # The grid runs sinh(9), some 4,000, times as far as the draws.
+_MAX_OPERATIONS = 2e9  # About a second.
+_MIN_CELLS, _MAX_CELLS = 500, 20_000
+_SINH_RANGE = 9  # The grid runs sinh(9), some 4,000, times as far as the draws.
 
 
 @dataclass(frozen=True)
-class Target:
-    """Cells of the parameter's range, as the model's values at their middles and the probability in each."""
+class ExactPosterior:
+    """A grid over the parameter's range: the model's variables at each cell's middle, and the cell's mass."""
 
     values: Floats
     mass: Floats
 
     def varies(self, scalar: Scalar) -> bool:
-        """An entry that a constraint fixes has no density."""
+        """False for an element that a constraint fixes, which has no density."""
         return bool(np.ptp(self.values[:, scalar.column]) != 0)
 
-    def bins(self, scalar: Scalar, edges: Floats) -> Floats:
+    def density(self, scalar: Scalar, edges: Floats) -> Floats:
         """The mean density between each pair of edges."""
         values = self.values[:, scalar.column]
         order = values.argsort()
@@ -40,8 +41,8 @@ class Target:
         return np.quantile(values, (0.02, 0.98), weights=self.mass, method="inverted_cdf")
 
 
-def exact_target(model: Model, draws: Floats) -> Target | None:
-    """`draws` are draws × columns, and only place the grid: it reaches on, to show mass that they missed."""
+def exact_posterior(model: Model, draws: Floats) -> ExactPosterior | None:
+    """`draws` (draws × columns) only centre and scale the grid, which extends to mass that they missed."""
     from mixwell.numerics.density import log_density
 
     centring = model.first_centring
@@ -56,12 +57,14 @@ def exact_target(model: Model, draws: Floats) -> Target | None:
         )
     except InputError:  # A draw that was rounded onto a bound has no position.
         low, high = -1.0, 1.0
-    cells = int(np.clip(_OPERATIONS / max(density.cost, 1), 500, 20_000))
-    edges = (low + high) / 2 + (abs(high - low) / 2 or 1.0) * np.sinh(np.linspace(-_REACH, _REACH, cells + 1))
+    cells = int(np.clip(_MAX_OPERATIONS / max(density.cost, 1), _MIN_CELLS, _MAX_CELLS))
+    edges = (low + high) / 2 + (abs(high - low) / 2 or 1.0) * np.sinh(
+        np.linspace(-_SINH_RANGE, _SINH_RANGE, cells + 1)
+    )
     positions = ((edges[1:] + edges[:-1]) / 2)[:, None]
-    heights = np.array([log_density(density, position)[0] for position in positions])
-    usable = np.isfinite(heights)
+    log_densities = np.array([log_density(density, position)[0] for position in positions])
+    usable = np.isfinite(log_densities)
     if not usable.any():
         return None
-    mass = np.exp(heights[usable] - heights[usable].max()) * np.diff(edges)[usable]
-    return Target(model.values(positions[usable], centring, 0, 0), mass / mass.sum())
+    mass = np.exp(log_densities[usable] - log_densities[usable].max()) * np.diff(edges)[usable]
+    return ExactPosterior(model.values(positions[usable], centring, 0, 0), mass / mass.sum())

@@ -1,60 +1,61 @@
-"""Ways to draw many values in a bounded number of marks."""
+"""What the plots share: subsampling, histogram bins, points and legend entries."""
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from mixwell.analysis.plots.sheet import CHAIN_COLOURS
+from mixwell.analysis.plots.panels import CHAIN_COLOURS
 from mixwell.numerics.arrays import Floats, Ints
 
-_MOST_LEVELS = 60
+_MAX_BARS = 60
+_MAX_INTEGER = 1e12  # Every large enough double is whole, whatever it measures.
+_MAX_VECTOR_POINTS = 200  # More are rasterised, to keep an SVG small.
 
 
 def finite(values: Floats) -> Floats:
     return values[np.isfinite(values)]
 
 
-def sample(count: int, most: int) -> Ints:
-    """Up to `most` indices in order; at random, since a stride could beat with a period in the data."""
+def subsample(count: int, most: int) -> Ints:
+    """Up to `most` indices in order; at random, since a fixed stride could alias a period in the data."""
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def _is_whole(values: Floats) -> bool:
-    """Every double that is large enough is whole, which says nothing of what it measures."""
-    return bool(len(values) and np.abs(values).max() < 1e12 and (values == np.round(values)).all())
+    return bool(len(values) and np.abs(values).max() < _MAX_INTEGER and (values == np.round(values)).all())
 
 
 def is_discrete(values: Floats) -> bool:
     """Whether finite values are whole numbers, few enough for a bar each."""
-    return _is_whole(values) and bool(np.ptp(values) <= _MOST_LEVELS)
+    return _is_whole(values) and bool(np.ptp(values) <= _MAX_BARS)
 
 
 def jittered(values: Floats, seed: int = 0) -> Floats:
-    """Whole numbers spread a little, so that a crowd of them looks like one."""
+    """Adds noise to discrete values, so that equal ones do not hide each other."""
     if not is_discrete(finite(values)):
         return values
     return values + np.random.default_rng(seed).uniform(-0.25, 0.25, values.shape)
 
 
-def extent(values: Floats) -> tuple[float, float]:
+def robust_range(values: Floats) -> tuple[float, float]:
     """The range of finite values, less any outliers that would squeeze the rest into a sliver."""
     least, low, high, most = np.quantile(values, (0, 0.02, 0.98, 1))
     if high > low:
         least, most = max(least, low - 0.75 * (high - low)), min(most, high + 0.75 * (high - low))
-    if most - least <= max(1e-13 * abs(most), 1e-280):
+    if most - least <= max(1e-13 * abs(most), 1e-280):  # Too narrow for matplotlib to place ticks in.
         margin = 1e-3 * abs(most) if abs(most) > 1e-270 else 0.5
         return least - margin, most + margin
     return least, most
 
 
 def bin_edges(values: Floats, bins: int = 40) -> Floats:
-    """For finite values. Whole numbers get bins of a whole width, so that each holds as many."""
+    """For finite values. Whole numbers get bins of a whole width, so each spans as many integers."""
     if is_discrete(values):
         return np.arange(values.min() - 0.5, values.max() + 1)
-    low, high = extent(values)
+    low, high = robust_range(values)
     bins = int(np.clip(np.sqrt(len(values)), 8, bins))
     if _is_whole(values):
         width = np.ceil((high - low) / bins)
@@ -62,18 +63,18 @@ def bin_edges(values: Floats, bins: int = 40) -> Floats:
     return np.linspace(low, high, bins + 1)
 
 
-def heights(values: Floats, edges: Floats) -> Floats:
+def bin_density(values: Floats, edges: Floats) -> Floats:
     """A density of all the values, those outside the edges included."""
     return np.asarray(np.histogram(values, edges)[0] / (max(len(values), 1) * np.diff(edges)))
 
 
 def dots(axes: Axes, x: Floats | Ints, y: Floats, colour: str, size: float = 3, alpha: float = 0.4) -> Line2D:
     (line,) = axes.plot(x, y, "o", color=colour, markersize=size, markeredgewidth=0, alpha=alpha)
-    line.set_rasterized(len(y) > 200)
+    line.set_rasterized(len(y) > _MAX_VECTOR_POINTS)
     return line
 
 
-def key(colour: str, marker: str = "o", hollow: bool = False) -> Line2D:
+def legend_marker(colour: str, marker: str = "o", hollow: bool = False) -> Line2D:
     """A legend's entry for a kind of point."""
     return Line2D(
         [], [], color=colour, marker=marker, linestyle="", markerfacecolor="white" if hollow else colour
@@ -84,7 +85,7 @@ def chain_colour(chain: int) -> str:
     return CHAIN_COLOURS[chain % len(CHAIN_COLOURS)]
 
 
-def chain_keys(chains: int) -> dict[str, Artist]:
+def chain_legend(chains: int) -> dict[str, Artist]:
     """Past the number of colours they repeat, and a legend would mislead."""
     if chains > len(CHAIN_COLOURS):
         return {f"{chains} chains; colours repeat": Line2D([], [], linestyle="")}

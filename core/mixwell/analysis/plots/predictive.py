@@ -1,4 +1,7 @@
-"""The data against data that the fitted model would produce."""
+"""The posterior predictive check: the data beside replicates of it, and binned residuals.
+
+Gelman, Meng and Stern (1996), "Posterior predictive assessment of model fitness via realized discrepancies".
+"""
 
 import re
 from dataclasses import dataclass
@@ -10,22 +13,25 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mixwell.analysis.plots import marks
-from mixwell.analysis.plots.sheet import BLUE, GREY, INK, ORANGE, PALE, Sheet, blank, whole_numbers
-from mixwell.analysis.plots.subject import Subject
-from mixwell.analysis.rows import fitted_rows, row_ranges, thinned_values
-from mixwell.analysis.selection import unknown
+from mixwell.analysis.plots.panels import BLUE, GREY, INK, ORANGE, PALE, PanelGrid, blank, integer_ticks
+from mixwell.analysis.plots.source import PlotSource
+from mixwell.analysis.rows import fitted_rows, row_ranges
+from mixwell.analysis.selection import thinned_posterior, unknown_name
 from mixwell.errors import refusal
 from mixwell.numerics.arrays import Floats, Ints
 
 _REPLICATES = 100
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 _SCATTER_POINTS = 3000
 _BINS = 20
-_MOST_LABELS = 12
+_MIN_ROWS_PER_BIN = 15
+_DRAWN_REPLICATES = 40
+_DRAWN_OUTLIERS = 20
+_MAX_TICK_LABELS = 12
 
 
 @dataclass(frozen=True)
-class _Replicas:
+class _Check:
     outcome: str
     rows: int
     kept: Ints
@@ -37,40 +43,38 @@ class _Replicas:
     fitted: Floats
 
 
-def predictive(subject: Subject) -> Sheet:
-    replicas = _replicate(subject)
-    x, labels = _against(subject, replicas) if subject.against else (replicas.fitted, None)
+def predictive(source: PlotSource) -> PanelGrid:
+    check = _replicate(source)
+    x, labels = _against(source, check) if source.against else (check.fitted, None)
     note = "A good model's replicates look like the data, and most mean residuals lie within the band."
-    if len(replicas.kept) < replicas.rows:
-        note += f"  Showing {len(replicas.kept):,} of {replicas.rows:,} rows."
-    sheet = Sheet(subject.format, "Predictive check", note, 2, height=3.2, gaps=(0.8, 0))
-    _draw_outcomes(sheet.panel(0, "Data and replicates", x=replicas.outcome, y="density"), replicas)
-    axes = sheet.panel(1, "Residuals", x=subject.against or "fitted value", y="observed − fitted")
-    _draw_residuals(axes, x, replicas, discrete=labels is not None)
+    if len(check.kept) < check.rows:
+        note += f"  Showing {len(check.kept):,} of {check.rows:,} rows."
+    grid = PanelGrid(source.format, "Predictive check", note, 2, height=3.2, gaps=(0.8, 0))
+    _draw_outcomes(grid.panel(0, "Data and replicates", x=check.outcome, y="density"), check)
+    axes = grid.panel(1, "Residuals", x=source.against or "fitted value", y="observed − fitted")
+    _draw_residuals(axes, x, check, discrete=labels is not None)
     if labels is not None:
-        named = range(0, len(labels), -(-len(labels) // _MOST_LABELS))
-        short = [sheet.fit(labels[i], 1.2 / len(named)) for i in named]
+        named = range(0, len(labels), -(-len(labels) // _MAX_TICK_LABELS))
+        short = [grid.shorten(labels[i], 1.2 / len(named)) for i in named]
         axes.set_xticks(named, short, rotation=25 if len(short) > 5 else 0, size=7)
     entries: dict[str, Artist] = {
-        "data, censored rows imputed" if replicas.censored else "data": Line2D(
-            [], [], color=INK, linewidth=2
-        ),
+        "data, censored rows imputed" if check.censored else "data": Line2D([], [], color=INK, linewidth=2),
         "replicates": Line2D([], [], color=BLUE, alpha=0.5),
-        "residual": marks.key(GREY),
+        "residual": marks.legend_marker(GREY),
         "mean residual": Line2D([], [], color=ORANGE, marker="o", linewidth=2, markersize=4),
         "90% of replicates' means": Patch(color=PALE),
     }
-    sheet.legend(entries)
-    return sheet
+    grid.legend(entries)
+    return grid
 
 
-def _replicate(subject: Subject) -> _Replicas:
-    rng = np.random.default_rng(subject.result.seed)
-    values = np.concatenate(thinned_values(subject.draws, _REPLICATES))
-    predictor = subject.model.predictor(values, None, rng)
+def _replicate(source: PlotSource) -> _Check:
+    rng = np.random.default_rng(source.result.seed)
+    values = np.concatenate(thinned_posterior(source.draws, _REPLICATES))
+    predictor = source.model.predictor(values, None, rng)
     if predictor.observed is None or not predictor.rows:
         raise refusal("This model has no observations to check.")
-    kept = marks.sample(predictor.rows, _MOST_ROWS)
+    kept = marks.subsample(predictor.rows, _MAX_ROWS)
     replicates, fitted = [], []
     for start, stop in row_ranges(predictor.rows, len(values)):
         wanted = kept[np.searchsorted(kept, start) : np.searchsorted(kept, stop)] - start
@@ -81,13 +85,13 @@ def _replicate(subject: Subject) -> _Replicas:
         replicates.append(outcomes)
     observed, simulated = predictor.observed[kept], np.hstack(replicates)
     sides = np.zeros(len(kept)) if predictor.censoring is None else predictor.censoring[kept]
-    observed = _completed(observed, sides, simulated, rng)
-    return _Replicas(
+    observed = _impute_censored(observed, sides, simulated, rng)
+    return _Check(
         predictor.outcome, predictor.rows, kept, observed, bool(sides.any()), simulated, np.hstack(fitted)
     )
 
 
-def _completed(observed: Floats, sides: Floats, replicates: Floats, rng: np.random.Generator) -> Floats:
+def _impute_censored(observed: Floats, sides: Floats, replicates: Floats, rng: np.random.Generator) -> Floats:
     """A censored value is only a bound, so a replicate from beyond it stands in, if there is one."""
     rows = np.flatnonzero(sides)
     beyond = sides[rows] * (replicates[:, rows] - observed[rows]) > 0
@@ -97,22 +101,22 @@ def _completed(observed: Floats, sides: Floats, replicates: Floats, rng: np.rand
     return completed
 
 
-def _against(subject: Subject, replicas: _Replicas) -> tuple[Floats, tuple[str, ...] | None]:
+def _against(source: PlotSource, check: _Check) -> tuple[Floats, tuple[str, ...] | None]:
     """The chosen column in the kept rows, and its labels if it is text. `Z[2]` is a column of a matrix."""
-    name, part = subject.against or "", None
-    if name not in subject.data and (match := re.fullmatch(r"(.+)\[(?::, ?)?(\d{1,9})\]", name)):
+    name, part = source.against or "", None
+    if name not in source.data and (match := re.fullmatch(r"(.+)\[(?::, ?)?(\d{1,9})\]", name)):
         name, part = match[1], int(match[2])
-    if name not in subject.data:
-        raise unknown("data column", name, subject.data, "/against")
-    column, sent = subject.data[name], replicas.rows + len(subject.model.dropped_rows)
+    if name not in source.data:
+        raise unknown_name("data column", name, source.data, "/against")
+    column, sent = source.data[name], check.rows + len(source.model.dropped_rows)
     fits = len(column.shape) == 1 if part is None else len(column.shape) == 2 and part < column.shape[1]
     if not fits or column.shape[0] != sent:
         raise refusal(
-            f"{subject.against!r} must give one value for each of the {sent:,} rows, but {name!r} has shape "
+            f"{source.against!r} must give one value for each of the {sent:,} rows, but {name!r} has shape "
             f"{column.shape}. For a column of a matrix, write its number from 0, as in Z[1].",
             "/against",
         )
-    column = column.take(fitted_rows(subject.model, replicas.rows)[replicas.kept])
+    column = column.take(fitted_rows(source.model, check.rows)[check.kept])
     if column.is_text:
         codes, labels = column.labels()
         values = np.where(codes < 0, np.nan, codes)
@@ -121,32 +125,34 @@ def _against(subject: Subject, replicas: _Replicas) -> tuple[Floats, tuple[str, 
     return values if part is None else values[:, part], labels or None
 
 
-def _draw_outcomes(axes: Axes, replicas: _Replicas) -> None:
-    observed = marks.finite(replicas.observed)
-    edges = marks.bin_edges(np.concatenate([observed, marks.finite(replicas.replicates[:2])]), 30)
+def _draw_outcomes(axes: Axes, check: _Check) -> None:
+    observed = marks.finite(check.observed)
+    edges = marks.bin_edges(np.concatenate([observed, marks.finite(check.replicates[:2])]), 30)
     middles = (edges[1:] + edges[:-1]) / 2
-    curves = np.array([marks.heights(replicate, edges) for replicate in replicas.replicates[:40]])
+    curves = np.array(
+        [marks.bin_density(replicate, edges) for replicate in check.replicates[:_DRAWN_REPLICATES]]
+    )
     if marks.is_discrete(observed) and edges[1] - edges[0] == 1:
         places = np.tile(middles, len(curves))
         axes.hlines(curves.ravel(), places - 0.35, places + 0.35, BLUE, alpha=0.2)
-        axes.plot(middles, marks.heights(observed, edges), "D", color=INK, markersize=5, clip_on=False)
-        axes.xaxis.set_major_locator(whole_numbers())
+        axes.plot(middles, marks.bin_density(observed, edges), "D", color=INK, markersize=5, clip_on=False)
+        axes.xaxis.set_major_locator(integer_ticks())
         axes.set_ylabel("share of rows")
     else:
         axes.plot(middles, curves.T, color=BLUE, alpha=0.2, linewidth=0.8)
-        axes.plot(middles, marks.heights(observed, edges), color=INK, linewidth=2)
+        axes.plot(middles, marks.bin_density(observed, edges), color=INK, linewidth=2)
     axes.set_ylim(0, 1.06 * axes.dataLim.ymax or 1)
 
 
-def _draw_residuals(axes: Axes, x: Floats, replicas: _Replicas, discrete: bool) -> None:
-    residuals = replicas.observed - replicas.fitted
+def _draw_residuals(axes: Axes, x: Floats, check: _Check, discrete: bool) -> None:
+    residuals = check.observed - check.fitted
     known = np.isfinite(x) & np.isfinite(residuals)
     if not known.any():
         blank(axes, "no finite residuals")
         return
-    x, residuals, replicated = x[known], residuals[known], (replicas.replicates - replicas.fitted)[:, known]
-    outliers = np.abs(residuals).argsort()[-20:]  # A sample alone would mostly miss them.
-    some = np.union1d(marks.sample(len(x), _SCATTER_POINTS), outliers)
+    x, residuals, replicated = x[known], residuals[known], (check.replicates - check.fitted)[:, known]
+    outliers = np.abs(residuals).argsort()[-_DRAWN_OUTLIERS:]  # A sample alone would mostly miss them.
+    some = np.union1d(marks.subsample(len(x), _SCATTER_POINTS), outliers)
     marks.dots(
         axes, marks.jittered(x)[some], residuals[some], GREY, 3 if len(x) > 100 else 5, 0.35
     ).set_zorder(1)
@@ -154,7 +160,9 @@ def _draw_residuals(axes: Axes, x: Floats, replicas: _Replicas, discrete: bool) 
     bins = np.unique(x, return_inverse=True)[1]
     separate = discrete or bins.max() < _BINS
     if not separate:
-        cuts = np.quantile(x, np.linspace(0, 1, int(np.clip(len(x) // 15, 2, _BINS)) + 1)[1:-1])
+        cuts = np.quantile(
+            x, np.linspace(0, 1, int(np.clip(len(x) // _MIN_ROWS_PER_BIN, 2, _BINS)) + 1)[1:-1]
+        )
         bins = np.unique(np.searchsorted(cuts, x), return_inverse=True)[1]
     sizes = np.bincount(bins)
     middles, means, *others = (np.bincount(bins, row) / sizes for row in (x, residuals, *replicated))

@@ -50,12 +50,13 @@ _STYLE: Any = {
     "legend.frameon": False,
     "lines.linewidth": 1.2,
 }
+_LETTERS_PER_INCH = 11.5
 _drawing = threading.Lock()
 
 
 @contextmanager
 def style() -> Iterator[None]:
-    """matplotlib's settings and fonts belong to the process: borrow them, one plot at a time."""
+    """Sets matplotlib's settings, which are global, for one plot at a time, and then restores them."""
     with _drawing, mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
         mpl.rcParams.update(_STYLE)
@@ -63,7 +64,7 @@ def style() -> Iterator[None]:
         yield
 
 
-class Sheet:
+class PanelGrid:
     def __init__(
         self,
         format: PlotFormat,
@@ -96,22 +97,22 @@ class Sheet:
         self.figure.text(0.02, 1 - 0.32 / tall, title, size=13, weight="bold")
         self.figure.text(0.02, 1 - 0.55 / tall, note, color="#52606d")
         self._legend_corner = (0.02, 1 - 0.66 / tall)
-        self._letters = int(width * 11.5)
+        self._letters = int(width * _LETTERS_PER_INCH)
 
     def panel(self, index: int, title: str = "", x: str = "", y: str = "") -> Axes:
         axes = self.figure.add_subplot(self._grid[index])
-        axes.set(title=self.fit(title), xlabel=self.fit(x), ylabel=y)
+        axes.set(title=self.shorten(title), xlabel=self.shorten(x), ylabel=y)
         axes.locator_params(nbins=5)
         axes.yaxis.offsetText.set_horizontalalignment("right")  # A factor such as 1e−20, clear of the title.
         return axes
 
-    def at_foot(self, index: int) -> bool:
+    def is_bottom(self, index: int) -> bool:
         """Whether no panel lies below this one."""
         return index + self.columns >= self._panels
 
-    def fit(self, text: str, share: float = 1.0) -> str:
-        """A user's text, safe to show in a `share` of a panel's width. Both ends are kept."""
-        text = "".join(_showable(letter, self._format) for letter in text)
+    def shorten(self, text: str, share: float = 1.0) -> str:
+        """A user's text, escaped, and cut in the middle to fit a `share` of a panel's width."""
+        text = "".join(_escaped(letter, self._format) for letter in text)
         half = max(5, int(self._letters * share / 2))
         return text if len(text) <= 2 * half + 1 else f"{text[:half]}…{text[-half:]}"
 
@@ -137,7 +138,7 @@ class Sheet:
         return file.getvalue()
 
 
-def _showable(letter: str, format: PlotFormat) -> str:
+def _escaped(letter: str, format: PlotFormat) -> str:
     """XML forbids control characters, and a PNG would show all that its font lacks as the same box."""
     if letter.isprintable() and (format == "svg" or ord(letter) in _glyphs()):
         return letter
@@ -149,8 +150,8 @@ def _glyphs() -> frozenset[int]:
     return frozenset(font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap())
 
 
-def scale_to_positives(axes: Axes) -> None:
-    """From 0, or by logarithms if y spans a factor of ten. The usual log labels would be mathtext."""
+def positive_y_axis(axes: Axes) -> None:
+    """A y axis from 0, or a log axis if y spans a factor of ten. Its default labels would need mathtext."""
     low, high = axes.dataLim.minposy, axes.dataLim.ymax
     if high < 10 * low:
         axes.set_ylim(0, 1.1 * high)
@@ -163,7 +164,7 @@ def scale_to_positives(axes: Axes) -> None:
     axes.yaxis.set_minor_locator(ticker.NullLocator())
 
 
-def whole_numbers(most: int = 6) -> ticker.Locator:
+def integer_ticks(most: int = 6) -> ticker.Locator:
     return ticker.MaxNLocator(most, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1)
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixwell.analysis.selection import choose, stored_group
+from mixwell.analysis.selection import select, stored_group
 from mixwell.data import Data
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
@@ -16,7 +16,8 @@ from mixwell.schema.result import Result
 from mixwell.schema.variables import Variable
 from mixwell.storage.draws import Draws
 
-MOST_PANELS = 24
+MAX_PANELS = 24
+_MAX_PLOTTED = 1e300  # An axis cannot span the largest doubles.
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ class Scalar:
 
 
 @dataclass(frozen=True)
-class Shown:
+class ShownScalars:
     scalars: list[Scalar]
     note: str
-    """Says so if some were left out."""
+    """A sentence for the subtitle, if some were left out."""
 
 
 @dataclass(frozen=True)
-class Subject:
+class PlotSource:
     model: Model
     data: Data
     result: Result
@@ -43,39 +44,41 @@ class Subject:
     variables: Sequence[str] | None = None
     against: str | None = None
 
-    def show(self, usual: int, most: int = MOST_PANELS, among: Sequence[Variable] | None = None) -> Shown:
-        """Up to `most` of the scalars asked for, or else `usual` of them all.
+    def scalars_to_show(
+        self, default: int, most: int = MAX_PANELS, among: Sequence[Variable] | None = None
+    ) -> ShownScalars:
+        """Up to `most` of the scalars asked for, or else `default` of them all.
 
         If they do not fit, each variable in turn gives its element of lowest ESS, so that a long vector
         neither crowds out the scalars nor hides its worst member.
         """
         variables = self.draws.layout.groups["posterior"].variables if among is None else among
-        chosen = choose(variables, self.variables)
+        selected = select(variables, self.variables)
         if not self.variables:
-            chosen = [c for c in chosen if c.variable.kind != "generated"] or chosen
-        sizes = {row.name: row.ess_bulk or (math.inf if row.sd == 0 else 0.0) for row in self.result.summary}
+            selected = [c for c in selected if c.variable.kind != "generated"] or selected
+        ess = {row.name: row.ess_bulk or (math.inf if row.sd == 0 else 0.0) for row in self.result.summary}
         ranked: list[tuple[int, float, int, Scalar]] = []
-        for c in chosen:
+        for c in selected:
             names = c.variable.element_names()
-            worst_first = sorted(range(len(names)), key=lambda i: sizes.get(names[i], 0.0))
+            worst_first = sorted(range(len(names)), key=lambda i: ess.get(names[i], 0.0))
             ranked += [
-                (turn, sizes.get(names[i], 0.0), len(ranked) + i, Scalar(names[i], c.variable, c.columns[i]))
+                (turn, ess.get(names[i], 0.0), len(ranked) + i, Scalar(names[i], c.variable, c.columns[i]))
                 for turn, i in enumerate(worst_first)
             ]
         if not ranked:
             raise refusal("There is nothing to plot: name a variable that has elements.", "/variables")
-        kept = sorted(sorted(ranked)[: most if self.variables else usual], key=lambda entry: entry[2])
+        kept = sorted(sorted(ranked)[: most if self.variables else default], key=lambda entry: entry[2])
         note = f"  Showing {len(kept)} of {len(ranked):,}, by lowest ESS." if len(kept) < len(ranked) else ""
-        return Shown([entry[3] for entry in kept], note)
+        return ShownScalars([entry[3] for entry in kept], note)
 
-    def load(self, shown: Shown, group: str = "posterior") -> Floats:
+    def load(self, shown: ShownScalars, group: str = "posterior") -> Floats:
         """Scalars × chains × draws, with NaN for all that is not finite."""
         return self._load(group, [scalar.column for scalar in shown.scalars])
 
-    def named(self, group: str, names: Sequence[str]) -> Floats:
+    def load_named(self, group: str, names: Sequence[str]) -> Floats:
         """As `load`, for the scalars of a group that have these names."""
         variables = stored_group(self.draws.layout, group).variables
-        return self._load(group, [choose(variables, [name])[0].columns[0] for name in names])
+        return self._load(group, [select(variables, [name])[0].columns[0] for name in names])
 
     def has(self, group: str, name: str | None = None) -> bool:
         stored = self.draws.layout.groups.get(group)
@@ -85,5 +88,5 @@ class Subject:
 
     def _load(self, group: str, columns: Sequence[int]) -> Floats:
         array = np.ascontiguousarray(self.draws.array(group, columns).transpose(2, 0, 1))
-        array[~(np.abs(array) < 1e300)] = np.nan  # An axis cannot span the largest doubles either.
+        array[~(np.abs(array) < _MAX_PLOTTED)] = np.nan
         return array

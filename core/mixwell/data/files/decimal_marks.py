@@ -16,21 +16,21 @@ _GROUPED_BY_POINT = r"^[-+]?([0-9]+|[1-9][0-9]{0,2}\.[0-9]{3})$"
 
 
 @dataclass(frozen=True)
-class Marks:
-    """What a table's cells show of its way of writing numbers."""
+class DecimalMarks:
+    """Whether any column of a table has an unambiguous decimal comma, or decimal point."""
 
     separator: str
     comma: bool
     point: bool
 
     @classmethod
-    def seen_in(cls, samples: list[pa.Array], separator: str) -> "Marks":
+    def seen_in(cls, samples: list[pa.Array], separator: str) -> "DecimalMarks":
         comma = any(_shows_decimals(cells, _WITH_COMMA, _GROUPED_BY_COMMA) for cells in samples)
         point = any(_shows_decimals(cells, _WITH_POINT, _GROUPED_BY_POINT) for cells in samples)
         return cls(separator, comma, point)
 
     def column(self, name: str, cells: pa.Array) -> Column:
-        """From tidy cells. What stays ambiguous is refused as a number, and still serves as a label."""
+        """From trimmed cells. What stays ambiguous is refused as a number, and still serves as a label."""
         # Between commas, a quoted "1,2" is as likely a list as a number.
         if self.comma and self.separator != "," and _all(cells, _WITH_COMMA):
             if not self.point or not _all(cells, _GROUPED_BY_COMMA):
@@ -41,7 +41,7 @@ class Marks:
 
 
 def _without_fractions(name: str, cells: pa.Array) -> Column:
-    """`1.234` is a label here, but no number."""
+    """Where `1.234` is ambiguous, it serves as a label and is refused as a number."""
     if not matches(cells, r"\.").any():
         return column_of_text(name, cells)
     column = column_of_text(name, cells, verbatim=True)

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
-from mixwell.data.cells import column_of_text, tidy
+from mixwell.data.cells import column_of_text, trimmed
 from mixwell.data.column import Column, Data
 from mixwell.data.spelling import EXACT_INTEGERS
-from mixwell.data.table import DUPLICATE, check_size, check_width, clean_name, collect, refusal
+from mixwell.data.table import DUPLICATE, check_size, check_width, clean_name, collect, table_error
 from mixwell.schema.limits import Limits
 
 _BATCH_ROWS = 65_536
@@ -22,7 +22,7 @@ def read_parquet(content: bytes, limits: Limits) -> Data:
     try:
         return collect(_columns(pq.ParquetFile(pa.BufferReader(content)), limits), limits)
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        raise refusal(f"The data file cannot be read as Parquet: {error}") from None
+        raise table_error(f"The data file cannot be read as Parquet: {error}") from None
 
 
 def _columns(file: pq.ParquetFile, limits: Limits) -> Iterator[Column]:
@@ -71,7 +71,7 @@ def _numeric_column(name: str, cells: pa.ChunkedArray) -> Column:
         return Column(name, flat.to_numpy().reshape(len(cells), lengths[0]))
     numbers = cells.cast(pa.float64(), safe=False).to_numpy()
     if types.is_integer(cells.type) and (np.abs(numbers) >= EXACT_INTEGERS).any():
-        return column_of_text(name, tidy(cells.combine_chunks()))
+        return column_of_text(name, trimmed(cells.combine_chunks()))
     return Column(name, numbers)
 
 
@@ -86,4 +86,4 @@ def _text_column(name: str, file: pq.ParquetFile, path: str, longest: int, limit
             return Column.unusable(name, file.metadata.num_rows, "holds neither numbers nor UTF-8 text.")
         size += parts[-1].nbytes
         check_size(size, limits)
-    return column_of_text(name, tidy(pa.concat_arrays(parts)))
+    return column_of_text(name, trimmed(pa.concat_arrays(parts)))
