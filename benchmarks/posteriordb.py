@@ -103,7 +103,7 @@ def in_process() -> Iterator[Fitter]:
 def through_api(workers: int) -> Iterator[Fitter]:
     import httpx
 
-    from mixwell_service.roles import local_service
+    from mixwell_service.launcher import local_service
     from mixwell_service.settings import Settings
 
     def fit(case: Case, seed: int) -> tuple[str, Result | str]:

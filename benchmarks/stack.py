@@ -10,7 +10,8 @@ from typing import Any, TypeVar
 import httpx
 import psutil
 
-from mixwell_service.roles import launch, wait_until_ready, with_free_port
+from mixwell_service.entrypoints import with_free_port
+from mixwell_service.launcher import launch, wait_until_ready
 from mixwell_service.settings import Settings
 
 T = TypeVar("T")

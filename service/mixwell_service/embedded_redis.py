@@ -19,13 +19,22 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from mixwell_worker.processes import Child
+from mixwell_worker.processes import SupervisedProcess
 
 _SOCKET = "redis.sock"
 _LOCK_SECONDS = 3
 
 # `everysec` loses acknowledged writes on a crash, and an evicted key would be a lost result.
-DURABLE = ("--appendonly", "yes", "--appendfsync", "always", "--save", "", "--maxmemory-policy", "noeviction")
+DURABILITY_OPTIONS = (
+    "--appendonly",
+    "yes",
+    "--appendfsync",
+    "always",
+    "--save",
+    "",
+    "--maxmemory-policy",
+    "noeviction",
+)
 # Clients wait for a large commit, rather than being told that the server is busy.
 _QUIET = ("--loglevel", "warning", "--busy-reply-threshold", "60000")
 
@@ -100,7 +109,7 @@ def _socket_path(folder: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def embedded_redis(data_dir: Path) -> Iterator[tuple[str, Child]]:
+def embedded_redis(data_dir: Path) -> Iterator[tuple[str, SupervisedProcess]]:
     """The server's URL, and the server, for the caller to keep alive."""
     folder = data_dir.expanduser().resolve() / "redis"
     try:
@@ -110,16 +119,25 @@ def embedded_redis(data_dir: Path) -> Iterator[tuple[str, Child]]:
         raise SystemExit(
             f"Cannot keep data in {data_dir}: {error.strerror}. Give another --data-dir."
         ) from None
-    command = [str(find_server()), *DURABLE, "--port", "0", "--unixsocket", _SOCKET, "--logfile", "redis.log"]
-    server = Child("redis", partial(_run, [*command, *_QUIET], folder))
+    command = [
+        str(find_server()),
+        *DURABILITY_OPTIONS,
+        "--port",
+        "0",
+        "--unixsocket",
+        _SOCKET,
+        "--logfile",
+        "redis.log",
+    ]
+    server = SupervisedProcess("redis", partial(_run, [*command, *_QUIET], folder))
     with _locked(folder.parent), _socket_path(folder) as path:
-        # A server whose keepers were all killed at once is still there, and two must not share the files.
+        # A server whose parents were all killed at once is still there, and two must not share the files.
         with contextlib.suppress(redis.ConnectionError):
             redis.Redis(unix_socket_path=str(path), retry=Retry(NoBackoff(), 0)).shutdown()
         try:
             yield f"unix://{path}", server
         finally:
-            server.stop(patience=10)
+            server.stop(grace_seconds=10)
 
 
 if __name__ == "__main__":

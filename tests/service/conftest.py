@@ -14,8 +14,9 @@ import pytest
 import redis
 
 from benchmarks.stack import eventually, running_stack
-from mixwell_service.embedded_redis import DURABLE, find_server
-from mixwell_service.roles import launch, with_free_port
+from mixwell_service.embedded_redis import DURABILITY_OPTIONS, find_server
+from mixwell_service.entrypoints import with_free_port
+from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
 from tests.service.support import SMALL, fit
 
@@ -76,7 +77,9 @@ def external_redis():
         server = ExternalRedis(probe.getsockname()[1])
     options = ["--bind", "127.0.0.1", "--port", str(server.port), "--requirepass", server.password]
     with tempfile.TemporaryDirectory() as folder:
-        process = subprocess.Popen([find_server(), *DURABLE, *options], cwd=folder, stdout=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            [find_server(), *DURABILITY_OPTIONS, *options], cwd=folder, stdout=subprocess.DEVNULL
+        )
         try:
             eventually(lambda: _answers(redis.from_url(server.url(0)).ping))
             yield server

@@ -9,7 +9,8 @@ import pytest
 
 import mixwell
 from benchmarks.stack import eventually, family, kill_all, metric
-from mixwell_service.roles import launch, with_free_port
+from mixwell_service.entrypoints import with_free_port
+from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
 from tests.service.support import ENDLESS, LONG, SMALL, WAIT, draws_of, ended, fit, problem, reach, submit
 

@@ -13,7 +13,7 @@ import yaml
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
-from mixwell_service.embedded_redis import DURABLE
+from mixwell_service.embedded_redis import DURABILITY_OPTIONS
 
 ROOT = Path(__file__).parents[2]
 
@@ -61,6 +61,6 @@ def test_the_lock_covers_the_project_and_names_no_registry():
 def test_composes_redis_is_as_durable_as_the_embedded_one_and_no_secret_has_a_default():
     text = (ROOT / "docker-compose.yml").read_text()
     redis = yaml.safe_load(text)["services"]["redis"]
-    assert redis["command"][1:-1] == [*DURABLE, "--requirepass"]
+    assert redis["command"][1:-1] == [*DURABILITY_OPTIONS, "--requirepass"]
     assert "ports" not in redis
     assert set(re.findall(r"\$\{(?:REDIS_PASSWORD|MIXWELL_API_KEYS)(:.|.)", text)) == {":?"}

@@ -5,7 +5,8 @@ import pytest
 
 from benchmarks import faults
 from benchmarks.stack import eventually, is_alive, running_stack
-from mixwell_service.roles import launch, with_free_port
+from mixwell_service.entrypoints import with_free_port
+from mixwell_service.launcher import launch
 from tests.service.support import ENDLESS, SMALL, ended, reach, submit
 
 

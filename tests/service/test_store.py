@@ -11,10 +11,10 @@ from mixwell.schema.spec import FitSpec
 from mixwell_service.settings import Settings
 from mixwell_worker.store.connection import CHUNK_BYTES, Connection
 from mixwell_worker.store.jobs import Jobs
-from mixwell_worker.store.leases import COORDINATE, Leases, Outcome
-from mixwell_worker.store.records import NewJob, Notice, Refused
+from mixwell_worker.store.leases import COORDINATE, Commit, Leases
+from mixwell_worker.store.records import NewJob, Notification, StoreError
 
-DONE = Outcome.of_ending("succeeded", {"result": b"{}"})
+DONE = Commit.of_finish("succeeded", {"result": b"{}"})
 
 
 @pytest.fixture
@@ -26,16 +26,16 @@ def store(external_redis):
 
 def accept(store, data=b"data", **fields):
     job = NewJob(id=secrets.token_hex(16), kind="fit", owner="o", fingerprint="", time_limit=10**6, **fields)
-    return Jobs(store).accept(job, FitSpec(model=""), Notice(), data)
+    return Jobs(store).accept(job, FitSpec(model=""), Notification(), data)
 
 
 def round_of(count, expected_bytes=0):
     tasks = [Slice(b"task %d" % number, 0) for number in range(count)]
-    return Outcome.of_round(Round(b"plan", tasks, [], {}, "sampling", (0, 1), expected_bytes))
+    return Commit.of_round(Round(b"plan", tasks, [], {}, "sampling", (0, 1), expected_bytes))
 
 
 def slice_of(content, fraction):
-    return Outcome.of_slice(Slice(content, fraction, {"s": content}), rotate=False)
+    return Commit.of_slice(Slice(content, fraction, {"s": content}), rotate=False)
 
 
 def stored(store, job):
@@ -66,7 +66,7 @@ def test_an_expired_lease_cannot_commit(store):
     old = late.commit(late.claim().unit.lease, round_of(1))
 
     def take_over():
-        store.call("watch", worker="b", alive=[], processes=0, reap=True)
+        store.call("heartbeat", worker="b", alive=[], processes=0, reap=True)
         return heir.claim()
 
     new = eventually(take_over).unit
@@ -111,10 +111,10 @@ def test_deleting_leaves_nothing_of_a_job(store):
     unit = leases.commit(leases.claim().unit.lease, round_of(1))
     leases.commit(leases.commit(unit.lease, slice_of(b"draws", 1)).lease, DONE)
     Jobs(store).delete(job.id)
-    assert Jobs(store).census().used_bytes == 0
+    assert Jobs(store).stats().used_bytes == 0
     counters = {"format", "numbers", "statuses", "token", "totals", "used_bytes"}
     assert {name.decode().removeprefix("mixwell:") for name in store.redis.scan_iter()} == counters
-    with pytest.raises(Refused):
+    with pytest.raises(StoreError):
         stored(store, job)
 
 
@@ -124,11 +124,11 @@ def test_a_redis_at_its_own_limit_refuses_jobs_but_ends_and_deletes_them(store):
     try:
         with pytest.raises(redis.OutOfMemoryError):
             store.redis.set("plain", 1)
-        with pytest.raises(Refused, match="store-full"):
+        with pytest.raises(StoreError, match="store-full"):
             accept(store)
         leases.commit(leases.claim().unit.lease, DONE)
         assert Jobs(store).get(job.id).state.status == "succeeded"
         Jobs(store).delete(job.id)
     finally:
         store.redis.config_set("maxmemory", 0)
-    assert Jobs(store).census().used_bytes == 0
+    assert Jobs(store).stats().used_bytes == 0

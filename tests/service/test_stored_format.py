@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from mixwell_service.roles import launch
+from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
+from mixwell_worker.executor import Executor
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.records import FORMAT
-from mixwell_worker.turns import Turns
 from tests.service.stored_format import FOLDER, restore
 from tests.service.support import SMALL, draws_of, problem
 
@@ -51,8 +51,8 @@ def test_every_released_format_opens(old_api, store, version):
         if answer["draws"]:
             assert draws_of(old_api, job) == answer["draws"]
             outputs.append(old_api.get(f"{path}/loo", headers={"Prefer": "wait=0"}).headers["location"])
-    turns = Turns(store, "test")
-    while turns.take():
+    executor = Executor(store, "test")
+    while executor.run_next():
         pass
     assert [old_api.get(location).json()["rows"] for location in outputs] == [10, 10]
     assert old_api.get(listed[0]["links"]["self"]).json()["status"] == "succeeded"

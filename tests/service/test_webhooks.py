@@ -9,8 +9,8 @@ from standardwebhooks import Webhook
 
 from benchmarks.stack import eventually
 from mixwell_service.settings import Settings
-from mixwell_worker.store.records import Notice
-from mixwell_worker.webhooks import Courier, is_allowed
+from mixwell_worker.store.records import Notification
+from mixwell_worker.webhooks import WebhookSender, is_allowed
 from tests.service.support import ENDLESS, SMALL, fit, submit
 
 SECRET = "whsec_" + base64.b64encode(b"0123456789" * 3).decode()
@@ -25,9 +25,13 @@ def test_a_notice_is_signed_and_retried_but_never_redirected(api, receiver):
     assert job["webhook"]["secret"] is None
     assert len(receiver.requests) >= 2
     for path, headers, body in receiver.requests:
-        notice = Webhook(SECRET).verify(body, headers)
-        assert (path, headers["webhook-id"], notice["type"]) == ("/hook", f"msg_{job['id']}", "job.succeeded")
-        assert notice["data"] == {"id": job["id"], "status": "succeeded", "metadata": {"n": 1}}
+        notification = Webhook(SECRET).verify(body, headers)
+        assert (path, headers["webhook-id"], notification["type"]) == (
+            "/hook",
+            f"msg_{job['id']}",
+            "job.succeeded",
+        )
+        assert notification["data"] == {"id": job["id"], "status": "succeeded", "metadata": {"n": 1}}
 
 
 def test_a_deleted_job_still_notifies_with_the_secret_it_was_given(api, receiver):
@@ -40,9 +44,9 @@ def test_a_deleted_job_still_notifies_with_the_secret_it_was_given(api, receiver
 
 
 def test_a_name_is_judged_by_the_address_it_has_at_delivery(stack, receiver):
-    courier = Courier(Settings(redis_url=stack.redis_url))
-    notice = Notice(url=f"http://localhost:{receiver.port}/", secret=SECRET)
-    assert asyncio.run(courier.send({"job": "0", "status": "failed", "ended": 0}, notice)) == "refused"
+    sender = WebhookSender(Settings(redis_url=stack.redis_url))
+    notification = Notification(url=f"http://localhost:{receiver.port}/", secret=SECRET)
+    assert asyncio.run(sender.send({"job": "0", "status": "failed", "ended": 0}, notification)) == "refused"
     assert receiver.requests == []
 
 

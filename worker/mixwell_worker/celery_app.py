@@ -1,5 +1,5 @@
-"""Celery hands turns of work to processes. The order of work is the store's, so a message is only a call:
-one that is lost is published again, and one too many finds nothing to do."""
+"""Celery wakes idle processes; the store decides what each of them runs. A message carries no work, so one
+that is lost is simply published again, and one too many finds nothing to do."""
 
 import logging
 from typing import Any
@@ -12,17 +12,17 @@ from redis import RedisError
 from mixwell_worker.settings import WorkerSettings
 
 QUEUE = "mixwell:calls"  # The store's script reads this list's length.
-TASK = "mixwell.take_turn"
+TASK = "mixwell.wake_up"
 
 log = logging.getLogger(__name__)
 
 
-class _EagerConnection(Connection):
+class _FastReconnect(Connection):
     """Celery's own backoff grows to 30 s, long after Redis is back."""
 
     def ensure_connection(self, *args: Any, **options: Any) -> Any:
-        eager = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 1}
-        return super().ensure_connection(*args, **options | eager)  # type: ignore[no-untyped-call]
+        intervals = {"interval_start": 0.25, "interval_step": 0.25, "interval_max": 1}
+        return super().ensure_connection(*args, **options | intervals)  # type: ignore[no-untyped-call]
 
 
 def make_app(settings: WorkerSettings) -> Celery:
@@ -41,7 +41,7 @@ def make_app(settings: WorkerSettings) -> Celery:
         broker_transport_options={"ack_emulation": False, "socket_timeout": 15, "socket_connect_timeout": 2},
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        # Otherwise messages wait behind a long turn while other processes are idle.
+        # Otherwise messages wait behind a long task while other processes are idle.
         worker_prefetch_multiplier=1,
         worker_disable_prefetch=True,
         worker_enable_prefetch_count_reduction=False,
@@ -53,19 +53,19 @@ def make_app(settings: WorkerSettings) -> Celery:
         worker_hijack_root_logger=False,
         worker_redirect_stdouts=False,
     )
-    app.amqp.Connection = _EagerConnection
+    app.amqp.Connection = _FastReconnect
     return app
 
 
-class Dispatcher:
+class Waker:
     def __init__(self, settings: WorkerSettings) -> None:
         self._app = make_app(settings)
         self._app.conf.broker_transport_options["max_retries"] = 0
 
-    def call_workers(self, count: int) -> None:
-        """A failure is no loss: the work is stored, and every worker's heartbeat calls again."""
+    def wake_workers(self, count: int) -> None:
+        """A failure is no loss: the work is stored, and every worker's heartbeat publishes again."""
         try:
             for _ in range(count):
                 self._app.send_task(TASK, retry=False, ignore_result=True)
         except (KombuError, RedisError, OSError) as error:
-            log.warning("could not call a worker", extra={"error": type(error).__name__})
+            log.warning("could not wake a worker", extra={"error": type(error).__name__})

@@ -37,7 +37,7 @@ def name_process(role: str) -> None:
 
 
 def adopt_orphans() -> None:
-    """Become the parent of a dead child's children, so that `Child.stop` can collect them at once."""
+    """Become the parent of a dead child's children, so that they can be reaped at once."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
@@ -48,7 +48,7 @@ def kill(pid: int) -> None:
 
 
 class StopSignal:
-    """Notes SIGTERM and Ctrl-C for a loop to act on."""
+    """Records SIGTERM and Ctrl-C for a loop to act on."""
 
     def __init__(self) -> None:
         self.received = False
@@ -85,8 +85,8 @@ def fork(target: Callable[[], object], name: str) -> BaseProcess:
     return process
 
 
-class Child:
-    """A role that is kept running."""
+class SupervisedProcess:
+    """A child process that `keep_alive` restarts whenever it has died."""
 
     def __init__(self, name: str, target: Callable[[], object]) -> None:
         self.name, self._target = name, target
@@ -107,14 +107,14 @@ class Child:
             self.stop(0)
         self._process, self._started = fork(self._target, self.name), time.monotonic()
 
-    def stop(self, patience: float) -> None:
-        """Ask it to end, and after `patience` seconds kill it with whatever it started."""
+    def stop(self, grace_seconds: float) -> None:
+        """Ask it to end, and after `grace_seconds` kill it with whatever it started."""
         process, self._process = self._process, None
         if process is None or process.pid is None:
             return
-        if patience:
+        if grace_seconds:
             process.terminate()
-            deadline = time.monotonic() + patience
+            deadline = time.monotonic() + grace_seconds
             # `join` would wait for a pipe that the child's own children also hold.
             while process.is_alive() and time.monotonic() < deadline:
                 time.sleep(0.01)

@@ -1,4 +1,4 @@
-"""Delivers each ended job's notice at least once, signed as Standard Webhooks describes."""
+"""Delivers each ended job's webhook at least once, signed as Standard Webhooks describes."""
 
 import asyncio
 import ipaddress
@@ -14,14 +14,14 @@ from standardwebhooks import Webhook
 
 from mixwell_worker.settings import WorkerSettings
 from mixwell_worker.store.connection import Connection
-from mixwell_worker.store.records import DeliveryState, Notice
+from mixwell_worker.store.records import DeliveryState, Notification
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 RETRY_SECONDS = (1, 2, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)
 _ATTEMPT_SECONDS = 10
-_AT_ONCE = 64
+_MAX_CONCURRENT = 64
 _NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
 log = logging.getLogger(__name__)
@@ -39,43 +39,47 @@ def is_allowed(address: Address, allowed: Sequence[Network]) -> bool:
     return address.is_global and not is_special
 
 
-class Courier:
+class WebhookSender:
     def __init__(self, settings: WorkerSettings) -> None:
         self._allowed = settings.webhook_networks
-        self._connection = Connection(settings, patient=True)
-        # No proxy, redirect or reused connection: each request goes to the address that was judged.
+        self._connection = Connection(settings, retry_forever=True)
+        # No proxy, redirect or reused connection: each request goes to the address that was checked.
         transport = httpx.AsyncHTTPTransport(limits=httpx.Limits(max_keepalive_connections=0))
         self._client = httpx.AsyncClient(transport=transport, trust_env=False, timeout=_ATTEMPT_SECONDS)
 
     async def run(self) -> None:
-        room = asyncio.Semaphore(_AT_ONCE)
+        slots = asyncio.Semaphore(_MAX_CONCURRENT)
         async with asyncio.TaskGroup() as attempts:
-            while await room.acquire():
-                due, blobs = self._connection.call("take_webhook", hide=(_ATTEMPT_SECONDS + 5) * 1000)
+            while await slots.acquire():
+                due, payloads = self._connection.call("claim_webhook", hide=(_ATTEMPT_SECONDS + 5) * 1000)
                 if due:
-                    attempt = attempts.create_task(self._attempt(due, Notice.model_validate_json(blobs[0])))
-                    attempt.add_done_callback(lambda _: room.release())
+                    attempt = attempts.create_task(
+                        self._attempt(due, Notification.model_validate_json(payloads[0]))
+                    )
+                    attempt.add_done_callback(lambda _: slots.release())
                 else:
-                    room.release()
+                    slots.release()
                 await asyncio.sleep(0 if due else 0.1)
 
-    async def _attempt(self, due: dict[str, Any], notice: Notice) -> None:
+    async def _attempt(self, due: dict[str, Any], notification: Notification) -> None:
         job_id, attempts = due["job"], due["attempts"]
         state: DeliveryState = "pending"
         try:
             async with asyncio.timeout(_ATTEMPT_SECONDS):
-                state = await self.send(due, notice)
+                state = await self.send(due, notification)
         except Exception as error:  # Whatever one destination does, the others must be served.
             log.info("webhook not delivered", extra={"job": job_id, "error": type(error).__name__})
         if state == "pending" and attempts > len(RETRY_SECONDS):
             state = "failed"
         retry_in = RETRY_SECONDS[attempts - 1] * 1000 if state == "pending" else None
-        self._connection.call("settle_webhook", id=job_id, state=state, attempts=attempts, retry_in=retry_in)
+        self._connection.call(
+            "record_webhook_attempt", id=job_id, state=state, attempts=attempts, retry_in=retry_in
+        )
         log.info("webhook attempted", extra={"job": job_id, "state": state, "attempts": attempts})
 
-    async def send(self, due: dict[str, Any], notice: Notice) -> DeliveryState:
-        assert notice.url and notice.secret
-        url = httpx.URL(notice.url)
+    async def send(self, due: dict[str, Any], notification: Notification) -> DeliveryState:
+        assert notification.url and notification.secret
+        url = httpx.URL(notification.url)
         host = url.raw_host.decode()
         found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
         addresses = [ipaddress.ip_address(entry[4][0]) for entry in found]
@@ -86,7 +90,7 @@ class Courier:
             {
                 "type": f"job.{due['status']}",
                 "timestamp": datetime.fromtimestamp(due["ended"] / 1000, UTC),
-                "data": {"id": due["job"], "status": due["status"], "metadata": notice.metadata},
+                "data": {"id": due["job"], "status": due["status"], "metadata": notification.metadata},
             }
         )
         now, message_id = datetime.now(UTC), f"msg_{due['job']}"
@@ -95,7 +99,7 @@ class Courier:
             "content-type": "application/json",
             "webhook-id": message_id,
             "webhook-timestamp": str(int(now.timestamp())),
-            "webhook-signature": Webhook(notice.secret).sign(message_id, now, body.decode()),
+            "webhook-signature": Webhook(notification.secret).sign(message_id, now, body.decode()),
         }
         for address in addresses:
             pinned = url.copy_with(host=str(address))
@@ -111,5 +115,5 @@ class Courier:
         return "pending"
 
 
-def run_courier(settings: WorkerSettings) -> None:
-    asyncio.run(Courier(settings).run())
+def run_webhook_sender(settings: WorkerSettings) -> None:
+    asyncio.run(WebhookSender(settings).run())

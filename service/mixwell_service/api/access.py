@@ -10,8 +10,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from mixwell_service.api.context import Context, Shared
-from mixwell_service.api.problems import Rejection, describe, respond
+from mixwell_service.api.context import AppContext, Context
+from mixwell_service.api.problems import ApiError, describe, respond
 from mixwell_service.settings import Settings, is_loopback
 from mixwell_worker.store.records import StoredJob
 
@@ -33,7 +33,7 @@ class SameSiteOnly:
         # On another address keys are required, and the service cannot know the names it goes by.
         self._checks_host = is_loopback(settings.host) or bool(self._names)
 
-    def _refusal(self, headers: Headers) -> str | None:
+    def _error_type(self, headers: Headers) -> str | None:
         host = headers.get("host", "").lower()
         name = (host if host.endswith("]") else host.rsplit(":", 1)[0]).strip("[]")
         if self._checks_host and not is_loopback(name) and name not in self._names:
@@ -44,21 +44,21 @@ class SameSiteOnly:
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
-        await (respond(describe(refusal)) if refusal else self._app)(scope, receive, send)
+        error = self._error_type(Headers(scope=scope)) if scope["type"] == "http" else None
+        await (respond(describe(error)) if error else self._app)(scope, receive, send)
 
 
 def is_same_secret(given: str, known: str) -> bool:
     return secrets.compare_digest(given.encode(), known.encode())
 
 
-async def identify(context: Shared, credentials: Credentials) -> str:
+async def identify(context: AppContext, credentials: Credentials) -> str:
     """The name under which the caller's jobs are stored: a digest, so that no key is stored."""
     keys = context.settings.api_keys
     if not keys:
         return "local"
     if credentials is None or not any(is_same_secret(credentials.credentials, key) for key in keys):
-        raise Rejection("unauthorized")
+        raise ApiError("unauthorized")
     return hashlib.sha256(credentials.credentials.encode()).hexdigest()[:32]
 
 
@@ -68,11 +68,11 @@ Owner = Annotated[str, Depends(identify)]
 async def find_job(context: Context, job_id: str, owner: str | None, kind: str = "fit") -> StoredJob:
     job = await run_in_threadpool(context.jobs.get, job_id, owner)
     if job.state.kind != kind:
-        raise Rejection("not-found")
+        raise ApiError("not-found")
     return job
 
 
-async def _own_job(context: Shared, owner: Owner, job_id: JobId) -> StoredJob:
+async def _own_job(context: AppContext, owner: Owner, job_id: JobId) -> StoredJob:
     return await find_job(context, job_id, owner)
 
 
@@ -81,7 +81,7 @@ OwnJob = Annotated[StoredJob, Depends(_own_job)]
 
 async def with_result(job: OwnJob) -> StoredJob:
     if not job.state.has_result:
-        raise Rejection("no-result" if job.state.ended else "not-ended")
+        raise ApiError("no-result" if job.state.ended else "not-ended")
     return job
 
 

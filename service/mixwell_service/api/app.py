@@ -37,7 +37,7 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
     @asynccontextmanager
     async def lifespan(api: FastAPI) -> AsyncIterator[dict[str, Any]]:
         context = Context(settings, is_stopping)
-        listener = asyncio.create_task(context.endings.listen())
+        listener = asyncio.create_task(context.watcher.listen())
         # Now, rather than in the first upload.
         threading.Thread(target=read_table, args=(b"a,b\n1,2\n", None)).start()
         yield {"context": context, "query_names": query_names(api.openapi())}

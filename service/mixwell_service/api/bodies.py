@@ -1,6 +1,6 @@
 """Reading a request's body, JSON or multipart, within the limits and away from the event loop.
 
-A body is spooled to disk as it arrives and loaded only when its turn to be checked comes, so that many large
+A body is spooled to disk as it arrives and loaded only when a thread is free to check it, so that many large
 uploads at once do not fill the memory.
 """
 
@@ -20,7 +20,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from mixwell import data as tables
 from mixwell.errors import InputError, Problem, pointer
 from mixwell_service.api.context import Context
-from mixwell_service.api.problems import Rejection, invalid_body
+from mixwell_service.api.problems import ApiError, invalid_body
 from mixwell_service.settings import Settings
 
 Body = TypeVar("Body", bound=BaseModel)
@@ -40,7 +40,7 @@ class _Stream:
 
     def _check(self, size: int) -> None:
         if size > self._limit:
-            raise Rejection(
+            raise ApiError(
                 "too-large", f"The body is past the limit of {self._limit:,} bytes (max_body_bytes)."
             )
 
@@ -62,17 +62,17 @@ class _Stream:
         self._check(int(headers.get("content-length", 0)))
         encoding = headers.get("content-encoding", "identity").lower()
         if encoding not in ("identity", "gzip"):
-            raise Rejection("unsupported-encoding")
+            raise ApiError("unsupported-encoding")
         try:
             async for chunk in self._inflated() if encoding == "gzip" else self._request.stream():
                 self.size += len(chunk)
                 self._check(self.size)
                 yield chunk
         except zlib.error:
-            raise Rejection("malformed-body", "The body is not whole, valid gzip.") from None
+            raise ApiError("malformed-body", "The body is not whole, valid gzip.") from None
 
 
-def _refuse(part: str, detail: str) -> InputError:
+def _part_error(part: str, detail: str) -> InputError:
     return InputError(Problem(detail=detail, pointer=pointer(part) if part in ("model", "data") else ""))
 
 
@@ -87,7 +87,7 @@ def _parse_json(content: bytes, what: str, limits: Settings) -> Any:
         # Python writes missing values as NaN. Letting it through gives an error that names the row.
         return from_json(content.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True, catch_duplicate_keys=True)
     except ValueError as error:
-        raise _refuse("", f"{what} is not valid JSON: {error}.") from None
+        raise _part_error("", f"{what} is not valid JSON: {error}.") from None
 
 
 def _content(part: UploadFile | str) -> bytes:
@@ -98,7 +98,7 @@ def _model_from(part: UploadFile | str) -> Any:
     try:
         text = _content(part).decode("utf-8-sig")
     except UnicodeDecodeError:
-        raise _refuse("model", "The model file is not UTF-8 text. Save it as UTF-8.") from None
+        raise _part_error("model", "The model file is not UTF-8 text. Save it as UTF-8.") from None
     is_stan = isinstance(part, UploadFile) and (part.filename or "").lower().endswith(".stan")
     return {"stan": text} if is_stan else text
 
@@ -119,14 +119,14 @@ def _from_form(shape: type[Body], form: FormData, limits: Settings) -> tuple[Bod
     known = ["spec", *(name for name in ("model", "data") if name in shape.model_fields)]
     for name in form:
         if name not in known or len(form.getlist(name)) > 1:
-            raise _refuse(
+            raise _part_error(
                 name, f"The part `{name[:100]}` is unknown or repeated. Send one each of: {', '.join(known)}."
             )
     fields = _parse_json(_content(form["spec"]), "The `spec` part", limits) if "spec" in form else {}
     if not isinstance(fields, dict):
-        raise _refuse("spec", "The `spec` part must be a JSON object.")
+        raise _part_error("spec", "The `spec` part must be a JSON object.")
     for name in form.keys() & fields.keys() - {"spec"}:
-        raise _refuse(name, f"`{name}` is both a part and a field of `spec`. Give it once.")
+        raise _part_error(name, f"`{name}` is both a part and a field of `spec`. Give it once.")
     if "model" in form:
         fields["model"] = _model_from(form["model"])
     if "data" not in form:
@@ -141,7 +141,7 @@ async def read_body(
     """Call `use`, in a thread, with the body's fields and its data."""
     stream = _Stream(request, context.settings.max_body_bytes)
 
-    async def in_turn(parse: Callable[[], tuple[Body, tables.Data]]) -> T:
+    async def in_thread(parse: Callable[[], tuple[Body, tables.Data]]) -> T:
         limiter = context.small_checks if stream.size <= _SMALL_BYTES else context.large_checks
         return await to_thread.run_sync(lambda: use(*parse()), limiter=limiter)
 
@@ -153,9 +153,9 @@ async def read_body(
             form = await parser.parse()
         except (MultiPartException, ValueError) as error:
             cause = error.message if isinstance(error, MultiPartException) else "Its parts are malformed."
-            raise Rejection("malformed-body", f"The multipart body could not be read. {cause}") from None
+            raise ApiError("malformed-body", f"The multipart body could not be read. {cause}") from None
         try:
-            return await in_turn(lambda: _from_form(shape, form, context.settings))
+            return await in_thread(lambda: _from_form(shape, form, context.settings))
         finally:
             await form.close()
     with SpooledTemporaryFile(_SMALL_BYTES) as file:
@@ -163,7 +163,7 @@ async def read_body(
         async for chunk in stream.chunks():
             await spool.write(chunk)
         file.seek(0)
-        return await in_turn(
+        return await in_thread(
             lambda: _from_json(
                 shape, _parse_json(file.read(), "The body", context.settings), context.settings
             )

@@ -6,7 +6,7 @@ from typing import Annotated
 from anyio import CapacityLimiter
 from fastapi import Depends, Request
 
-from mixwell_service.api.waiting import Endings
+from mixwell_service.api.waiting import JobWatcher
 from mixwell_service.settings import Settings
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.jobs import Jobs
@@ -16,7 +16,7 @@ class Context:
     def __init__(self, settings: Settings, is_stopping: Callable[[], bool]) -> None:
         self.settings = settings
         self.jobs = Jobs(Connection(settings))
-        self.endings = Endings(settings, self.jobs, is_stopping)
+        self.watcher = JobWatcher(settings, self.jobs, is_stopping)
         # Apart, so that a small request never queues behind large ones.
         self.small_checks = CapacityLimiter(4)
         self.large_checks = CapacityLimiter(2)
@@ -27,4 +27,4 @@ async def _context(request: Request) -> Context:
     return context
 
 
-Shared = Annotated[Context, Depends(_context)]
+AppContext = Annotated[Context, Depends(_context)]

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, gene
 from prometheus_client.metrics import disable_created_metrics
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from mixwell_worker.store.records import Census, Status
+from mixwell_worker.store.records import Status, StoreStats
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 _REQUESTS = Histogram(
@@ -33,27 +33,27 @@ class TimeRequests:
         await self._app(scope, receive, timed_send)
 
 
-def render_metrics(census: Census, store_limit: int) -> bytes:
+def render_metrics(stats: StoreStats, store_limit: int) -> bytes:
     registry = CollectorRegistry()
     jobs = Gauge("mixwell_jobs", "Jobs in the store.", ["status"], registry=registry)
     ended = Counter("mixwell_jobs_ended", "Jobs that have ended.", ["status"], registry=registry)
     for status in get_args(Status):
-        jobs.labels(status).set(census.statuses.get(status, 0))
+        jobs.labels(status).set(stats.statuses.get(status, 0))
         if status not in ("queued", "running"):
-            ended.labels(status).inc(census.totals.get(status, 0))
+            ended.labels(status).inc(stats.totals.get(status, 0))
     webhooks = Counter("mixwell_webhooks", "Webhooks that are settled.", ["state"], registry=registry)
     for state in ("delivered", "refused", "failed"):
-        webhooks.labels(state).inc(census.totals.get(f"webhooks_{state}", 0))
+        webhooks.labels(state).inc(stats.totals.get(f"webhooks_{state}", 0))
     recoveries = Counter(
         "mixwell_recoveries", "Units of work taken back from dead processes.", registry=registry
     )
-    recoveries.inc(census.totals.get("recoveries", 0))
+    recoveries.inc(stats.totals.get("recoveries", 0))
     for name, meaning, value in (
-        ("worker_processes", "Warmed processes that consume work.", census.processes),
-        ("busy_processes", "Processes that hold a lease.", census.busy_processes),
-        ("store_used_bytes", "Stored and reserved.", census.used_bytes),
+        ("worker_processes", "Warmed processes that consume work.", stats.processes),
+        ("busy_processes", "Processes that hold a lease.", stats.busy_processes),
+        ("store_used_bytes", "Stored and reserved.", stats.used_bytes),
         ("store_limit_bytes", "max_store_bytes.", store_limit),
-        ("webhooks_pending", "Webhooks still to deliver.", census.pending_webhooks),
+        ("webhooks_pending", "Webhooks still to deliver.", stats.pending_webhooks),
     ):
         Gauge(f"mixwell_{name}", meaning, registry=registry).set(value)
     return generate_latest(registry) + generate_latest()

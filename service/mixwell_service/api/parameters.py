@@ -9,8 +9,8 @@ from fastapi import Depends, Header, Query, Request
 from pydantic import BeforeValidator
 
 from mixwell_service.api.access import FinishedJob
-from mixwell_service.api.context import Shared
-from mixwell_service.api.problems import Rejection
+from mixwell_service.api.context import AppContext
+from mixwell_service.api.problems import ApiError
 from mixwell_service.api.waiting import preferred_wait
 
 Format = TypeVar("Format", bound=str)
@@ -30,7 +30,7 @@ async def _wait(
 
 
 def _variables(
-    context: Shared,
+    context: AppContext,
     job: FinishedJob,
     variables: Annotated[
         list[str] | None,
@@ -63,7 +63,7 @@ async def refuse_unknown_parameters(request: Request) -> None:
     # A report's link travels through mail and chat, which add parameters of their own.
     if "token" not in known and (unknown := [name for name in request.query_params if name not in known]):
         listed = ", ".join(known) or "none"
-        raise Rejection(
+        raise ApiError(
             "invalid-input", f"`{unknown[0][:100]}` is no parameter of this call, which takes: {listed}."
         )
 
@@ -80,5 +80,5 @@ def negotiate(request: Request, media_types: Mapping[Format, str], *, strict: bo
             if quality > 0 and pattern in (plain, plain.partition("/")[0] + "/*", "*/*"):
                 return name
     if strict:
-        raise Rejection("not-acceptable")
+        raise ApiError("not-acceptable")
     return next(iter(media_types))

@@ -17,13 +17,13 @@ from mixwell.errors import LimitError, MixwellError, Problem, pointer
 from mixwell.schema import spec
 from mixwell_service import schemas
 from mixwell_service.schemas import ProblemDocument
-from mixwell_worker.store.connection import UNREACHABLE
-from mixwell_worker.store.records import Refused
+from mixwell_worker.store.connection import CONNECTION_ERRORS
+from mixwell_worker.store.records import StoreError
 
 MEDIA_TYPE = "application/problem+json"
 
 # For each type: its status, and what to say where nothing more particular is known.
-KINDS = {
+PROBLEM_TYPES = {
     "malformed-body": (400, "The body could not be read."),
     "unauthorized": (401, "Send an API key as `Authorization: Bearer KEY`."),
     "foreign-origin": (403, "Requests from other sites' pages are refused."),
@@ -72,7 +72,7 @@ log = logging.getLogger(__name__)
 
 
 def describe(kind: str, problems: Sequence[Problem] = (), detail: str | None = None) -> ProblemDocument:
-    status, usual = KINDS[kind]
+    status, usual = PROBLEM_TYPES[kind]
     return ProblemDocument(
         type=f"urn:mixwell:{kind}",
         title=kind.replace("-", " ").capitalize(),
@@ -82,7 +82,7 @@ def describe(kind: str, problems: Sequence[Problem] = (), detail: str | None = N
     )
 
 
-class Rejection(Exception):
+class ApiError(Exception):
     """Answers a request with a problem document."""
 
     def __init__(self, kind: str, detail: str | None = None, problems: Sequence[Problem] = ()) -> None:
@@ -103,16 +103,16 @@ def _problem_of(error: Mapping[str, Any], path: Sequence[str | int]) -> Problem:
     return Problem(detail=f"{place}: {detail}", pointer=pointer(*path))
 
 
-def invalid_body(error: ValidationError) -> Rejection:
+def invalid_body(error: ValidationError) -> ApiError:
     problems = [_problem_of(each, each["loc"]) for each in error.errors(include_input=False)[:50]]
-    return Rejection("invalid-input", problems=problems)
+    return ApiError("invalid-input", problems=problems)
 
 
 def _document_for(error: Exception) -> ProblemDocument:
     match error:
-        case Rejection():
+        case ApiError():
             return error.document
-        case Refused():
+        case StoreError():
             return describe(error.reason)
         case MixwellError():
             return describe(
@@ -133,7 +133,7 @@ def _document_for(error: Exception) -> ProblemDocument:
         case redis.OutOfMemoryError():
             return describe("store-full")
         case redis.RedisError():
-            if not isinstance(error, UNREACHABLE):
+            if not isinstance(error, CONNECTION_ERRORS):
                 log.error("Redis refused a command", exc_info=error)
             return describe("unavailable")
     return describe("internal")
@@ -148,7 +148,7 @@ def handle_errors(app: FastAPI) -> None:
     async def answer(_: Request, error: Exception) -> Response:
         return respond(_document_for(error), getattr(error, "headers", None))
 
-    known = (Rejection, Refused, MixwellError, RequestValidationError, HTTPException, ClientDisconnect)
+    known = (ApiError, StoreError, MixwellError, RequestValidationError, HTTPException, ClientDisconnect)
     for kind in (*known, redis.RedisError, Exception):
         app.add_exception_handler(kind, answer)
 
@@ -159,9 +159,9 @@ def problem_responses(*kinds: str) -> dict[int | str, dict[str, Any]]:
     return {
         status: {
             "description": "\n".join(
-                f"- `{kind}`: {KINDS[kind][1]}" for kind in kinds if KINDS[kind][0] == status
+                f"- `{kind}`: {PROBLEM_TYPES[kind][1]}" for kind in kinds if PROBLEM_TYPES[kind][0] == status
             ),
             "content": content,
         }
-        for status in sorted({KINDS[kind][0] for kind in kinds})
+        for status in sorted({PROBLEM_TYPES[kind][0] for kind in kinds})
     }

@@ -15,14 +15,14 @@ from mixwell_service.api.context import Context
 from mixwell_service.schemas import JobRequest, ModelCheck, Parameter, Webhook
 from mixwell_service.settings import Settings
 from mixwell_worker.store.jobs import digest
-from mixwell_worker.store.records import DeliveryRecord, NewJob, Notice, StoredJob
+from mixwell_worker.store.records import DeliveryRecord, NewJob, Notification, StoredJob
 from mixwell_worker.webhooks import is_allowed
 
 _DEFAULT_TIME_LIMIT_SECONDS = 3600
 
 
 def _check_webhook(webhook: Webhook, settings: Settings) -> None:
-    """Refuses early what needs no look-up. A name is judged at delivery, by the address it then has."""
+    """Refuses early what needs no look-up. A name is checked at delivery, by the address it then has."""
     if not settings.webhooks:
         raise InputError(Problem(detail="Webhooks are turned off on this service.", pointer="/webhook"))
     host = (webhook.url.host or "").strip("[]")
@@ -57,12 +57,12 @@ def _fit_spec(request: JobRequest) -> FitSpec:
     return spec
 
 
-def _notice(request: JobRequest) -> Notice:
+def _notification(request: JobRequest) -> Notification:
     if request.webhook is None:
-        return Notice(metadata=request.metadata)
+        return Notification(metadata=request.metadata)
     given = request.webhook.secret
     secret = given or "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-    return Notice(
+    return Notification(
         metadata=request.metadata, url=str(request.webhook.url), secret=secret, secret_is_ours=not given
     )
 
@@ -101,11 +101,11 @@ def submit(
         webhook=DeliveryRecord() if request.webhook else None,
         reserved_bytes=checked.expected_bytes,
     )
-    notice = _notice(request)
-    state = context.jobs.accept(job, _fit_spec(request), notice, tables.encode(data))
+    notification = _notification(request)
+    state = context.jobs.accept(job, _fit_spec(request), notification, tables.encode(data))
     # An accepted job is answered without another trip, which could fail.
     return (
-        StoredJob(state=state, notice=notice, problems=[])
+        StoredJob(state=state, notification=notification, problems=[])
         if state.id == job.id
         else context.jobs.get(state.id)
     )

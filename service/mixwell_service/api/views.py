@@ -20,7 +20,7 @@ def _time(milliseconds: int) -> datetime:
 def overview(context: Context, job: StoredJob) -> JobOverview:
     state, path = job.state, f"/v1/jobs/{job.state.id}"
     token = f"?token={state.report_token}" if context.settings.api_keys else ""
-    secret = job.notice.secret if job.notice.secret_is_ours else None
+    secret = job.notification.secret if job.notification.secret_is_ours else None
     return JobOverview(
         id=state.id,
         status=state.status,
@@ -30,7 +30,7 @@ def overview(context: Context, job: StoredJob) -> JobOverview:
         ended_at=_time(state.ended) if state.ended else None,
         expires_at=_time(state.expires) if state.expires else None,
         size_bytes=state.size_bytes + state.data_bytes,
-        metadata=job.notice.metadata,
+        metadata=job.notification.metadata,
         webhook=Delivery(**state.webhook.model_dump(), secret=secret) if state.webhook else None,
         links=Links(
             self=path, events=f"{path}/events", draws=f"{path}/draws", report=f"{path}/report{token}"

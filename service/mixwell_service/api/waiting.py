@@ -12,7 +12,7 @@ from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
 from mixwell_service.settings import Settings
-from mixwell_worker.store.connection import UNREACHABLE, key
+from mixwell_worker.store.connection import CONNECTION_ERRORS, key
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.records import StoredJob
 
@@ -23,7 +23,7 @@ def preferred_wait(prefer: str | None) -> float | None:
     return float(found[1]) if found else None
 
 
-class Endings:
+class JobWatcher:
     def __init__(self, settings: Settings, jobs: Jobs, is_stopping: Callable[[], bool]) -> None:
         self._settings, self._jobs, self._is_stopping = settings, jobs, is_stopping
         self._waiters: defaultdict[str, set[asyncio.Event]] = defaultdict(set)
@@ -50,7 +50,7 @@ class Endings:
         try:
             while True:
                 # The job is safe through an outage, so its last known state is still a true answer.
-                with contextlib.suppress(*UNREACHABLE):
+                with contextlib.suppress(*CONNECTION_ERRORS):
                     job = await run_in_threadpool(self._jobs.get, job_id)
                 yield job
                 left = deadline - time.monotonic()

@@ -17,12 +17,12 @@ def demo(
     api_key: ApiKey = None,
 ) -> None:
     """Run two studies over HTTP, and save their reports."""
-    from mixwell_service.cli.endings import Exit, explaining_errors, stop
+    from mixwell_service.cli.exits import Exit, report_errors, stop
     from mixwell_service.client import Client
     from mixwell_service.demo import NoResult, run_studies
-    from mixwell_service.roles import local_service
+    from mixwell_service.launcher import local_service
 
-    with explaining_errors(), contextlib.ExitStack() as stack:
+    with report_errors(), contextlib.ExitStack() as stack:
         output.mkdir(parents=True, exist_ok=True)
         if url is None:
             # Its own store, whatever the environment names, so that a real one is never touched.

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from mixwell_service.cli.display import print_json, print_result, problem_lines
-from mixwell_service.cli.endings import Exit, explaining_errors, stop
+from mixwell_service.cli.exits import Exit, report_errors, stop
 from mixwell_service.client import Client
 from mixwell_service.client.calls import draws_format
 from mixwell_service.terminal import follow, say
@@ -19,11 +19,11 @@ def fit_and_show(
     draws_file: Path | None,
     report_file: Path | None,
 ) -> NoReturn:
-    with explaining_errors(), Client(url, api_key) as client:
+    with report_errors(), Client(url, api_key) as client:
         if draws_file:
             draws_format(draws_file)  # A wrong suffix is refused before sampling.
         client.ping()
-        with explaining_errors(as_json):
+        with report_errors(as_json):
             job = client.submit(**request)
         try:
             say(f"Job {job.id}", stderr=True)

@@ -29,7 +29,7 @@ def load_settings(**options: Any) -> "Settings":
     try:
         return Settings(**{name: value for name, value in options.items() if value is not None})
     except ValidationError as error:
-        from mixwell_service.cli.endings import Exit, stop
+        from mixwell_service.cli.exits import Exit, stop
 
         lines = []
         for each in error.errors():
@@ -48,9 +48,9 @@ def serve(
     log_level: LogLevel = None,
 ) -> None:
     """Run the API, the workers and, unless given one, a Redis."""
-    from mixwell_service import roles
+    from mixwell_service import entrypoints
 
-    roles.serve(
+    entrypoints.serve(
         load_settings(
             host=host, port=port, workers=workers, data_dir=data_dir, redis_url=redis_url, log_level=log_level
         )
@@ -59,13 +59,13 @@ def serve(
 
 def api(host: Host = None, port: Port = None, redis_url: RedisUrl = None, log_level: LogLevel = None) -> None:
     """Run the API alone."""
-    from mixwell_service import roles
+    from mixwell_service import entrypoints
 
-    roles.run_api(load_settings(host=host, port=port, redis_url=redis_url, log_level=log_level))
+    entrypoints.run_api(load_settings(host=host, port=port, redis_url=redis_url, log_level=log_level))
 
 
 def worker(workers: Workers = None, redis_url: RedisUrl = None, log_level: LogLevel = None) -> None:
     """Run workers alone."""
-    from mixwell_service import roles
+    from mixwell_service import entrypoints
 
-    roles.run_worker(load_settings(workers=workers, redis_url=redis_url, log_level=log_level))
+    entrypoints.run_worker(load_settings(workers=workers, redis_url=redis_url, log_level=log_level))

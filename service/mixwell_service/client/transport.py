@@ -17,7 +17,7 @@ Reader = Callable[[httpx.Response], T]
 
 # Below the time after which proxies tend to drop a silent connection.
 LONGEST_WAIT_SECONDS = 20
-_PASSING_STATUSES = (429, 502, 503, 504)
+_TRANSIENT_STATUSES = (429, 502, 503, 504)
 
 
 class ServiceError(Exception):
@@ -90,7 +90,7 @@ class Transport:
                     if response.is_success:
                         return read(response)
                     failure = ServiceError(_problem_of(response))
-                if response.status_code not in _PASSING_STATUSES:
+                if response.status_code not in _TRANSIENT_STATUSES:
                     raise failure
                 pause += _retry_after(response)
             except httpx.LocalProtocolError:  # Its text would show the key.

@@ -18,14 +18,14 @@ from mixwell.storage.draws import Draws, Layout
 from mixwell_worker.store.connection import CHUNK_BYTES, Connection, in_chunks, key
 from mixwell_worker.store.records import (
     FORMAT,
-    Census,
     JobState,
     NewJob,
-    Notice,
-    Refused,
-    Request,
+    Notification,
     Status,
     StoredJob,
+    StoredRequest,
+    StoreError,
+    StoreStats,
 )
 
 PROBLEMS = TypeAdapter(list[Problem])
@@ -43,39 +43,41 @@ def observed_stream(index: int) -> str:
     return f"observed/{index}"
 
 
-def _stored_job(state: bytes, notice: bytes, problems: bytes | None) -> StoredJob:
+def _stored_job(state: bytes, notification: bytes, problems: bytes | None) -> StoredJob:
     fields = orjson.loads(state)
     if fields["format"] > FORMAT:
-        raise Refused("newer-format")
+        raise StoreError("newer-format")
     return StoredJob(
         state=JobState.model_validate(fields),
-        notice=Notice.model_validate_json(notice),
+        notification=Notification.model_validate_json(notification),
         problems=PROBLEMS.validate_json(problems or b"[]"),
     )
 
 
 class Jobs:
-    """What is missing raises `Refused("not-found")`. So does another owner's job."""
+    """What is missing raises `StoreError("not-found")`. So does another owner's job."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._redis = connection.redis
 
-    def accept(self, job: NewJob, request: Request, notice: Notice, data: bytes) -> JobState:
+    def accept(
+        self, job: NewJob, request: StoredRequest, notification: Notification, data: bytes
+    ) -> JobState:
         """Store and queue a job. A repeat, by its id or its idempotency key, gives the first."""
-        blobs = [request.model_dump_json().encode(), notice.model_dump_json().encode()]
+        payloads = [request.model_dump_json().encode(), notification.model_dump_json().encode()]
         data_digest = digest(data)
         record = job.model_dump(exclude_none=True) | {
             "fingerprint": digest((job.fingerprint + data_digest).encode()),
             "data": data_digest,
             "data_bytes": len(data),
-            "fixed_bytes": _RECORD_BYTES + sum(map(len, blobs)),
+            "fixed_bytes": _RECORD_BYTES + sum(map(len, payloads)),
         }
         upload, chunks = secrets.token_hex(16), list(in_chunks(data))
         attempt = partial(
             self._connection.call,
             "accept",
-            [*blobs, data] if len(data) <= CHUNK_BYTES else blobs,
+            [*payloads, data] if len(data) <= CHUNK_BYTES else payloads,
             job=record,
             upload=upload,
             upload_chunks=len(chunks),
@@ -97,11 +99,11 @@ class Jobs:
 
     def get(self, job_id: str, owner: str | None = None) -> StoredJob:
         if not _ID.fullmatch(job_id):
-            raise Refused("not-found")
-        state, notice, problems = self._redis.hmget(key("job", job_id), "state", "notice", "problems")
+            raise StoreError("not-found")
+        state, notification, problems = self._redis.hmget(key("job", job_id), "state", "notice", "problems")
         if state is None or owner not in (None, orjson.loads(state).get("owner")):
-            raise Refused("not-found")
-        return _stored_job(state, notice, problems)
+            raise StoreError("not-found")
+        return _stored_job(state, notification, problems)
 
     def page(self, owner: str, status: Status | None, before: int | None, count: int) -> list[StoredJob]:
         """The owner's newest jobs with numbers below `before`."""
@@ -134,13 +136,13 @@ class Jobs:
             total += deleted
         return total
 
-    def census(self) -> Census:
-        return Census.model_validate(self._connection.call("census")[0])
+    def stats(self) -> StoreStats:
+        return StoreStats.model_validate(self._connection.call("stats")[0])
 
     def field(self, job_id: str, name: str) -> bytes:
         value: bytes | None = self._redis.hget(key("job", job_id), name)
         if value is None:
-            raise Refused("not-found")
+            raise StoreError("not-found")
         return value
 
     def spec(self, job_id: str) -> FitSpec:
@@ -151,10 +153,10 @@ class Jobs:
 
     def data(self, job: JobState) -> bytes:
         name = key("data", job.data)
-        return b"".join(self._connection.chunks(name, witness=name))
+        return b"".join(self._connection.chunks(name, must_exist=name))
 
     def read(self, job_id: str, stream: str) -> Iterator[bytes]:
-        return self._connection.chunks(key("job", job_id, "stream", stream), witness=key("job", job_id))
+        return self._connection.chunks(key("job", job_id, "stream", stream), must_exist=key("job", job_id))
 
     def draws(self, job_id: str) -> Draws:
         return Draws(Layout.model_validate_json(self.field(job_id, "layout")), partial(self.read, job_id))

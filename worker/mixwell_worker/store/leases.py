@@ -1,4 +1,4 @@
-"""Claiming a job's units of work, and committing what came of them."""
+"""Claiming a job's units of work, and committing their output."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any
 
 from mixwell.engine.messages import Round, Slice
 from mixwell.errors import Problem
-from mixwell_worker.store.connection import Blob, Connection, in_chunks
+from mixwell_worker.store.connection import Connection, Payload, in_chunks
 from mixwell_worker.store.jobs import PROBLEMS
 from mixwell_worker.store.records import Failure, JobState, Lease, Status
 
@@ -29,21 +29,21 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Commit:
     """What a unit produced, as the script's `commit` takes it."""
 
     arguments: dict[str, Any]
     chunks: Sequence[tuple[str, bytes]]
-    blobs: Sequence[bytes]
+    payloads: Sequence[bytes]
 
     @classmethod
-    def of_slice(cls, piece: Slice, *, rotate: bool) -> "Outcome":
+    def of_slice(cls, piece: Slice, *, rotate: bool) -> "Commit":
         """With `rotate`, an unfinished task goes behind the job's others."""
         arguments = {"kind": "slice", "fraction": float(piece.fraction), "rotate": rotate}
         return cls(arguments, list(piece.chunks.items()), [piece.state])
 
     @classmethod
-    def of_round(cls, decided: Round) -> "Outcome":
+    def of_round(cls, decided: Round) -> "Commit":
         states = [decided.plan, *(task.state for task in decided.tasks)]
         arguments = {
             "kind": "round",
@@ -58,20 +58,20 @@ class Outcome:
         return cls(arguments, chunks_of(decided), states)
 
     @classmethod
-    def of_ending(
+    def of_finish(
         cls,
         status: Status,
         fields: Mapping[str, bytes],
         chunks: Sequence[tuple[str, bytes]] = (),
         discard: Sequence[str] = (),
         failure: Failure | None = None,
-    ) -> "Outcome":
-        arguments = {"kind": "ending", "status": status, "failure": failure}
+    ) -> "Commit":
+        arguments = {"kind": "finish", "status": status, "failure": failure}
         return cls(arguments | {"fields": list(fields), "discard": discard}, chunks, list(fields.values()))
 
     @classmethod
-    def of_failure(cls, failure: Failure, problems: Sequence[Problem] = ()) -> "Outcome":
-        return cls.of_ending("failed", {"problems": PROBLEMS.dump_json(list(problems))}, failure=failure)
+    def of_failure(cls, failure: Failure, problems: Sequence[Problem] = ()) -> "Commit":
+        return cls.of_finish("failed", {"problems": PROBLEMS.dump_json(list(problems))}, failure=failure)
 
 
 def chunks_of(decided: Round) -> list[tuple[str, bytes]]:
@@ -83,31 +83,31 @@ def holder_name(worker: str, pid: int) -> str:
 
 
 class Leases:
-    """One process's hold on work."""
+    """One process's access to the queue. It holds at most one lease."""
 
     def __init__(self, connection: Connection, holder: str) -> None:
         self._connection = connection
         self._holder = holder
 
-    def claim(self, *, unattended: bool = False) -> Claim | None:
-        """Lease a unit of the most deserving job; with `unattended`, of one that nobody is working on."""
-        answer, blobs = self._connection.call("claim", holder=self._holder, unattended=unattended)
+    def claim(self, *, starved: bool = False) -> Claim | None:
+        """Lease a unit of the job with the highest priority; with `starved`, of one that has no process."""
+        answer, payloads = self._connection.call("claim", holder=self._holder, starved=starved)
         if "lease" not in answer:
             return None
-        return Claim(JobState(**answer["job"]), blobs[0], Unit(Lease(**answer["lease"]), blobs[1:]))
+        return Claim(JobState(**answer["job"]), payloads[0], Unit(Lease(**answer["lease"]), payloads[1:]))
 
-    def commit(self, lease: Lease, outcome: Outcome, *, had_turn: bool = False) -> Unit | None:
-        """Store all of the outcome, or nothing if the lease was lost. Gives the job's next unit, if any."""
-        pieces = [(stream, piece) for stream, content in outcome.chunks for piece in in_chunks(content)]
-        blobs: list[Blob] = [*(piece for _, piece in pieces), *outcome.blobs]
+    def commit(self, lease: Lease, commit: Commit, *, quantum_spent: bool = False) -> Unit | None:
+        """Store all of it, or nothing if the lease was lost. Gives the job's next unit, if any."""
+        pieces = [(stream, piece) for stream, content in commit.chunks for piece in in_chunks(content)]
+        payloads: list[Payload] = [*(piece for _, piece in pieces), *commit.payloads]
         answer, states = self._connection.call(
             "commit",
-            blobs,
+            payloads,
             holder=self._holder,
             token=lease.token,
-            had_turn=had_turn,
+            quantum_spent=quantum_spent,
             streams=[stream for stream, _ in pieces],
-            **outcome.arguments,
+            **commit.arguments,
         )
         return Unit(Lease(**answer["lease"]), states) if "lease" in answer else None
 

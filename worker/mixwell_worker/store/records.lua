@@ -1,6 +1,6 @@
 #!lua flags=allow-oom
 -- The store is one script: this file, then leases.lua, then webhooks.lua. Each operation is atomic.
--- ARGV is the operation's name, its arguments as JSON, then any blobs. The reply is JSON, then any blobs.
+-- ARGV is the operation's name, its arguments as JSON, then any payloads. The reply is JSON, then any payloads.
 -- `allow-oom` lets running jobs end and old ones be deleted when Redis is full; `accept` checks for itself.
 -- Times are milliseconds by Redis's clock. docs/operations.md lists the keys.
 
@@ -10,10 +10,10 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local operations = {}
 local reply = {''}
 
-local blobs_taken = 2
-local function take_blob()
-  blobs_taken = blobs_taken + 1
-  return ARGV[blobs_taken]
+local payloads_read = 2
+local function next_payload()
+  payloads_read = payloads_read + 1
+  return ARGV[payloads_read]
 end
 
 local function key(...)
@@ -25,8 +25,8 @@ local function load(id)
   return state and cjson.decode(state) or nil
 end
 
--- Jobs that have used little CPU go first, so small jobs never wait for long ones. Within a level the
--- oldest goes first, except in the last, where jobs take turns.
+-- A multilevel feedback queue: jobs that have used little CPU go first, so small jobs never wait for long
+-- ones. Within a level the oldest goes first, except in the last, which is round-robin.
 local LEVEL_ENDS = {300, 1500, 8000}
 local LEVEL_WIDTH = 1e13
 
@@ -65,20 +65,22 @@ local function set_status(job, status)
   job.status = status
 end
 
--- Redis needs room beyond the data for its buffers and for Celery's messages.
+-- Shares of `maxmemory`. Redis needs room beyond the data for its buffers and for Celery's messages.
+local MAX_USED_MEMORY, MAX_STORED_MEMORY = 0.9, 0.7
+
 local function has_room(bytes)
   local budget = args.max_store_bytes
   local memory = redis.call('INFO', 'memory')
   local most = tonumber(memory:match('\nmaxmemory:(%d+)'))
   if most > 0 then
-    if tonumber(memory:match('used_memory:(%d+)')) + bytes > 0.9 * most then return false end
-    budget = math.min(budget, 0.7 * most)
+    if tonumber(memory:match('used_memory:(%d+)')) + bytes > MAX_USED_MEMORY * most then return false end
+    budget = math.min(budget, MAX_STORED_MEMORY * most)
   end
   return tonumber(redis.call('GET', key('used_bytes')) or 0) + bytes <= budget
 end
 
 -- How many Celery messages to publish so that there is one for each unit that could start.
-local function calls_wanted()
+local function wakeups_needed()
   local processes = redis.call('ZCARD', key('processes'))
   local units = 0
   for _, id in ipairs(redis.call('ZRANGE', key('ready'), 0, processes)) do
@@ -187,9 +189,9 @@ local function remove_before(index, before)
   return removed
 end
 
--- Blobs: the request, the webhook's notice, and the data if it is small. Large data is uploaded first.
+-- Payloads: the request, the webhook's notice, and the data if it is small. Large data is uploaded first.
 function operations.accept()
-  local job, request, notice, data = args.job, take_blob(), take_blob(), take_blob()
+  local job, request, notice, data = args.job, next_payload(), next_payload(), next_payload()
   local keys = key('idempotency', job.owner)
   local first = load(job.idempotency_key and redis.call('HGET', keys, job.idempotency_key) or job.id)
   if first then
@@ -232,7 +234,7 @@ function operations.accept()
   redis.call('SADD', key('unfinished'), job.id)
   redis.call('RPUSH', key('job', job.id, 'ready'), 'coordinate')
   save(job)
-  return {job = job, calls = calls_wanted()}
+  return {job = job, wakeups = wakeups_needed()}
 end
 
 function operations.cancel()

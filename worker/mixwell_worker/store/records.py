@@ -27,8 +27,8 @@ Failure = Literal[
 DeliveryState = Literal["pending", "delivered", "refused", "failed"]
 
 
-class Refused(Exception):
-    """The store will not do what was asked."""
+class StoreError(Exception):
+    """The store declined an operation, and changed nothing."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class JobState(NewJob):
     phase: Phase
     fraction: float
     number: int = 0
-    """Counts one owner's jobs."""
+    """Its sequence number among its owner's jobs, which is the cursor of a list."""
     created: int
     started: int | None = None
     ended: int | None = None
@@ -82,8 +82,8 @@ class JobState(NewJob):
         return self.status in ("succeeded", "unconverged")
 
 
-class Notice(BaseModel):
-    """What a job tells its owner, kept apart from the model so that a list need not load that."""
+class Notification(BaseModel):
+    """A job's metadata and webhook target. Stored apart from its request, which lists need not load."""
 
     metadata: dict[str, Any] = {}
     url: str | None = None
@@ -93,11 +93,13 @@ class Notice(BaseModel):
 
 class StoredJob(BaseModel):
     state: JobState
-    notice: Notice
+    notification: Notification
     problems: list[Problem]
 
 
 class Lease(BaseModel):
+    """One process's right to commit one unit. `token` is the fencing token, new for each lease."""
+
     holder: str
     job: str
     unit: str
@@ -106,14 +108,16 @@ class Lease(BaseModel):
     """Set if this unit is to end the job with the draws so far."""
 
 
-class WatchedLease(Lease):
+class LeaseStatus(Lease):
+    """A lease as a heartbeat reports it. `lost` is when it was revoked."""
+
     age: int
     lost: int | None = None
     stopping: bool = False
     stream_bytes: int = 0
 
 
-class Census(BaseModel):
+class StoreStats(BaseModel):
     statuses: dict[str, int]
     totals: dict[str, int]
     processes: int
@@ -163,4 +167,4 @@ OutputRequest = Annotated[
     LooRequest | CompareRequest | PredictRequest | PlotRequest | ReportRequest | ExportRequest,
     Field(discriminator="kind"),
 ]
-Request = FitSpec | OutputRequest
+StoredRequest = FitSpec | OutputRequest

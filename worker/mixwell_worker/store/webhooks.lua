@@ -1,5 +1,5 @@
 -- Takes a webhook that is due and hides it for a while, so that a sender that dies only delays it.
-function operations.take_webhook()
+function operations.claim_webhook()
   local id = redis.call('ZRANGE', key('webhooks'), '-inf', now, 'BYSCORE', 'LIMIT', 0, 1)[1]
   if not id then return {} end
   redis.call('ZADD', key('webhooks'), now + args.hide, id)
@@ -9,7 +9,7 @@ function operations.take_webhook()
   return {job = id, attempts = attempts, status = fields[2], ended = tonumber(fields[3])}
 end
 
-function operations.settle_webhook()
+function operations.record_webhook_attempt()
   if args.state == 'pending' then
     redis.call('ZADD', key('webhooks'), 'XX', now + args.retry_in, args.id)
   else

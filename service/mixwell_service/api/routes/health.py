@@ -5,9 +5,9 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from mixwell_service.api.access import Owner
-from mixwell_service.api.context import Shared
+from mixwell_service.api.context import AppContext
 from mixwell_service.api.metrics import render_metrics
-from mixwell_service.api.problems import Rejection, problem_responses
+from mixwell_service.api.problems import ApiError, problem_responses
 from mixwell_service.schemas import Health
 
 router = APIRouter(tags=["Health"], responses=problem_responses("foreign-host", "foreign-origin"))
@@ -20,10 +20,10 @@ async def get_health() -> Health:
 
 
 @router.get("/readyz", responses=problem_responses("newer-format", "unavailable", "not-ready"))
-def get_readiness(context: Shared) -> Health:
+def get_readiness(context: AppContext) -> Health:
     """Redis answers and a warmed worker is consuming. Needs no key."""
-    if not context.jobs.census().processes:
-        raise Rejection("not-ready")
+    if not context.jobs.stats().processes:
+        raise ApiError("not-ready")
     return Health()
 
 
@@ -32,7 +32,7 @@ def get_readiness(context: Shared) -> Health:
     response_class=PlainTextResponse,
     responses=problem_responses("unauthorized", "newer-format", "unavailable"),
 )
-def get_metrics(context: Shared, _: Owner) -> Response:
+def get_metrics(context: AppContext, _: Owner) -> Response:
     """Prometheus metrics: jobs, workers, the store and this API's requests."""
-    page = render_metrics(context.jobs.census(), context.settings.max_store_bytes)
+    page = render_metrics(context.jobs.stats(), context.settings.max_store_bytes)
     return Response(page, media_type=CONTENT_TYPE_LATEST)

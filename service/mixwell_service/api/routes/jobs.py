@@ -16,14 +16,14 @@ from starlette.concurrency import run_in_threadpool
 from mixwell_service.api import submission
 from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, Owner, OwnJob
 from mixwell_service.api.bodies import BODY_ERRORS, read_body
-from mixwell_service.api.context import Context, Shared
+from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.openapi import JOB_BODY
 from mixwell_service.api.parameters import Time, Wait
 from mixwell_service.api.problems import problem_responses
 from mixwell_service.api.views import job_response, json_response, overview
 from mixwell_service.schemas import Deleted, Job, JobPage, JobRequest, ModelCheck, Status
-from mixwell_worker.store.connection import UNREACHABLE
-from mixwell_worker.store.records import Refused, StoredJob
+from mixwell_worker.store.connection import CONNECTION_ERRORS
+from mixwell_worker.store.records import StoredJob, StoreError
 
 router = APIRouter(prefix="/v1", tags=["Jobs"])
 log = logging.getLogger(__name__)
@@ -48,7 +48,7 @@ _LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "
 )
 async def submit_job(
     request: Request,
-    context: Shared,
+    context: AppContext,
     owner: Owner,
     wait: Wait,
     idempotency_key: Annotated[
@@ -66,11 +66,11 @@ async def submit_job(
     )
     log.info("job accepted", extra={"job": accepted.state.id})
     try:
-        job = await context.endings.wait(request, accepted, wait)
+        job = await context.watcher.wait(request, accepted, wait)
         return await run_in_threadpool(
             job_response, context, job, 201 if job.state.ended else 202, locate=True
         )
-    except (Refused, *UNREACHABLE):
+    except (StoreError, *CONNECTION_ERRORS):
         # The job was accepted, whatever has happened since, and the caller must not send it again.
         return job_response(context, accepted, 202, locate=True)
 
@@ -81,7 +81,7 @@ async def submit_job(
     openapi_extra=JOB_BODY,
     responses=problem_responses(*CALLER_ERRORS, *BODY_ERRORS),
 )
-async def check_model(request: Request, context: Shared, _: Owner) -> Response:
+async def check_model(request: Request, context: AppContext, _: Owner) -> Response:
     """Make every check that submitting would, without sampling or storing anything."""
     return json_response(
         await read_body(request, context, JobRequest, partial(submission.check_model, context))
@@ -90,7 +90,7 @@ async def check_model(request: Request, context: Shared, _: Owner) -> Response:
 
 @router.get("/jobs", responses=problem_responses(*CALLER_ERRORS))
 def list_jobs(
-    context: Shared,
+    context: AppContext,
     owner: Owner,
     status: Annotated[Status | None, Query(description="Only jobs with this status.")] = None,
     limit: Annotated[int, Query(ge=1, le=1000, description="Jobs on a page.")] = 50,
@@ -108,7 +108,7 @@ def list_jobs(
 
 @router.delete("/jobs", responses=problem_responses(*CALLER_ERRORS))
 def delete_ended_jobs(
-    context: Shared,
+    context: AppContext,
     owner: Owner,
     ended_before: Annotated[Time, Query(description="An RFC 3339 time; UTC if it names no zone.")],
 ) -> Deleted:
@@ -118,20 +118,20 @@ def delete_ended_jobs(
 
 
 @router.get("/jobs/{job_id}", response_model=Job, responses=problem_responses(*JOB_ERRORS))
-async def get_job(request: Request, context: Shared, job: OwnJob, wait: Wait) -> Response:
+async def get_job(request: Request, context: AppContext, job: OwnJob, wait: Wait) -> Response:
     """The job, with its result once it has one. Until it ends, `Retry-After` says when to ask again."""
-    return await run_in_threadpool(job_response, context, await context.endings.wait(request, job, wait))
+    return await run_in_threadpool(job_response, context, await context.watcher.wait(request, job, wait))
 
 
 @router.delete("/jobs/{job_id}", status_code=204, responses=problem_responses(*JOB_ERRORS))
-def delete_job(context: Shared, job: OwnJob) -> None:
+def delete_job(context: AppContext, job: OwnJob) -> None:
     """Delete a job with its draws and outputs, cancelling it if it has not ended."""
     context.jobs.delete(job.state.id)
     log.info("job deleted", extra={"job": job.state.id})
 
 
 @router.post("/jobs/{job_id}/cancel", response_model=Job, responses=problem_responses(*JOB_ERRORS))
-def cancel_job(context: Shared, job: OwnJob) -> Response:
+def cancel_job(context: AppContext, job: OwnJob) -> Response:
     """Stop a job and discard its draws. A job that has already ended stays as it is."""
     context.jobs.cancel(job.state.id)
     log.info("job cancelled", extra={"job": job.state.id})
@@ -140,8 +140,8 @@ def cancel_job(context: Shared, job: OwnJob) -> Response:
 
 async def _events(context: Context, job: StoredJob) -> AsyncIterator[str]:
     shown, sent_at = None, time.monotonic()
-    with contextlib.suppress(Refused):  # The job was deleted.
-        async with contextlib.aclosing(context.endings.follow(job, every=0.2, seconds=math.inf)) as states:
+    with contextlib.suppress(StoreError):  # The job was deleted.
+        async with contextlib.aclosing(context.watcher.follow(job, every=0.2, seconds=math.inf)) as states:
             async for latest in states:
                 view = overview(context, latest)
                 if view.ended:
@@ -165,7 +165,7 @@ async def _events(context: Context, job: StoredJob) -> AsyncIterator[str]:
     },
 )
 async def stream_events(
-    context: Shared,
+    context: AppContext,
     job: OwnJob,
     last_event_id: Annotated[
         str | None, Header(alias="Last-Event-ID", description="Sent on reconnecting.")

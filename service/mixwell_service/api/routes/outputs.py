@@ -20,11 +20,17 @@ from mixwell_service.api.access import (
     with_result,
 )
 from mixwell_service.api.bodies import BODY_ERRORS, read_body
-from mixwell_service.api.context import Context, Shared
-from mixwell_service.api.deferred import INERT, deferred_responses, deliver, order, order_and_deliver
+from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.openapi import COMPARISON_BODY, PREDICTION_BODY, contents
+from mixwell_service.api.output_jobs import (
+    NO_SCRIPT_HEADERS,
+    enqueue_output,
+    output_response,
+    output_responses,
+    request_output,
+)
 from mixwell_service.api.parameters import Variables, Wait, negotiate
-from mixwell_service.api.problems import Rejection
+from mixwell_service.api.problems import ApiError
 from mixwell_service.api.views import overview
 from mixwell_service.schemas import ComparisonRequest, PredictionRequest
 from mixwell_worker.store.records import (
@@ -44,12 +50,12 @@ router = APIRouter(prefix="/v1", tags=["Outputs"])
     response_class=Response,
     responses={
         200: {"description": "The plot.", "content": contents(PLOT_MEDIA_TYPES.values())},
-        **deferred_responses(),
+        **output_responses(),
     },
 )
 async def get_plot(
     request: Request,
-    context: Shared,
+    context: AppContext,
     job: FinishedJob,
     kind: Annotated[PlotKind, Path(description="What to draw.")],
     variables: Variables,
@@ -65,7 +71,7 @@ async def get_plot(
     # Not strict, since many clients ask for JSON on every call.
     image = format or negotiate(request, PLOT_MEDIA_TYPES, strict=False)
     wanted = PlotRequest(plot=kind, format=image, variables=variables, against=against)
-    return await order_and_deliver(request, context, [job], wanted, wait)
+    return await request_output(request, context, [job], wanted, wait)
 
 
 def _page_without_result(context: Context, job: StoredJob) -> Response:
@@ -79,17 +85,17 @@ def _page_without_result(context: Context, job: StoredJob) -> Response:
         phase=view.progress.phase,
         problems=(view.error.errors or [Problem(detail=view.error.detail)]) if view.error else [],
     )
-    return HTMLResponse(page, headers=INERT)
+    return HTMLResponse(page, headers=NO_SCRIPT_HEADERS)
 
 
 @router.get(
     "/jobs/{job_id}/report",
     response_class=Response,
-    responses={200: {"description": "The page.", "content": contents(["text/html"])}, **deferred_responses()},
+    responses={200: {"description": "The page.", "content": contents(["text/html"])}, **output_responses()},
 )
 async def get_report(
     request: Request,
-    context: Shared,
+    context: AppContext,
     credentials: Credentials,
     job_id: JobId,
     wait: Wait,
@@ -101,64 +107,68 @@ async def get_report(
     progress and reloads itself."""
     job = await find_job(context, job_id, None if token else await identify(context, credentials))
     if token and not is_same_secret(token, job.state.report_token or ""):
-        raise Rejection("not-found")
+        raise ApiError("not-found")
     if not job.state.has_result:
         return await run_in_threadpool(_page_without_result, context, job)
-    response = await order_and_deliver(request, context, [job], ReportRequest(), wait)
+    response = await request_output(request, context, [job], ReportRequest(), wait)
     if response.status_code == 202:
         response.headers["Refresh"] = "1"  # A browser then does the polling.
     return response
 
 
-@router.get("/jobs/{job_id}/loo", response_model=Loo, responses=deferred_responses())
+@router.get("/jobs/{job_id}/loo", response_model=Loo, responses=output_responses())
 async def get_loo(
     request: Request,
-    context: Shared,
+    context: AppContext,
     job: FinishedJob,
     wait: Wait,
     pointwise: Annotated[bool, Query(description="Add each row's elpd and Pareto k.")] = False,
 ) -> Response:
     """How well the model predicts rows that it has not seen, by PSIS-LOO."""
-    return await order_and_deliver(request, context, [job], LooRequest(pointwise=pointwise), wait)
+    return await request_output(request, context, [job], LooRequest(pointwise=pointwise), wait)
 
 
 @router.post(
     "/comparisons",
     response_model=Comparison,
     openapi_extra=COMPARISON_BODY,
-    responses=deferred_responses(*BODY_ERRORS),
+    responses=output_responses(*BODY_ERRORS),
 )
-async def compare_jobs(request: Request, context: Shared, owner: Owner, wait: Wait) -> Response:
+async def compare_jobs(request: Request, context: AppContext, owner: Owner, wait: Wait) -> Response:
     """Rank jobs by PSIS-LOO, best first. Jobs on different observations are refused."""
     ids = await read_body(request, context, ComparisonRequest, lambda body, _: body.jobs)
     if len(set(ids)) < len(ids):
-        raise Rejection("invalid-input", problems=[Problem(detail="List each job once.", pointer="/jobs")])
+        raise ApiError("invalid-input", problems=[Problem(detail="List each job once.", pointer="/jobs")])
     jobs = [await with_result(await find_job(context, job_id, owner)) for job_id in ids]
-    return await order_and_deliver(request, context, jobs, CompareRequest(), wait)
+    return await request_output(request, context, jobs, CompareRequest(), wait)
 
 
 @router.post(
     "/jobs/{job_id}/predictions",
     response_model=Predictions,
     openapi_extra=PREDICTION_BODY,
-    responses=deferred_responses(*BODY_ERRORS),
+    responses=output_responses(*BODY_ERRORS),
 )
-async def predict(request: Request, context: Shared, job: FinishedJob, wait: Wait) -> Response:
+async def predict(request: Request, context: AppContext, job: FinishedJob, wait: Wait) -> Response:
     """The outcome of new rows under the job's posterior."""
 
     def ask(body: PredictionRequest, rows: Data) -> StoredJob:
-        return order(context, [job], PredictRequest(seed=body.seed), rows)
+        return enqueue_output(context, [job], PredictRequest(seed=body.seed), rows)
 
-    return await deliver(request, context, await read_body(request, context, PredictionRequest, ask), wait)
+    return await output_response(
+        request, context, await read_body(request, context, PredictionRequest, ask), wait
+    )
 
 
-@router.get("/outputs/{output_id}", response_model=Predictions | Comparison, responses=deferred_responses())
+@router.get("/outputs/{output_id}", response_model=Predictions | Comparison, responses=output_responses())
 async def get_output(
     request: Request,
-    context: Shared,
+    context: AppContext,
     owner: Owner,
     output_id: Annotated[str, Path(description="From the `Location` of a 202.")],
     wait: Wait,
 ) -> Response:
     """Predictions or a comparison that were not ready at once. They are kept for an hour."""
-    return await deliver(request, context, await find_job(context, output_id, owner, kind="output"), wait)
+    return await output_response(
+        request, context, await find_job(context, output_id, owner, kind="output"), wait
+    )

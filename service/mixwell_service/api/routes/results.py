@@ -11,11 +11,11 @@ from mixwell.analysis import export
 from mixwell.schema.outputs import ExportFormat, ExportGroup
 from mixwell.schema.result import Diagnostics, SummaryRow
 from mixwell_service.api.access import RESULT_ERRORS, FinishedJob
-from mixwell_service.api.context import Context, Shared
-from mixwell_service.api.deferred import deferred_responses, order_and_deliver
+from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.openapi import contents
+from mixwell_service.api.output_jobs import output_responses, request_output
 from mixwell_service.api.parameters import Variables, Wait, negotiate
-from mixwell_service.api.problems import Rejection, problem_responses
+from mixwell_service.api.problems import ApiError, problem_responses
 from mixwell_worker.store.records import ExportRequest
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Results"])
@@ -35,7 +35,7 @@ Numbers = Annotated[str, StringConstraints(pattern="^[0-9]{1,9}(,[0-9]{1,9})*$")
 )
 def get_summary(
     request: Request,
-    context: Shared,
+    context: AppContext,
     job: FinishedJob,
     format: Annotated[Literal["json", "csv"] | None, _FORMAT] = None,
 ) -> Response | list[SummaryRow]:
@@ -47,7 +47,7 @@ def get_summary(
 
 
 @router.get("/diagnostics", responses=problem_responses(*RESULT_ERRORS))
-def get_diagnostics(context: Shared, job: FinishedJob) -> Diagnostics:
+def get_diagnostics(context: AppContext, job: FinishedJob) -> Diagnostics:
     """Whether the chains converged, and what to do if they did not."""
     return context.jobs.result(job.state.id).diagnostics
 
@@ -67,12 +67,12 @@ def _stream_draws(context: Context, job_id: str, wanted: ExportRequest) -> Respo
     response_class=Response,
     responses={
         200: {"description": "The draws.", "content": contents(export.MEDIA_TYPES.values())},
-        **deferred_responses("not-acceptable"),
+        **output_responses("not-acceptable"),
     },
 )
 async def get_draws(
     request: Request,
-    context: Shared,
+    context: AppContext,
     job: FinishedJob,
     variables: Variables,
     wait: Wait,
@@ -98,5 +98,5 @@ async def get_draws(
     if not log_likelihood:
         return await run_in_threadpool(_stream_draws, context, job.state.id, wanted)
     if wanted.format != "netcdf":
-        raise Rejection("invalid-input", "`log_likelihood` needs `format=netcdf`.")
-    return await order_and_deliver(request, context, [job], wanted, wait)
+        raise ApiError("invalid-input", "`log_likelihood` needs `format=netcdf`.")
+    return await request_output(request, context, [job], wanted, wait)

@@ -1,5 +1,5 @@
-"""A worker's first process. It runs no model, so it can always act: it renews its children's leases, kills
-those that will not stop, and takes back the work of dead workers."""
+"""A worker's parent process. It runs no model, so it is never stuck: it renews its children's leases, kills
+those that will not stop, and requeues the work of dead workers."""
 
 import contextlib
 import gc
@@ -16,17 +16,19 @@ from threadpoolctl import threadpool_limits
 
 from mixwell.engine import run
 from mixwell_worker.pool import run_pool, run_spare
-from mixwell_worker.processes import Child, StopSignal, adopt_orphans, fork, kill
+from mixwell_worker.processes import StopSignal, SupervisedProcess, adopt_orphans, fork, kill
 from mixwell_worker.settings import WorkerSettings
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.leases import Leases, holder_name
-from mixwell_worker.store.records import WatchedLease
-from mixwell_worker.webhooks import run_courier
+from mixwell_worker.store.records import LeaseStatus
+from mixwell_worker.webhooks import run_webhook_sender
 
-_BEAT_SECONDS = 0.1
+_HEARTBEAT_SECONDS = 0.1
 _GRACE_SECONDS = 0.4  # For a process to notice by itself that it should stop.
-_STALLED_MILLISECONDS = 500
-_LAST_STEP_SECONDS = 10  # To summarise a stopped job, with a second more for each 10 MB of draws.
+_STALLED_MILLISECONDS = 500  # A unit that has run this long is stuck in native code.
+# The time that a stopped job gets to summarise its draws: a base, and more for their size.
+_SUMMARY_SECONDS = 10
+_SUMMARY_BYTES_PER_SECOND = 1e7
 
 log = logging.getLogger(__name__)
 
@@ -39,21 +41,21 @@ def warm_up() -> None:
     gc.freeze()
 
 
-class Keeper:
+class Supervisor:
     def __init__(self, settings: WorkerSettings) -> None:
         self._settings = settings
         self._name = f"{secrets.token_hex(6)}."
         self._connection = Connection(settings)
         self._consuming = mmap.mmap(-1, 1)  # Set by the pool's process.
-        self._pool = Child("pool", partial(run_pool, settings, self._name, self._note_consuming))
-        self._courier = Child("courier", partial(run_courier, settings))
+        self._pool = SupervisedProcess("pool", partial(run_pool, settings, self._name, self._mark_consuming))
+        self._webhooks = SupervisedProcess("courier", partial(run_webhook_sender, settings))
         self._spares: list[BaseProcess] = []
-        self._members: dict[str, psutil.Process] = {}
+        self._holders: dict[str, psutil.Process] = {}
         self._overdue_since: dict[int, float] = {}
         self._killed: set[str] = set()
-        self._in_touch_since: float | None = None
+        self._connected_since: float | None = None
 
-    def _note_consuming(self) -> None:
+    def _mark_consuming(self) -> None:
         self._consuming[0] = 1
 
     def run(self) -> None:
@@ -65,94 +67,96 @@ class Keeper:
                 if not self._pool.is_alive:
                     self._consuming[0] = 0
                 self._pool.keep_alive()
-                self._courier.keep_alive()
+                self._webhooks.keep_alive()
                 self._spares = [spare for spare in self._spares if spare.is_alive()]
                 try:
-                    self._beat()
+                    self._heartbeat()
                 except RedisError as error:
-                    if self._in_touch_since is not None:
+                    if self._connected_since is not None:
                         log.warning("lost Redis", extra={"error": type(error).__name__})
-                    self._in_touch_since = None
-                time.sleep(_BEAT_SECONDS)
+                    self._connected_since = None
+                time.sleep(_HEARTBEAT_SECONDS)
         finally:
-            self._leave()
+            self._shut_down()
 
-    def _watch(self, *, reap: bool) -> tuple[list[WatchedLease], bool]:
+    def _renew_leases(self, *, reap: bool) -> tuple[list[LeaseStatus], bool]:
         answer, _ = self._connection.call(
-            "watch",
+            "heartbeat",
             worker=self._name,
-            alive=[holder for holder, member in self._members.items() if _is_working(member)],
+            alive=[holder for holder, process in self._holders.items() if _is_working(process)],
             processes=self._settings.workers * self._consuming[0],
             reap=reap,
         )
-        return [WatchedLease(**lease) for lease in answer["leases"].values()], answer["unattended"]
+        return [LeaseStatus(**lease) for lease in answer["leases"].values()], answer["starved"]
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         now = time.monotonic()
         # After an outage, other workers get time to renew before their leases are taken.
-        settled = (
-            self._in_touch_since is not None and now - self._in_touch_since > self._settings.lease_seconds / 3
+        may_reap = (
+            self._connected_since is not None
+            and now - self._connected_since > self._settings.lease_seconds / 3
         )
-        leases, unattended = self._watch(reap=settled)
-        self._in_touch_since = self._in_touch_since or now
-        self._members = {holder: member for holder, member in self._members.items() if _exists(member)}
+        leases, starved = self._renew_leases(reap=may_reap)
+        self._connected_since = self._connected_since or now
+        self._holders = {holder: process for holder, process in self._holders.items() if _exists(process)}
         tokens = {lease.token for lease in leases}
         self._overdue_since = {token: time for token, time in self._overdue_since.items() if token in tokens}
         for lease in leases:
-            self._tend(lease, now)
-        stalled = sum(lease.age > _STALLED_MILLISECONDS and lease.holder in self._members for lease in leases)
+            self._supervise(lease, now)
+        stalled = sum(lease.age > _STALLED_MILLISECONDS and lease.holder in self._holders for lease in leases)
         spares = len(self._spares)
         if (
-            unattended
+            starved
             and stalled >= self._settings.workers + spares
             and spares < self._settings.max_spare_processes
         ):
             self._spares.append(fork(partial(run_spare, self._settings, self._name), "spare"))
 
-    def _tend(self, lease: WatchedLease, now: float) -> None:
-        member = self._members.get(lease.holder) or self._find(lease.holder)
-        if member is None:
+    def _supervise(self, lease: LeaseStatus, now: float) -> None:
+        process = self._holders.get(lease.holder) or self._find(lease.holder)
+        if process is None:
             cause = "overran" if lease.holder in self._killed else "crashed"
             self._killed.discard(lease.holder)
             log.warning("process ended during a step", extra={"job": lease.job, "cause": cause})
             Leases(self._connection, lease.holder).release(cause)
         elif lease.lost or lease.stopping:
-            is_last_step = lease.stop is not None and not lease.lost
-            grace = _LAST_STEP_SECONDS + lease.stream_bytes / 1e7 if is_last_step else _GRACE_SECONDS
+            is_summarising = lease.stop is not None and not lease.lost
+            grace = _SUMMARY_SECONDS + lease.stream_bytes / _SUMMARY_BYTES_PER_SECOND
+            grace = grace if is_summarising else _GRACE_SECONDS
             if now - self._overdue_since.setdefault(lease.token, now) >= grace:
                 # Native code cannot be interrupted. Celery forks a new child.
                 self._killed.add(lease.holder)
-                kill(member.pid)
+                kill(process.pid)
 
     def _find(self, holder: str) -> psutil.Process | None:
-        for member in psutil.Process().children(recursive=True):
-            if holder_name(self._name, member.pid) == holder and _exists(member):
-                self._members[holder] = member
-        return self._members.get(holder)
+        for process in psutil.Process().children(recursive=True):
+            if holder_name(self._name, process.pid) == holder and _exists(process):
+                self._holders[holder] = process
+        return self._holders.get(holder)
 
-    def _leave(self) -> None:
+    def _shut_down(self) -> None:
         """Work resumes from its last checkpoint, so there is nothing to wait for."""
         self._pool.stop(0)
-        self._courier.stop(0)
+        self._webhooks.stop(0)
         for spare in self._spares:
             spare.kill()
             spare.join()
         with contextlib.suppress(RedisError):
-            for lease in self._watch(reap=False)[0]:
+            for lease in self._renew_leases(reap=False)[0]:
                 Leases(self._connection, lease.holder).release()
-            self._connection.call("leave", worker=self._name, processes=self._settings.workers)
+            self._connection.call("deregister", worker=self._name, processes=self._settings.workers)
 
 
-def _status(member: psutil.Process) -> str:
+def _status(process: psutil.Process) -> str:
     try:
-        return member.status() if member.is_running() else psutil.STATUS_DEAD
+        return process.status() if process.is_running() else psutil.STATUS_DEAD
     except psutil.NoSuchProcess:
         return psutil.STATUS_DEAD
 
 
-def _exists(member: psutil.Process) -> bool:
-    return _status(member) not in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)
+def _exists(process: psutil.Process) -> bool:
+    return _status(process) not in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)
 
 
-def _is_working(member: psutil.Process) -> bool:
-    return _status(member) not in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)
+def _is_working(process: psutil.Process) -> bool:
+    return _status(process) not in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE, psutil.STATUS_STOPPED)

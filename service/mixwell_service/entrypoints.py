@@ -1,30 +1,27 @@
-"""The ways to run the service. What keeps one from starting raises `SystemExit` with the reason."""
+"""What `mixwell serve`, `api` and `worker` run.
+Whatever keeps one from starting raises `SystemExit` with the reason."""
 
 import contextlib
-import json
 import logging
 import math
 import os
-import signal
 import socket
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import IO, Literal
 
 import httpx
 
 from mixwell_service.settings import Settings, is_loopback
 from mixwell_worker.logs import configure_logging
-from mixwell_worker.processes import Child, StopSignal, when_orphaned
+from mixwell_worker.processes import StopSignal, SupervisedProcess
 
-_QUIET_SECONDS = 5
+_QUIET_SECONDS = 5  # A slower start says what it is waiting for.
+_MAX_FAILED_STARTS = 3
 # Read when each library loads. Chains are the parallelism.
 _ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
-log = logging.getLogger("mixwell_service.roles")
+log = logging.getLogger(__name__)
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -45,12 +42,12 @@ def _listen(settings: Settings) -> socket.socket:
     return listener
 
 
-def _reaches_store(settings: Settings) -> bool:
+def _store_answers(settings: Settings) -> bool:
     """Whether Redis answers. Writes nothing, so that a newer release's store is left untouched."""
     import redis
 
-    from mixwell_worker.store.connection import UNREACHABLE, Connection
-    from mixwell_worker.store.records import Refused
+    from mixwell_worker.store.connection import CONNECTION_ERRORS, Connection
+    from mixwell_worker.store.records import StoreError
 
     if settings.redis_url is None:
         raise SystemExit(
@@ -62,7 +59,7 @@ def _reaches_store(settings: Settings) -> bool:
             connection.call("check_format")
     except ValueError:
         raise SystemExit("The Redis URL must look like redis://:PASSWORD@HOST:6379/0.") from None
-    except Refused:
+    except StoreError:
         raise SystemExit(
             "A newer release of Mixwell wrote this store. Upgrade; nothing was changed."
         ) from None
@@ -72,7 +69,7 @@ def _reaches_store(settings: Settings) -> bool:
         raise SystemExit(
             f"Mixwell needs Redis 7 or later, or Valkey, with scripts. It said: {error}"
         ) from None
-    except UNREACHABLE:
+    except CONNECTION_ERRORS:
         return False
     return True
 
@@ -84,7 +81,7 @@ def run_api(settings: Settings) -> None:
     from mixwell_service.api.app import create_app
 
     configure_logging(settings.log_level)
-    _reaches_store(settings)
+    _store_answers(settings)
     with _listen(settings) as listener:
         app = create_app(settings, is_stopping=lambda: server.should_exit)
         config = uvicorn.Config(
@@ -105,24 +102,24 @@ def run_worker(settings: Settings) -> None:
     """Work on jobs with `settings.workers` processes until SIGTERM."""
     os.environ.update(_ONE_THREAD)
     configure_logging(settings.log_level)
-    if not _reaches_store(settings):
+    if not _store_answers(settings):
         log.warning("waiting for Redis")
-        while not _reaches_store(settings):
+        while not _store_answers(settings):
             time.sleep(0.2)
     log.info("loading the samplers; the first start on a machine compiles them, which takes about a minute")
-    from mixwell_worker.keeper import Keeper, warm_up
+    from mixwell_worker.supervisor import Supervisor, warm_up
 
     warm_up()
     log.info("worker started", extra={"processes": settings.workers})
-    Keeper(settings).run()
+    Supervisor(settings).run()
 
 
-def _url(settings: Settings) -> str:
+def base_url(settings: Settings) -> str:
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.host, settings.host)
     return f"http://[{host}]:{settings.port}" if ":" in host else f"http://{host}:{settings.port}"
 
 
-def _is_ready(url: str) -> bool:
+def is_ready(url: str) -> bool:
     try:
         # Loading certificates, which plain HTTP never uses, would cost more than the call.
         return httpx.get(
@@ -132,12 +129,14 @@ def _is_ready(url: str) -> bool:
         return False
 
 
-def _start(children: list[Child], stop: StopSignal, is_up: Callable[[], bool], waiting_for: str) -> None:
+def _start(
+    children: list[SupervisedProcess], stop: StopSignal, is_up: Callable[[], bool], waiting_for: str
+) -> None:
     speak_at = time.monotonic() + _QUIET_SECONDS
     while not stop.received:
         for child in children:
             child.keep_alive()
-            if child.restarts >= 3:
+            if child.restarts >= _MAX_FAILED_STARTS:
                 raise SystemExit(f"The {child.name} process does not start. Its messages say why.")
         if is_up():
             return
@@ -167,55 +166,15 @@ def serve(settings: Settings) -> None:
             settings = settings.model_copy(update={"redis_url": url})
             children.append(server)
             waiting_for = f"Redis to load its data. Its log is {settings.data_dir / 'redis' / 'redis.log'}."
-        _start(children, stop, partial(_reaches_store, settings), waiting_for)
+        _start(children, stop, partial(_store_answers, settings), waiting_for)
         for name, role in (("worker", run_worker), ("api", run_api)):
-            children.append(Child(name, partial(role, settings)))
-            stack.callback(children[-1].stop, patience=8)
+            children.append(SupervisedProcess(name, partial(role, settings)))
+            stack.callback(children[-1].stop, grace_seconds=8)
         waiting_for = "the samplers to compile. That takes about a minute, on the first start only."
-        _start(children, stop, partial(_is_ready, _url(settings)), waiting_for)
+        _start(children, stop, partial(is_ready, base_url(settings)), waiting_for)
         if not stop.received:
-            print(f"Mixwell is ready at {_url(settings)} (try /docs).", flush=True)
+            print(f"Mixwell is ready at {base_url(settings)} (try /docs).", flush=True)
         while not stop.received:
             for child in children:
                 child.keep_alive()
             time.sleep(0.1)
-
-
-@contextlib.contextmanager
-def launch(
-    role: Literal["serve", "api", "worker"], settings: Settings, log_file: IO[bytes] | None = None
-) -> Iterator["subprocess.Popen[bytes]"]:
-    """Run a role in a new process, which ends with the block, or with this process."""
-    command = [sys.executable, "-P", "-m", "mixwell_service.roles", role, str(os.getpid())]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log_file or 2, stderr=log_file)
-    try:
-        assert process.stdin is not None
-        with process.stdin:
-            process.stdin.write(settings.model_dump_json().encode())
-        yield process
-    finally:
-        process.terminate()
-        process.wait()
-
-
-def wait_until_ready(settings: Settings, process: "subprocess.Popen[bytes]", seconds: float = 600) -> str:
-    """The URL of a launched service, once it can run jobs."""
-    deadline = time.monotonic() + seconds
-    while not _is_ready(_url(settings)):
-        if process.poll() is not None or time.monotonic() > deadline:
-            raise SystemExit("The service did not start. Its messages say why.")
-        time.sleep(0.05)
-    return _url(settings)
-
-
-@contextlib.contextmanager
-def local_service(settings: Settings) -> Iterator[str]:
-    """The whole stack on a free loopback port. Gives its URL once it is ready."""
-    settings = with_free_port(settings.model_copy(update={"host": "127.0.0.1", "port": 0}))
-    with launch("serve", settings) as process:
-        yield wait_until_ready(settings, process)
-
-
-if __name__ == "__main__":
-    when_orphaned(int(sys.argv[2]), lambda: os.kill(os.getpid(), signal.SIGTERM))
-    {"serve": serve, "api": run_api, "worker": run_worker}[sys.argv[1]](Settings(**json.load(sys.stdin)))

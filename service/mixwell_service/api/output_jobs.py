@@ -1,4 +1,4 @@
-"""Outputs that a worker makes: ask for one, wait briefly, and answer with it or with where it will be."""
+"""Plots, LOO and other outputs run as jobs: enqueue one, wait briefly, and answer with it or with a 202."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,20 +14,20 @@ from mixwell_service.api.problems import describe, problem_responses, respond
 from mixwell_service.api.views import POLL_AGAIN, json_response
 from mixwell_service.schemas import Pending
 from mixwell_worker.store.jobs import OUTPUT_STREAM, digest
-from mixwell_worker.store.records import NewJob, Notice, OutputRequest, StoredJob
+from mixwell_worker.store.records import NewJob, Notification, OutputRequest, StoredJob
 
 _WAIT_SECONDS = 10
-_KEPT_MILLISECONDS = 3600 * 1000
+_TTL_MILLISECONDS = 3600 * 1000
 
 # Reports and SVG hold users' text, so a browser is told to run and fetch nothing for them.
-INERT = {
+NO_SCRIPT_HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
 
 
-def deferred_responses(*more_errors: str) -> dict[int | str, dict[str, Any]]:
+def output_responses(*more_errors: str) -> dict[int | str, dict[str, Any]]:
     errors = ("limit-exceeded", "time-limit", "out-of-memory", "crashed", "queue-full", "store-full")
     return {
         202: {
@@ -38,7 +38,7 @@ def deferred_responses(*more_errors: str) -> dict[int | str, dict[str, Any]]:
     }
 
 
-def order(
+def enqueue_output(
     context: Context, sources: Sequence[StoredJob], wanted: OutputRequest, rows: tables.Data
 ) -> StoredJob:
     """Queue an output. Its id comes from what was asked, so that asking again finds the same one."""
@@ -50,14 +50,16 @@ def order(
         owner=sources[0].state.owner,
         fingerprint=fingerprint,
         time_limit=1000 * context.settings.max_output_seconds,
-        ttl=_KEPT_MILLISECONDS,
+        ttl=_TTL_MILLISECONDS,
         sources=ids,
     )
-    return context.jobs.get(context.jobs.accept(output, wanted, Notice(), data).id)
+    return context.jobs.get(context.jobs.accept(output, wanted, Notification(), data).id)
 
 
-async def deliver(request: Request, context: Context, output: StoredJob, wait: float | None) -> Response:
-    output = await context.endings.wait(request, output, _WAIT_SECONDS if wait is None else wait)
+async def output_response(
+    request: Request, context: Context, output: StoredJob, wait: float | None
+) -> Response:
+    output = await context.watcher.wait(request, output, _WAIT_SECONDS if wait is None else wait)
     state = output.state
     if state.failure:
         return respond(describe(state.failure, output.problems))
@@ -67,14 +69,18 @@ async def deliver(request: Request, context: Context, output: StoredJob, wait: f
         pending = Pending(status="running" if state.started else "queued", location=location)
         return json_response(pending, 202, {"Location": location, **POLL_AGAIN})
     media_type = await run_in_threadpool(context.jobs.field, state.id, "media_type")
-    return StreamingResponse(context.jobs.read(state.id, OUTPUT_STREAM), 200, INERT, media_type.decode())
+    return StreamingResponse(
+        context.jobs.read(state.id, OUTPUT_STREAM), 200, NO_SCRIPT_HEADERS, media_type.decode()
+    )
 
 
-async def order_and_deliver(
+async def request_output(
     request: Request,
     context: Context,
     sources: Sequence[StoredJob],
     wanted: OutputRequest,
     wait: float | None,
 ) -> Response:
-    return await deliver(request, context, await run_in_threadpool(order, context, sources, wanted, {}), wait)
+    return await output_response(
+        request, context, await run_in_threadpool(enqueue_output, context, sources, wanted, {}), wait
+    )

@@ -1,4 +1,4 @@
-"""The compiled models that a process keeps between turns."""
+"""The compiled models that a process keeps between jobs' units."""
 
 import contextlib
 import gc
@@ -13,36 +13,36 @@ from mixwell.schema.spec import FitSpec
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.leases import Claim
 
-_MOST_RUNS = 4
-_MOST_DATA_BYTES = 2**29
+_MAX_RUNS = 4
+_MAX_DATA_BYTES = 2**29
 _IDLE_SECONDS = 15
 
 
-class Runs:
-    """The few most recent. A job's rounds come back to the same processes, which then need not compile."""
+class RunCache:
+    """An LRU cache. A job's rounds come back to the same processes, which then need not compile."""
 
     def __init__(self, jobs: Jobs, limits: Limits) -> None:
         self._jobs, self._limits = jobs, limits
-        self._kept: OrderedDict[str, tuple[Run, int]] = OrderedDict()
+        self._runs: OrderedDict[str, tuple[Run, int]] = OrderedDict()
         self._timer: threading.Timer | None = None
 
     def get(self, claim: Claim) -> Run:
         job = claim.job
-        if job.id not in self._kept:
-            while len(self._kept) >= _MOST_RUNS:
-                self._kept.popitem(last=False)
-            if job.data_bytes + sum(size for _, size in self._kept.values()) > _MOST_DATA_BYTES:
+        if job.id not in self._runs:
+            while len(self._runs) >= _MAX_RUNS:
+                self._runs.popitem(last=False)
+            if job.data_bytes + sum(size for _, size in self._runs.values()) > _MAX_DATA_BYTES:
                 self.clear()
             spec, data = FitSpec.model_validate_json(claim.request), tables.decode(self._jobs.data(job))
-            self._kept[job.id] = Run(spec, data, self._limits), job.data_bytes
-        self._kept.move_to_end(job.id)
-        return self._kept[job.id][0]
+            self._runs[job.id] = Run(spec, data, self._limits), job.data_bytes
+        self._runs.move_to_end(job.id)
+        return self._runs[job.id][0]
 
     def forget(self, job_id: str) -> None:
-        self._kept.pop(job_id, None)
+        self._runs.pop(job_id, None)
 
     def clear(self) -> None:
-        self._kept.clear()
+        self._runs.clear()
         gc.collect()
 
     @contextlib.contextmanager

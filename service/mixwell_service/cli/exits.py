@@ -30,7 +30,7 @@ def stop(status: Exit, *lines: str) -> NoReturn:
 
 
 @contextlib.contextmanager
-def explaining_errors(as_json: bool = False) -> Iterator[None]:
+def report_errors(as_json: bool = False) -> Iterator[None]:
     """Turns what a client raises into a message and an exit status."""
     try:
         yield

@@ -1,4 +1,5 @@
-"""A turn: one process works on one job until it ends, has no unit ready, or must give way."""
+"""A worker process's loop: lease a unit of a job, run it for a time slice, commit, and go on with that job
+until it ends, has no unit ready, or is preempted."""
 
 import logging
 import time
@@ -13,15 +14,20 @@ from mixwell.engine.run import Run
 from mixwell.errors import InputError, LimitError, MixwellError
 from mixwell.schema.result import Notice
 from mixwell_worker.outputs import make_output
-from mixwell_worker.runs import Runs
+from mixwell_worker.run_cache import RunCache
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.jobs import OUTPUT_STREAM, Jobs, observed_stream
-from mixwell_worker.store.leases import COORDINATE, Claim, Leases, Outcome, Unit, chunks_of
-from mixwell_worker.store.records import Failure, Refused, Status, Stop
+from mixwell_worker.store.leases import COORDINATE, Claim, Commit, Leases, Unit, chunks_of
+from mixwell_worker.store.records import Failure, Status, Stop, StoreError
 
 SLICE_SECONDS = 0.1
 _LONGEST_SLICE_SECONDS = 0.3
-_TURN_SECONDS = 2.0
+_QUANTUM_SECONDS = 2.0  # How long a long job keeps a process before another long job gets it.
+_QUANTUM_PER_COMPILE = 10  # A quantum is at least this many times the first unit, which compiles the model.
+_SLICE_PER_COMMIT = 30  # Slices lengthen until they are this many times the cost of a commit.
+# At the time limit chains are cut to the shortest, so chains that share a process are run round-robin.
+_ROTATION_SECONDS = 0.5
+_ROTATIONS_PER_TIME_LIMIT = 50
 
 _STORE_FULL = Notice(
     code="store_full",
@@ -38,7 +44,7 @@ def _failure_of(error: MixwellError, stop: Stop | None) -> Failure:
     return "invalid-input" if isinstance(error, InputError) else stop or "sampling-failed"
 
 
-def _ending(run: Run, last: Round, stop: Stop | None) -> Outcome:
+def _finish_commit(run: Run, last: Round, stop: Stop | None) -> Commit:
     assert last.result is not None and last.layout is not None
     diagnostics = last.result.diagnostics
     if stop == "store-full":
@@ -51,24 +57,24 @@ def _ending(run: Run, last: Round, stop: Stop | None) -> Outcome:
     }
     chunks = [(observed_stream(index), values.tobytes()) for index, values in enumerate(observed.values())]
     status: Status = "succeeded" if diagnostics.converged else "unconverged"
-    return Outcome.of_ending(status, fields, [*chunks_of(last), *chunks], last.discard)
+    return Commit.of_finish(status, fields, [*chunks_of(last), *chunks], last.discard)
 
 
-class Turns:
-    """The work of one process."""
+class Executor:
+    """Runs jobs in one process."""
 
     def __init__(self, connection: Connection, holder: str) -> None:
         self._settings = connection.settings
         self._jobs = Jobs(connection)
         self._leases = Leases(connection, holder)
-        self._runs = Runs(self._jobs, self._settings)
+        self._runs = RunCache(self._jobs, self._settings)
 
-    def take(self, *, unattended: bool = False) -> bool:
-        """Take one turn. False if there was nothing to do.
+    def run_next(self, *, starved: bool = False) -> bool:
+        """Work on the job that is next in the queue. False if there was nothing to do.
 
         A live process's lease is renewed for ever, so if this raises, the process must end.
         """
-        claim = self._leases.claim(unattended=unattended)
+        claim = self._leases.claim(starved=starved)
         if claim is not None:
             with self._runs.in_use():
                 self._work(claim)
@@ -77,50 +83,54 @@ class Turns:
     def _work(self, claim: Claim) -> None:
         unit: Unit | None = claim.unit
         began = rotated = time.monotonic()
-        seconds, turn_seconds = SLICE_SECONDS, 0.0
-        # Chains are cut to the shortest at the time limit, so those that share a process take turns.
-        rotation_seconds = min(0.5, claim.job.time_limit / 1000 / 50)
+        seconds, quantum = SLICE_SECONDS, 0.0
+        rotation_seconds = min(_ROTATION_SECONDS, claim.job.time_limit / 1000 / _ROTATIONS_PER_TIME_LIMIT)
         while unit is not None:
             rotate = time.monotonic() - rotated + seconds >= rotation_seconds
-            outcome = self._attempt(claim, unit, seconds, rotate)
+            commit = self._attempt(claim, unit, seconds, rotate)
             computed = time.monotonic()
-            # The first unit pays for compiling, which should stay a small part of a turn.
-            turn_seconds = turn_seconds or max(_TURN_SECONDS, 10 * (computed - began))
-            unit = self._leases.commit(unit.lease, outcome, had_turn=computed - began > turn_seconds)
+            quantum = quantum or max(_QUANTUM_SECONDS, _QUANTUM_PER_COMPILE * (computed - began))
+            unit = self._leases.commit(unit.lease, commit, quantum_spent=computed - began > quantum)
             committed = time.monotonic()
             rotated = committed if rotate else rotated
-            seconds = min(max(SLICE_SECONDS, 30 * (committed - computed)), _LONGEST_SLICE_SECONDS)
-            if status := outcome.arguments.get("status"):
+            seconds = min(
+                max(SLICE_SECONDS, _SLICE_PER_COMMIT * (committed - computed)), _LONGEST_SLICE_SECONDS
+            )
+            if status := commit.arguments.get("status"):
                 self._runs.forget(claim.job.id)
                 log.info("job ended", extra={"job": claim.job.id, "kind": claim.job.kind, "status": status})
 
-    def _attempt(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Outcome:
+    def _attempt(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Commit:
         try:
             return self._compute(claim, unit, seconds, rotate)
         except MixwellError as error:
-            return Outcome.of_failure(_failure_of(error, unit.lease.stop), error.problems)
+            return Commit.of_failure(_failure_of(error, unit.lease.stop), error.problems)
         except MemoryError:
             self._runs.clear()
-            return Outcome.of_failure("out-of-memory")
-        except Refused:
+            return Commit.of_failure("out-of-memory")
+        except StoreError:
             # The job was deleted meanwhile, and the commit will be ignored.
-            return Outcome.of_failure("cancelled")
+            return Commit.of_failure("cancelled")
         except RedisError:
             raise  # No fault of the job's: another process will try again.
         except Exception:
             log.exception("job failed", extra={"job": claim.job.id})
-            return Outcome.of_failure("internal")
+            return Commit.of_failure("internal")
 
-    def _compute(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Outcome:
+    def _compute(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Commit:
         if claim.job.kind == "output":
             media_type, content = make_output(self._jobs, claim.job, claim.request, self._settings)
             self._settings.enforce("max_output_bytes", len(content), "The output's size in bytes")
             fields = {"media_type": media_type.encode()}
-            return Outcome.of_ending("succeeded", fields, [(OUTPUT_STREAM, content)])
+            return Commit.of_finish("succeeded", fields, [(OUTPUT_STREAM, content)])
         run = self._runs.get(claim)
         if unit.lease.unit != COORDINATE:
-            return Outcome.of_slice(run.advance(unit.states[0], seconds), rotate=rotate)
+            return Commit.of_slice(run.advance(unit.states[0], seconds), rotate=rotate)
         plan, *tasks = unit.states
         read = partial(self._jobs.read, claim.job.id)
         decided = run.coordinate(plan, tasks, read, SLICE_SECONDS, stop=unit.lease.stop is not None)
-        return Outcome.of_round(decided) if decided.result is None else _ending(run, decided, unit.lease.stop)
+        return (
+            Commit.of_round(decided)
+            if decided.result is None
+            else _finish_commit(run, decided, unit.lease.stop)
+        )
