@@ -22,12 +22,12 @@ TABLE = {
 }
 
 
-def text_of(formula, table=TABLE, missing="refuse", **fields):
-    return lower(Formula(formula=formula, **fields), from_python(table), missing, Limits())
+def text_of(formula, table=TABLE, **fields):
+    return lower(Formula(formula=formula, **fields), from_python(table), Limits()).text
 
 
 def model_of(formula, table=TABLE, missing="refuse", **fields):
-    return TextModel(text_of(formula, table, missing, **fields), from_python(table), missing)
+    return TextModel(text_of(formula, table, **fields), from_python(table), missing)
 
 
 def names_of(model):
@@ -210,7 +210,7 @@ def test_gaps_are_refused_or_dropped_and_leave_no_mark_on_priors():
         model_of("y ~ x + g", table)
     assert list(model_of("y ~ x + g", table, "drop").dropped_rows) == [2, 5, 7]
     complete = {name: np.delete(np.array(cells, object), [2, 5, 7]) for name, cells in table.items()}
-    assert text_of("y ~ x + g", table, "drop") == text_of("y ~ x + g", complete)
+    assert text_of("y ~ x + g", table) == text_of("y ~ x + g", complete)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson", "bernoulli", "negative_binomial"])

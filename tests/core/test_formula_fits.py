@@ -1,5 +1,7 @@
 """Formulas recover the parameters that their data was simulated from."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -8,6 +10,7 @@ from scipy.special import expit
 import mixwell
 from mixwell.analysis.predict import predict
 from mixwell.data import from_python
+from mixwell.schema.spec import Family
 
 ROWS = 1500
 THRESHOLDS = np.array([-0.5, 0.4, 1.5])
@@ -34,7 +37,7 @@ def assert_recovers(fit, truth):
         assert rows[name].sd < 0.4 * max(abs(value), 1), f"{name} is hardly estimated"
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", get_args(Family))
 def test_each_family(family):
     rng = np.random.default_rng(0)
     x, g = rng.normal(1, 1, ROWS), rng.choice(["a", "b"], ROWS)

@@ -46,15 +46,28 @@ def test_faults_of_the_data_name_their_cell_and_no_line():
 
 
 @pytest.mark.parametrize(
-    "action",
+    ("action", "column"),
     [
-        lambda: model_of("y ~ x + (1 | s)").resampler(None),
-        lambda: model_of("y ~ cumsum(x)").pointwise(),
-        lambda: expectation(model_of("y ~ cumsum(x)"), {"x": [1]}),
+        (lambda: model_of("y ~ x + (1 | s)").resampler(None), 14),
+        (lambda: model_of("y ~ k + log(cumsum(x))").pointwise(), 13),
+        (lambda: expectation(model_of("y ~ k * s * log(k) + cumsum(x)"), {"x": [1]}), 22),
+        (lambda: model_of("y ~ k + unknown(x)"), 9),
     ],
 )
-def test_refusals_point_at_the_formula(action):
-    assert place_of(action) == ("/model/formula", None, None)
+def test_refusals_point_at_their_place_in_the_formula(action, column):
+    assert place_of(action) == ("/model/formula", column, None)
+
+
+def test_a_fault_that_only_the_whole_model_shows_points_at_the_prior():
+    table = {"y": np.arange(60.0), "g": np.arange(60) % 30}
+    formula = Formula(formula="y ~ C(g)", priors={"C(g)": "normal([0, 1], 1)"})
+    place = place_of(lambda: FormulaModel(formula, from_python(table), "refuse", Limits()))
+    assert place[0] == "/model/priors/C(g)"
+
+
+def test_brackets_that_shorthands_add_count_against_the_formula():
+    deep = "y ~ " + "log2(" * 8 + "x" + ")" * 8
+    assert place_of(lambda: model_of(deep, Limits(max_model_nesting=12)), LimitError)[0] == "/model/formula"
 
 
 def test_limits_point_at_the_formula_in_a_bag_too():

@@ -22,8 +22,6 @@ class Checked(BaseModel):
     model_text: str | None = None
     dropped_rows: list[int] = []
     expected_bytes: int
-    data_names: list[str]
-    """The columns that the model reads."""
 
 
 def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
@@ -33,7 +31,7 @@ def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
 
         check_program(spec.model.stan, limits)
         _check_settings(spec)
-        return Checked(expected_bytes=8 * _expected_values(spec, [], limits), data_names=list(data))
+        return Checked(expected_bytes=8 * _expected_values(spec, [], limits))
     model, text = _text_model(spec, data, limits)
     return Checked(
         variables=list(model.variables),
@@ -41,7 +39,6 @@ def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
         model_text=text,
         dropped_rows=list(model.dropped_rows),
         expected_bytes=check_model(model, spec, limits),
-        data_names=list(model.data_names),
     )
 
 
@@ -72,7 +69,7 @@ def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
     return 8 * _expected_values(spec, list(model.variables), limits)
 
 
-def _text_model(spec: FitSpec, data: Data, limits: Limits) -> tuple[TextModel, str | None]:
+def _text_model(spec: FitSpec, data: Data, limits: Limits) -> tuple[Model, str | None]:
     if isinstance(spec.model, Formula):
         from mixwell.frontends.formula import FormulaModel
 

@@ -1,6 +1,9 @@
-"""Formulas in lme4's syntax, lowered to model text so that there is one compiler."""
+"""Formulas in lme4's syntax. They become model text, so that there is one compiler.
 
-from mixwell.frontends.formula.lowering import lower
-from mixwell.frontends.formula.model import FormulaModel
+`syntax` parses a formula and `expansion` lists its terms. `plan` fits those to the training rows, `printing`
+writes the plan as model text, and `model` checks that text and points its errors back at the formula.
+"""
+
+from mixwell.frontends.formula.model import FormulaModel, lower
 
 __all__ = ["FormulaModel", "lower"]

@@ -1,43 +1,72 @@
-"""Each family's likelihood, link and further parameters."""
+"""The families: each one's likelihood, link and further parameters."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Literal
 
+from mixwell.frontends.formula.code import Code, call
 from mixwell.schema.spec import Family as FamilyName
 
 Link = Literal["identity", "log", "logit"]
+OutcomeKind = Literal["number", "binary", "successes", "ordered"]
+
+
+@dataclass(frozen=True)
+class Auxiliary:
+    """A parameter of a family other than its location, `mu`."""
+
+    name: str
+    default_prior: Callable[[float], Code]
+    """Given the outcome's spread on the scale of `mu`."""
+    constraint: str = "positive"
 
 
 @dataclass(frozen=True)
 class Family:
-    likelihood: str
-    """Model text, where {mu} is the linear predictor."""
+    likelihood: Callable[..., Code]
+    """Takes by name `mu` on the link's scale, the auxiliary parameters, and the outcome's `arguments`."""
     link: Link
-    parameters: dict[str, str] = field(default_factory=dict)
-    """Default priors, where {spread} is the outcome's. All but those in `signed` are positive."""
-    signed: tuple[str, ...] = ()
+    auxiliaries: tuple[Auxiliary, ...] = ()
+    outcome: OutcomeKind = "number"
+    """An ordered outcome has thresholds in place of an intercept, which `likelihood` takes as `threshold`."""
     of_logs: bool = False
-    """The linear predictor describes the outcome's logarithm."""
+    """Whether `mu` describes the outcome's logarithm."""
 
 
-_SIGMA = {"sigma": "student_t(4, 0, {spread})"}
-_PRECISION = "half_cauchy(5)"
+def _precision(name: str) -> Auxiliary:
+    return Auxiliary(name, lambda _: call("half_cauchy", 5))
+
+
+def _beta(mu: Code, kappa: Code) -> Code:
+    return call("beta", kappa * call("inv_logit", mu), kappa * call("inv_logit", -mu))
+
+
+def _cumulative_logit(mu: Code, threshold: Code, scores: Code | None = None) -> Code:
+    if scores is None:
+        return call("ordered_logistic", mu, threshold)
+    return call("ordered_logistic_of", mu, threshold, scores)
+
+
+_SIGMA = Auxiliary("sigma", lambda spread: call("student_t", 4, 0, spread))
+_NU = Auxiliary("nu", lambda _: call("gamma", 2, 0.1))
+_SKEW = Auxiliary("alpha", lambda _: call("normal", 0, 4), constraint="")
 
 FAMILIES: dict[FamilyName, Family] = {
-    "gaussian": Family("normal({mu}, {sigma})", "identity", _SIGMA),
-    "student_t": Family("student_t({nu}, {mu}, {sigma})", "identity", _SIGMA | {"nu": "gamma(2, 0.1)"}),
+    "gaussian": Family(lambda mu, sigma: call("normal", mu, sigma), "identity", (_SIGMA,)),
+    "student_t": Family(lambda mu, sigma, nu: call("student_t", nu, mu, sigma), "identity", (_SIGMA, _NU)),
     "skew_normal": Family(
-        "skew_normal({mu}, {sigma}, {alpha})", "identity", _SIGMA | {"alpha": "normal(0, 4)"}, ("alpha",)
+        lambda mu, sigma, alpha: call("skew_normal", mu, sigma, alpha), "identity", (_SIGMA, _SKEW)
     ),
-    "lognormal": Family("lognormal({mu}, {sigma})", "identity", _SIGMA, of_logs=True),
-    "gamma": Family("gamma({alpha}, {alpha} * exp(-{mu}))", "log", {"alpha": _PRECISION}),
-    "beta": Family(
-        "beta({kappa} * inv_logit({mu}), {kappa} * inv_logit(-{mu}))", "logit", {"kappa": _PRECISION}
+    "lognormal": Family(lambda mu, sigma: call("lognormal", mu, sigma), "identity", (_SIGMA,), of_logs=True),
+    "gamma": Family(
+        lambda mu, alpha: call("gamma", alpha, alpha * call("exp", -mu)), "log", (_precision("alpha"),)
     ),
-    "bernoulli": Family("bernoulli_logit({mu})", "logit"),
-    "binomial": Family("binomial_logit({trials}, {mu})", "logit"),
-    "poisson": Family("poisson_log({mu})", "log"),
-    "negative_binomial": Family("neg_binomial_2_log({mu}, {alpha})", "log", {"alpha": _PRECISION}),
-    "ordinal": Family("ordered_logistic({mu}, {threshold})", "logit"),
+    "beta": Family(_beta, "logit", (_precision("kappa"),)),
+    "bernoulli": Family(lambda mu: call("bernoulli_logit", mu), "logit", outcome="binary"),
+    "binomial": Family(lambda mu, trials: call("binomial_logit", trials, mu), "logit", outcome="successes"),
+    "poisson": Family(lambda mu: call("poisson_log", mu), "log"),
+    "negative_binomial": Family(
+        lambda mu, alpha: call("neg_binomial_2_log", mu, alpha), "log", (_precision("alpha"),)
+    ),
+    "ordinal": Family(_cumulative_logit, "logit", outcome="ordered"),
 }
-SCORED_ORDINAL = Family("ordered_logistic_of({mu}, {threshold}, {scores})", "logit")

@@ -9,9 +9,8 @@ from typing import Any, Literal, cast
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
 from mixwell.errors import InputError, Problem
+from mixwell.frontends.formula.code import FORMULA, Source
 from mixwell.schema.limits import Limits
-
-FORMULA = "/model/formula"
 
 _GRAMMAR = r"""
 formula: bar "~" bar
@@ -68,11 +67,20 @@ class Node:
     """In a chain, those between the operands. All have one precedence."""
     depth: int = 0
 
+    @property
+    def source(self) -> Source:
+        return Source(FORMULA, self.position)
+
     def calls(self, *names: str) -> bool:
         return self.kind == "call" and self.value in names
 
     def joins(self, *operators: str) -> bool:
         return self.kind == "chain" and self.operators[0] in operators
+
+    def sole_operand(self) -> "Node":
+        if len(self.operands) != 1:
+            raise formula_error(f"`{self.value}()` takes one argument.", self)
+        return self.operands[0]
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -80,7 +88,7 @@ class Node:
             yield from operand.walk()
 
 
-def refusal(detail: str, node: Node | None = None, pointer: str = FORMULA) -> InputError:
+def formula_error(detail: str, node: Node | None = None, pointer: str = FORMULA) -> InputError:
     return InputError(Problem(detail=detail, pointer=pointer, column=node.position if node else None))
 
 
@@ -98,7 +106,7 @@ def parse_prior(text: str, pointer: str, limits: Limits) -> Node:
     (prior,) = _parse(text, "prior", pointer, advice, limits)
     named = any(node.kind == "name" and node.value not in ("pi", "inf") for node in prior.walk())
     if prior.kind != "call" or named:
-        raise refusal(advice, pointer=pointer)
+        raise formula_error(advice, pointer=pointer)
     return prior
 
 

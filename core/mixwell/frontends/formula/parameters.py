@@ -1,0 +1,112 @@
+"""A plan's parameters: their names, which must all differ, and their priors, which the user may give."""
+
+import re
+from dataclasses import dataclass
+
+from mixwell.data.table import clean_name
+from mixwell.errors import InputError, Problem, pointer, suggestion
+from mixwell.frontends.formula.code import Code, Source, concatenate, identifier
+from mixwell.frontends.formula.syntax import formula_error, parse_prior
+from mixwell.frontends.formula.translation import check_length, translate
+from mixwell.frontends.text.text_model import TextModel
+from mixwell.schema.limits import Limits
+
+_MOST_NAMES_SHOWN = 30
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: Code
+    prior: Code
+    dimensions: tuple[Code, ...] = ()
+    constraint: str = ""
+
+    def heading(self) -> Code:
+        """Its declaration, up to the prior."""
+        shaped = self.name.indexed(*self.dimensions) if self.dimensions else self.name
+        return concatenate("param ", shaped, f": {self.constraint}" if self.constraint else "", " ~ ")
+
+    def declaration(self) -> Code:
+        return concatenate(self.heading(), self.prior).at(self.prior.source)
+
+
+class Names:
+    """Hands out each name of the model text once."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._taken: set[str] = set()
+        self._characters = 0
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._taken
+
+    def exact(self, name: str) -> Code:
+        if name in self._taken:
+            detail = f"Two coefficients would be named `{name}`. Rename a column, or wrap it in I()."
+            raise formula_error(detail)
+        self._taken.add(name)
+        # Every name is printed, so a plan that is far too large stops here, before it is complete.
+        self._characters += len(name)
+        check_length(self._characters, self._limits)
+        return identifier(name)
+
+    def fresh(self, name: str) -> Code:
+        """`name`, or one like it if that is taken."""
+        while name in self._taken:
+            name += "_"
+        return self.exact(name)
+
+
+class Priors:
+    """The priors that the user gave, by the names of coefficients and terms."""
+
+    def __init__(self, given: dict[str, str], limits: Limits) -> None:
+        self._limits = limits
+        self._given = given
+        self._keys = {_normalised(key): key for key in given}
+        self._settable: list[str] = []
+
+    def __contains__(self, name: str) -> bool:
+        return self._key(name) is not None
+
+    def applied(self, parameter: Parameter, *names: str) -> Parameter:
+        """With the user's prior for the first of `names` that has one, in place of its default."""
+        self._settable += names
+        key = next(filter(None, map(self._key, names)), None)
+        if key is None:
+            return parameter
+        place = pointer("model", "priors", key)
+        try:
+            text = str(
+                translate(parse_prior(self._given[key], place, self._limits), concatenate, self._limits)
+            )
+            prior = concatenate(text).at(Source(place))
+            # Checked alone, so without the dimensions that only the data can size.
+            sizes = tuple(size for size in parameter.dimensions if str(size).isdigit())
+            alone = Parameter(identifier("p"), prior, sizes, parameter.constraint)
+            TextModel(str(alone.declaration()), {}, "refuse", self._limits)
+        except InputError as error:
+            details = (f"The prior for `{key}`: {problem.detail}" for problem in error.problems)
+            raise type(error)(*(Problem(detail=detail, pointer=place) for detail in details)) from None
+        return Parameter(parameter.name, prior, parameter.dimensions, parameter.constraint)
+
+    def check_all_applied(self) -> None:
+        used = {self._key(name) for name in self._settable}
+        for key in self._given:
+            if key not in used:
+                known = list(dict.fromkeys(self._settable))
+                shown = ", ".join(f"`{name}`" for name in known[:_MOST_NAMES_SHOWN])
+                detail = f"No prior can be set for `{key}`.{suggestion(key, known)} The names are {shown}."
+                raise formula_error(detail, pointer=pointer("model", "priors", key))
+
+    def _key(self, name: str) -> str | None:
+        if not self._given:
+            return None
+        return name if name in self._given else self._keys.get(_normalised(name))
+
+
+def _normalised(name: str) -> str:
+    """Spaces may differ around signs, but `a b` and `ab` are two columns."""
+    plain = clean_name(name.replace("**", "^").replace("`", "").replace('"', "'"))
+    return re.sub(r" ?([^\w ]) ?", r"\1", plain)

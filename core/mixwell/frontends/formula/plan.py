@@ -1,0 +1,106 @@
+"""The plan of a formula: its outcome, and a linear predictor for each parameter of the family.
+
+Making it is the only step that reads the data. A plan holds expressions of the data's columns, with all that
+was learnt from the training rows written in, so it means the same on any rows.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from mixwell.data import Data
+from mixwell.frontends.formula.code import Code, printable
+from mixwell.frontends.formula.expansion import Side, Vocabulary, expand
+from mixwell.frontends.formula.families import FAMILIES, Auxiliary, Family
+from mixwell.frontends.formula.frame import ModelFrame
+from mixwell.frontends.formula.outcome import Outcome, read_outcome
+from mixwell.frontends.formula.parameters import Names, Priors
+from mixwell.frontends.formula.syntax import Node, formula_error, parse_formula
+from mixwell.frontends.formula.terms import SPECIALS
+from mixwell.frontends.formula.terms.base import Context, FixedTerm, Term
+from mixwell.frontends.formula.terms.fixed import fit_fixed
+from mixwell.frontends.formula.terms.groups import fit_group
+from mixwell.frontends.formula.terms.intercept import Intercept, fit_intercept
+from mixwell.frontends.formula.terms.offsets import total_offset
+from mixwell.frontends.formula.terms.scales import Scale, outcome_scale
+from mixwell.frontends.formula.translation import label
+from mixwell.schema.limits import Limits
+from mixwell.schema.spec import Formula
+
+# Thresholds lie on both sides of the latent variable's centre, so they spread wider than an intercept.
+_THRESHOLD_SPREAD = 2
+
+
+@dataclass(frozen=True)
+class LinearPredictor:
+    """A sum of terms. A parameter that has no formula is an intercept alone, on the parameter's own scale."""
+
+    intercept: Intercept | None
+    fixed: tuple[FixedTerm, ...] = ()
+    others: tuple[Term, ...] = ()
+    """Group effects, then the special terms."""
+    name: Code | None = None
+    """What the model text calls the sum, if it names it."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    title: str
+    family: Family
+    outcome: Outcome
+    predictors: Mapping[str, LinearPredictor]
+    """By the family's parameters, `mu` first."""
+
+
+def make_plan(formula: Formula, data: Data, limits: Limits) -> Plan:
+    """Fitted to the rows that are complete. The model language refuses or drops the others."""
+    family = FAMILIES[formula.family]
+    left, right = parse_formula(formula.formula, limits)
+    side = _right_side(left, right, family, data)
+    frame = ModelFrame([left, *side.variables()], data, limits)
+    outcome = read_outcome(left, formula, frame)
+
+    offset = total_offset(side, frame)
+    scale = outcome_scale(outcome, family, offset)
+    # Without an intercept, the other terms must reach the outcome's mean too.
+    spread = scale.spread if side.intercept else math.hypot(scale.spread, scale.centre)
+    context = Context(frame, Names(limits), Priors(formula.priors, limits), spread)
+    if family.outcome == "ordered":
+        scale = Scale(float(offset.mean()), _THRESHOLD_SPREAD)
+    thresholds = len(outcome.levels) - 1 if family.outcome == "ordered" else 0
+
+    predictors = {"mu": _fit_predictor("mu", side, scale, thresholds, context)}
+    for auxiliary in family.auxiliaries:
+        predictors[auxiliary.name] = _constant(auxiliary, outcome, context)
+    if outcome.recoded:
+        outcome = replace(outcome, name=context.names.fresh(f"{outcome.label}_rank"))
+    context.priors.check_all_applied()
+    title = f"{printable(' '.join(formula.formula.split()))}, family {formula.family}"
+    return Plan(title, family, outcome, predictors)
+
+
+def _right_side(left: Node, right: Node, family: Family, data: Data) -> Side:
+    on_left = {node.value for node in left.walk() if node.kind == "name"}
+    side = expand(right, Vocabulary([name for name in data if name not in on_left], SPECIALS))
+    if family.outcome == "ordered":  # It always has its thresholds.
+        side = replace(side, intercept=True)
+    if not (side.intercept or side.products or side.groups or side.specials.keys() - {"offset"}):
+        raise formula_error("The formula has no terms. For an intercept alone, write `y ~ 1`.", right)
+    if any(list(product) == [label(left)] for product in side.products):
+        raise formula_error(f"`{label(left)}` is on both sides of `~`.", left)
+    return side
+
+
+def _fit_predictor(name: str, side: Side, scale: Scale, thresholds: int, context: Context) -> LinearPredictor:
+    fixed = fit_fixed(side, context)
+    intercept = fit_intercept(scale, thresholds, bool(fixed), context) if side.intercept else None
+    groups = [fit_group(group, context) for group in side.groups]
+    specials = [SPECIALS[kind](node, context) for kind, nodes in side.specials.items() for node in nodes]
+    return LinearPredictor(intercept, tuple(fixed), (*groups, *specials), context.names.fresh(name))
+
+
+def _constant(auxiliary: Auxiliary, outcome: Outcome, context: Context) -> LinearPredictor:
+    # A predictor may be called `sigma` or `alpha`.
+    name = f"{outcome.label}_{auxiliary.name}" if auxiliary.name in context.names else auxiliary.name
+    parameter = context.parameter(name, auxiliary.default_prior(context.spread), auxiliary.constraint)
+    return LinearPredictor(Intercept(parameter.name, parameter))

@@ -1,0 +1,116 @@
+"""Effects that vary by group. They are printed centred; the sampler chooses how far to centre them."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from mixwell.frontends.formula.code import Code, call, concatenate, data_column, joined, listed
+from mixwell.frontends.formula.expansion import Group
+from mixwell.frontends.formula.frame import ModelFrame
+from mixwell.frontends.formula.parameters import Parameter
+from mixwell.frontends.formula.syntax import formula_error
+from mixwell.frontends.formula.terms.base import Context, Term
+from mixwell.frontends.formula.terms.design import DesignColumn, column_named, design_columns, subterms
+from mixwell.frontends.formula.terms.scales import PRIOR_WIDTH, column_scales, distance_from_zero
+
+_INTERCEPT = DesignColumn("1", None, concatenate("1"))
+_LKJ_SHAPE = 2
+
+
+@dataclass(frozen=True)
+class Effect:
+    """An intercept or a slope, with a value for each group."""
+
+    name: Code
+    sd: Parameter
+    column: Code | None
+    """None for an intercept."""
+
+    def summand(self, by_row: Code) -> Code:
+        return by_row * self.column if self.column else by_row
+
+
+@dataclass(frozen=True)
+class IndependentEffects:
+    index: Code
+    effects: tuple[Effect, ...]
+
+    def statements(self) -> Iterable[Code]:
+        yield from (effect.sd.declaration() for effect in self.effects)
+        for effect in self.effects:
+            prior = call("normal", 0, effect.sd.name).at(self.index.source)
+            yield Parameter(effect.name, prior, (self.index,)).declaration()
+
+    def summands(self) -> Iterable[Code]:
+        return (e.summand(e.name.indexed(self.index).at(self.index.source)) for e in self.effects)
+
+
+@dataclass(frozen=True)
+class CorrelatedEffects:
+    index: Code
+    effects: tuple[Effect, ...]
+    cholesky: Parameter
+    """The factor of the effects' correlation matrix."""
+    matrix: Code
+    """The name of all effects together, groups × effects."""
+    correlations: Mapping[tuple[int, int], Code]
+    """The name of each pair's."""
+
+    def statements(self) -> Iterable[Code]:
+        factor, size = self.cholesky.name, len(self.effects)
+        yield from (effect.sd.declaration() for effect in self.effects)
+        yield self.cholesky.declaration()
+        for (i, j), name in self.correlations.items():
+            yield concatenate("report ", name, " = ", factor.indexed(str(i)) @ factor.indexed(str(j)))
+        sds = concatenate("[", joined(", ", (effect.sd.name for effect in self.effects)), "]")
+        start = concatenate("param ", self.matrix.indexed(self.index, str(size)), " ~ multi_normal_cholesky(")
+        arguments = [concatenate(str([0] * size)), call("diag_pre_multiply", sds, factor)]
+        yield listed(start, arguments, ")").at(self.index.source)
+        for place, effect in enumerate(self.effects):
+            yield concatenate("report ", effect.name, " = ", self.matrix.indexed(":", str(place)))
+
+    def summands(self) -> Iterable[Code]:
+        for place, effect in enumerate(self.effects):
+            yield effect.summand(self.matrix.indexed(self.index, str(place)).at(self.index.source))
+
+
+def fit_group(group: Group, context: Context) -> Term:
+    by, index, names = ":".join(group.by), _index(group, context.frame), context.names
+    columns, units = _columns(group, context.frame)
+    effects = tuple(_fit_effect(*each, by, context) for each in zip(columns, units, strict=True))
+    if not group.correlated or len(effects) == 1:
+        return IndependentEffects(index, effects)
+    prior, size = call("lkj_corr_cholesky", _LKJ_SHAPE).at(index.source), concatenate(str(len(effects)))
+    cholesky = Parameter(names.fresh(f".{by}_cholesky"), prior, (size, size), "cholesky_corr")
+    cholesky = context.priors.applied(cholesky, f"{by}_corr")
+    correlations = {
+        (i, j): names.exact(f"{by}_corr[{first.name}, {second.name}]")
+        for (i, first), (j, second) in itertools.combinations(enumerate(columns), 2)
+    }
+    return CorrelatedEffects(index, effects, cholesky, names.fresh(f".{by}_effects"), correlations)
+
+
+def _index(group: Group, frame: ModelFrame) -> Code:
+    factors = []
+    for node in group.by.values():
+        frame.labels(column_named(node))  # Refuses what is not one label for each row.
+        factors.append(data_column(column_named(node)).at(node.source))
+    return factors[0] if len(factors) == 1 else call("interaction", *factors).at(factors[0].source)
+
+
+def _columns(group: Group, frame: ModelFrame) -> tuple[list[DesignColumn], list[float]]:
+    """With each column, the size of an effect that would move the linear predictor by 1."""
+    columns = design_columns(subterms(group.effects, frame))
+    scales, units = column_scales(columns, frame, intercept=group.effects.intercept)
+    if not group.effects.intercept:
+        return columns, units
+    return [_INTERCEPT, *columns], [distance_from_zero(scales), *units]
+
+
+def _fit_effect(column: DesignColumn, unit: float, by: str, context: Context) -> Effect:
+    name, term = f"{column.name}|{by}", f"{column.term}|{by}_sigma"
+    if name in context.names:
+        raise formula_error(f"The effect `{name}` is there twice. A slope alone is `(0 + x | {by})`.")
+    prior = call("half_normal", PRIOR_WIDTH * context.spread * unit)
+    sd = context.parameter(term + column.suffix, prior, "positive", term)
+    return Effect(context.names.exact(name), sd, None if column is _INTERCEPT else column.code)
