@@ -16,7 +16,7 @@ from benchmarks.speed_report import table
 from mixwell.data import from_python
 from mixwell.engine.run import warm_up
 from mixwell.frontends.text.text_model import TextModel
-from mixwell.inference.frame import Frame
+from mixwell.inference.preconditioner import Preconditioner
 from mixwell.inference.target import evaluate_rows, target_of
 from mixwell.numerics.arrays import Floats
 
@@ -51,7 +51,7 @@ def densities(case: Case) -> str:
 
     model = TextModel(case.model, from_python(case.data))
     density = model.density(model.first_centring, gradient=False)
-    target = target_of(density, Frame.diagonal(np.zeros(9)))
+    target = target_of(density, Preconditioner.identity(9))
     # Near the posterior, where a sampler spends its time.
     points = np.random.default_rng(1).normal(
         [row["mean"] for row in case.reference.values()], 0.001, (2000, 9)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from mixwell.analysis.diagnostics import summarise
-from mixwell.engine.notices import ADVISORY, MESSAGES
+from mixwell.engine.warnings import ADVISORY, MESSAGES
 
 
 def autoregressive(correlation, chains=4, length=1000, seed=0):

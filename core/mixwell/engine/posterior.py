@@ -1,46 +1,54 @@
-"""One posterior to sample: a model, the settings, and the standard that the draws must meet."""
+"""One posterior to sample: a model, the settings, and the criteria that the draws must meet."""
 
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from mixwell.engine.findings import Criteria
 from mixwell.engine.groups import per_column
-from mixwell.model.interface import Model
+from mixwell.inference.methods import METHODS
+from mixwell.model.interface import Model, Resampler
 from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
-from mixwell.schema.spec import LEAST_DRAWS, WALKS, SamplerSpec
+from mixwell.schema.spec import BAG_DRAWS, BaggingSpec, SamplerSpec
 
 # The first key of each random stream that is spawned from the seed.
 SEARCH_STREAM, CHAIN_STREAM, VALUES_STREAM, BAG_STREAM = range(4)
 
-
-@dataclass(frozen=True)
-class Standard:
-    max_r_hat: float = 1.01
-    max_divergent_share: float = 0.001
-    needs_tail_ess: bool = True
-    least_draws: int = LEAST_DRAWS
-    climbs: int = 16
-    """How hard to look for other modes."""
+# A bag is one short chain. The pool's error comes mostly from the number of bags.
+_BAG_ESS = 100
+_BAG_CRITERIA = Criteria(
+    max_r_hat=1.05, max_divergent_share=0.01, needs_tail_ess=False, least_draws=BAG_DRAWS, search_starts=2
+)
 
 
 class Posterior:
     def __init__(
-        self, model: Model, sampler: SamplerSpec, limits: Limits, standard: Standard | None = None
+        self,
+        model: Model,
+        sampler: SamplerSpec,
+        limits: Limits,
+        bagging: BaggingSpec | None = None,
+        criteria: Criteria | None = None,
     ) -> None:
         assert sampler.seed is not None
         self.model, self.sampler, self.limits, self.seed = model, sampler, limits, sampler.seed
-        self.standard = standard or Standard()
+        self.bagging, self.criteria = bagging, criteria or Criteria()
         self.width = sum(variable.size for variable in model.variables)
-        self.walks = sampler.method in WALKS or (
-            sampler.method == "auto" and (model.has_jumps or sampler.keep_proposals)
+        self.method = METHODS.get(sampler.method)
+        """None for `auto`."""
+        self.uses_gradient = (
+            self.method.kernel.uses_gradient
+            if self.method
+            else not (model.has_jumps or sampler.keep_proposals)
         )
-        left_open = sampler.method == "auto" and sampler.draws is None and not sampler.keep_proposals
-        self.thin = max(sampler.thin, model.dimension if self.walks and left_open else 1)
+        """Whether the density is compiled with its gradient, which the search then uses."""
+        left_open = self.method is None and sampler.draws is None and not sampler.keep_proposals
+        self.thin = max(sampler.thin, model.dimension if left_open and not self.uses_gradient else 1)
         """A walk needs about d steps for a draw worth storing."""
         self._bound: tuple[bytes, Density] | None = None
+        self._bag: tuple[int, Posterior] | None = None
 
     @cached_property
     def parameter_columns(self) -> Flags:
@@ -53,7 +61,7 @@ class Posterior:
 
     def density(self, centring: Floats) -> Density:
         if self._bound is None or self._bound[0] != centring.tobytes():
-            self._bound = centring.tobytes(), self.model.density(centring, gradient=not self.walks)
+            self._bound = centring.tobytes(), self.model.density(centring, gradient=self.uses_gradient)
         return self._bound[1]
 
     def rng(self, *key: int) -> np.random.Generator:
@@ -61,3 +69,29 @@ class Posterior:
 
     def spawn_seed(self, *key: int) -> int:
         return int(np.random.SeedSequence(self.seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 11
+
+    @cached_property
+    def resampler(self) -> Resampler:
+        assert self.bagging is not None
+        return self.model.resampler(self.bagging.by)
+
+    @property
+    def bag_size(self) -> int:
+        assert self.bagging is not None
+        return self.bagging.sample_size or self.resampler.units
+
+    def bag(self, number: int) -> "Posterior":
+        """That of one bootstrap sample."""
+        if self._bag is None or self._bag[0] != number:
+            model = self.resampler.bag(self.rng(BAG_STREAM, number), self.bag_size)
+            sampler = SamplerSpec(
+                method=self.sampler.method if self.method or self.uses_gradient else "spectral_rwm",
+                chains=1,
+                thin=self.thin,
+                seed=self.spawn_seed(BAG_STREAM, number, 0),
+                step_size=self.sampler.step_size,
+                target_accept=self.sampler.target_accept,
+                target_ess=_BAG_ESS,
+            )
+            self._bag = number, Posterior(model, sampler, self.limits, criteria=_BAG_CRITERIA)
+        return self._bag[1]

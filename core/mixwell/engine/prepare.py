@@ -7,10 +7,11 @@ from mixwell.data import Data
 from mixwell.engine.groups import count_values, kept_groups
 from mixwell.errors import refusal
 from mixwell.frontends.text.text_model import TextModel
-from mixwell.inference.statistics import STORED_NAMES
+from mixwell.inference.kernels.statistics import STORED_NAMES
+from mixwell.inference.methods import METHODS
 from mixwell.model.interface import Model
 from mixwell.schema.limits import Limits
-from mixwell.schema.spec import BAG_DRAWS, LEAST_DRAWS, WALKS, FitSpec, Formula, StanProgram
+from mixwell.schema.spec import BAG_DRAWS, LEAST_DRAWS, FitSpec, Formula, StanProgram
 from mixwell.schema.variables import Variable
 
 
@@ -59,7 +60,7 @@ def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
     """Refuse settings that do not fit the model. Gives the bytes that its draws will at least take."""
     _check_settings(spec)
     sampler = spec.sampler
-    if not model.has_gradient and sampler.method not in ("auto", *WALKS):
+    if not model.has_gradient and (method := METHODS.get(sampler.method)) and method.kernel.uses_gradient:
         detail = f"`{sampler.method}` needs a gradient, and a model with whole-number parameters has none."
         raise refusal(f"{detail} Leave `method` out, or use `spectral_rwm`.", "/sampler/method")
     if sampler.init:
@@ -80,13 +81,14 @@ def _text_model(spec: FitSpec, data: Data, limits: Limits) -> tuple[Model, str |
 
 
 def _check_settings(spec: FitSpec) -> None:
-    sampler = spec.sampler
-    if sampler.keep_proposals and sampler.method not in ("auto", *WALKS):
-        detail = f"Only the random walks keep their proposals: use one of {', '.join(WALKS)}."
+    sampler, method = spec.sampler, METHODS.get(spec.sampler.method)
+    if method and sampler.keep_proposals and not method.kernel.keeps_proposals:
+        walks = ", ".join(name for name, each in METHODS.items() if each.kernel.keeps_proposals)
+        detail = f"Only the random walks keep their proposals: use one of {walks}."
         raise refusal(detail, "/sampler/keep_proposals")
-    if sampler.method == "metropolis" and sampler.target_accept is not None:
+    if method and method.target_accept is None and sampler.target_accept is not None:
         detail = (
-            "`metropolis` keeps its step size, so it cannot aim at an acceptance rate: use `adaptive_rwm`."
+            f"`{method.name}` keeps its step size, so it has no acceptance to aim at: use `adaptive_rwm`."
         )
         raise refusal(detail, "/sampler/target_accept")
     if isinstance(spec.model, StanProgram):

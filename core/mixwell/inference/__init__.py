@@ -1,1 +1,1 @@
-"""Kernels, adaptation and starts. They see a density and know nothing of models."""
+"""Kernels, their adaptation and the search for modes. They see a density and know nothing of models."""

@@ -1,11 +1,11 @@
-"""A density as compiled kernels see it: in the whitened coordinates of a frame."""
+"""A density as compiled kernels see it: in the whitened coordinates of a preconditioner."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from mixwell.inference.frame import Frame
+from mixwell.inference.preconditioner import Preconditioner
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density
 from mixwell.numerics.direct_call import call_density
@@ -13,36 +13,31 @@ from mixwell.numerics.jit import jit_inline, jit_leaf
 
 _CENTRE, _SCALE, _STRETCH, _POSITION, _GRADIENT, _AXES = range(6)
 # Axes are applied four at a time, which spares three loops in four on short vectors.
-_BLOCK = 4
+_UNROLL = 4
 
 
 class Target(NamedTuple):
-    """One array holds the frame and the scratch space, since each array is costly to pass around."""
+    """One array holds the preconditioner and the scratch space, since each array is costly to pass around."""
 
     function: int
     data: int
     table: Floats
 
 
-def target_of(density: Density, frame: Frame) -> Target:
+def target_of(density: Density, preconditioner: Preconditioner) -> Target:
     """The density must outlive it."""
-    rank, dimension = frame.axes.shape
-    table = np.zeros((_AXES + -(-rank // _BLOCK) * _BLOCK, dimension))
-    table[_CENTRE], table[_SCALE] = frame.centre, frame.scale
-    table[_STRETCH, :rank], table[_AXES : _AXES + rank] = frame.lengths - 1, frame.axes
+    rank, dimension = preconditioner.axes.shape
+    table = np.zeros((_AXES + -(-rank // _UNROLL) * _UNROLL, dimension))
+    table[_CENTRE], table[_SCALE] = preconditioner.centre, preconditioner.scale
+    table[_STRETCH, :rank], table[_AXES : _AXES + rank] = preconditioner.lengths - 1, preconditioner.axes
     return Target(density.function, density.data, table)
-
-
-def cost_of(density: Density, frame: Frame) -> float:
-    """Operations in one step of a kernel."""
-    return density.cost + 300 + density.dimension * (20 + 6 * len(frame.axes))
 
 
 @jit_inline
 def _stretch(table: Floats, vector: Floats) -> None:
     """In place, which is right because the axes are orthogonal."""
     last = len(vector) - 1
-    for k in range(0, len(table) - _AXES, _BLOCK):
+    for k in range(0, len(table) - _AXES, _UNROLL):
         u0, u1, u2, u3 = table[_AXES + k], table[_AXES + k + 1], table[_AXES + k + 2], table[_AXES + k + 3]
         a0 = a1 = a2 = a3 = 0.0
         for i in range(len(vector)):

@@ -75,3 +75,8 @@ def jit_leaf(function: Function) -> Function:
 def jit_inline(function: Function) -> Function:
     """A `jit_leaf` that becomes part of its callers: on short vectors, a call costs more than the work."""
     return _compile(function, _nrt=False, forceinline=True)
+
+
+def jit_template(function: Function) -> Function:
+    """Pasted into its callers before typing, so it can take a compiled function and they can be cached."""
+    return _compile(function, _nrt=False, inline="always")

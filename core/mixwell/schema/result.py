@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
-from mixwell.schema.spec import Method
+from mixwell.schema.spec import MethodName
 
 Figure = Annotated[float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)]
 
@@ -72,6 +72,15 @@ class Diagnostics(Documented):
     warnings: list[Notice]
 
 
+class Decision(Documented):
+    """What was done about what a check found."""
+
+    action: Literal["accept", "extend", "restart", "switch", "give_up"]
+    """`extend` samples on. `restart` discards the draws and warms up again. `switch` changes the method
+    during warm-up."""
+    reason: str
+
+
 class Tuning(Documented):
     """What warm-up chose."""
 
@@ -84,6 +93,8 @@ class Tuning(Documented):
     """Modes of some weight that the search found; null if there was no search."""
     centring: dict[str, Figure] = {}
     """For each hierarchical parameter, from 0 (non-centred) to 1 (centred), as a mean over its elements."""
+    decisions: list[Decision] = []
+    """In order. The last ended the sampling."""
 
 
 class Timing(Documented):
@@ -118,7 +129,7 @@ class Bagging(Documented):
 
 
 class Result(Documented):
-    method: Method
+    method: MethodName
     """The sampler that made the draws; never `auto`."""
     seed: int
     chains: int

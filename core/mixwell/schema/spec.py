@@ -7,12 +7,10 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Fiel
 
 SEED_LIMIT = 2**53  # Larger integers lose digits in JavaScript.
 LEAST_DRAWS = 1000  # For each chain, unless the job says how many.
-BAG_DRAWS = (
-    250  # What each bag adds to the pool. One that had to run longer is thinned, so all weigh the same.
-)
+# What each bag adds to the pool. One that had to run longer is thinned, so that all weigh the same.
+BAG_DRAWS = 250
 
-Method = Literal["auto", "nuts", "rotation_hmc", "spectral_rwm", "adaptive_rwm", "metropolis"]
-WALKS = ("spectral_rwm", "adaptive_rwm", "metropolis")
+MethodName = Literal["auto", "nuts", "rotation_hmc", "spectral_rwm", "adaptive_rwm", "metropolis"]
 Family = Literal[
     "gaussian",
     "student_t",
@@ -78,7 +76,7 @@ ModelSource = Annotated[
 class SamplerSpec(Strict):
     """How to sample. Every field may be left out."""
 
-    method: Method = "auto"
+    method: MethodName = "auto"
     chains: int = Field(4, ge=1, le=64)
     draws: int | None = Field(None, ge=1, le=10**9)
     """Kept per chain. Without it, sampling goes on until the job has converged or reaches a cap."""

@@ -3,14 +3,45 @@
 import base64
 import io
 from functools import cache
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter
 
 from mixwell.numerics.arrays import Floats
 
-State = TypeVar("State")
+
+class State:
+    """A dataclass that is stored under the name of its class, so that loading needs only the bytes."""
+
+    classes: ClassVar[dict[str, type["State"]]] = {}
+
+    def __init_subclass__(cls) -> None:
+        State.classes[cls.__name__] = cls
+
+
+@cache
+def _adapter(name: str) -> TypeAdapter[Any]:
+    # pydantic takes no config beside a bare dataclass, but hands a container's config down to it.
+    config = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
+    kind: Any = State.classes[name]
+    return TypeAdapter(tuple[kind], config=config)
+
+
+def build_schemas() -> None:
+    """Do now what the first `dump` of each class would."""
+    for name in State.classes:
+        _adapter(name)
+
+
+def dump(state: State) -> bytes:
+    name = type(state).__name__
+    return name.encode() + b" " + _adapter(name).dump_json((state,))
+
+
+def load(stored: bytes) -> Any:
+    name, _, fields = stored.partition(b" ")
+    return _adapter(name.decode()).validate_json(fields)[0]
 
 
 def _array_to_text(array: Floats) -> str:
@@ -25,20 +56,10 @@ def _array_from_text(text: str) -> Any:
 
 Array = Annotated[Floats, PlainValidator(_array_from_text), PlainSerializer(_array_to_text)]
 
-
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    # pydantic takes no config beside a bare dataclass, but hands a container's config down to it.
-    config = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
-    return TypeAdapter(tuple[kind], config=config)
-
-
-def dump(state: object) -> bytes:
-    kind: Any = type(state)
-    return _adapter(kind).dump_json((state,))
-
-
-def load(kind: type[State], stored: bytes) -> State:
-    key: Any = kind
-    state: State = _adapter(key).validate_json(stored)[0]
-    return state
+_Base = TypeVar("_Base", bound=State)
+AnyKindOf = Annotated[
+    _Base,
+    PlainValidator(lambda text: load(text.encode())),
+    PlainSerializer(lambda state: dump(state).decode()),
+]
+"""For a field that may hold any subclass."""

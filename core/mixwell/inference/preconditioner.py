@@ -1,7 +1,7 @@
-"""The coordinates in which the posterior is as near to a standard normal as warm-up could make it.
+"""The affine map under which the posterior is as near to a standard normal as warm-up could make it.
 
-Every kernel moves in these *whitened* coordinates, so the frame is at once the metric of the gradient
-methods and the spectral preconditioner of the random walk.
+Every kernel moves in its *whitened* coordinates. So it is both the metric (inverse mass matrix) of the
+Hamiltonian methods and the proposal's covariance in the spectral random walk.
 """
 
 from dataclasses import dataclass
@@ -10,14 +10,15 @@ from typing import Literal
 import numpy as np
 
 from mixwell.numerics.arrays import Floats
+from mixwell.numerics.density import Density
 from mixwell.storage.states import Array
 
 
 @dataclass(frozen=True)
-class Frame:
+class Preconditioner:
     """position = centre + scale × (z, stretched by `lengths` along the orthonormal rows of `axes`).
 
-    With no axes the frame is diagonal, with a few it has low rank, and with all it is dense.
+    With no axes the preconditioner is diagonal, with a few it has low rank, and with all it is dense.
     """
 
     centre: Array
@@ -26,8 +27,16 @@ class Frame:
     lengths: Array
 
     @staticmethod
-    def diagonal(centre: Floats, scale: Floats | float = 1.0) -> "Frame":
-        return Frame(centre, scale * np.ones(len(centre)), np.empty((0, len(centre))), np.empty(0))
+    def diagonal(centre: Floats, scale: Floats | float = 1.0) -> "Preconditioner":
+        return Preconditioner(centre, scale * np.ones(len(centre)), np.empty((0, len(centre))), np.empty(0))
+
+    @staticmethod
+    def identity(dimension: int) -> "Preconditioner":
+        return Preconditioner.diagonal(np.zeros(dimension))
+
+    @property
+    def dimension(self) -> int:
+        return len(self.centre)
 
     @property
     def kind(self) -> Literal["isotropic", "diagonal", "low_rank", "dense"]:
@@ -39,8 +48,12 @@ class Frame:
     def log_volume(self) -> float:
         return float(np.log(self.scale).sum() + np.log(self.lengths).sum())
 
-    def moved_to(self, centre: Floats) -> "Frame":
-        return Frame(centre, self.scale, self.axes, self.lengths)
+    def step_cost(self, density: Density) -> float:
+        """Operations in one evaluation of the density in these coordinates, with a kernel's own."""
+        return density.cost + 300 + density.dimension * (20 + 6 * len(self.axes))
+
+    def moved_to(self, centre: Floats) -> "Preconditioner":
+        return Preconditioner(centre, self.scale, self.axes, self.lengths)
 
     def offsets(self, z: Floats) -> Floats:
         return self.scale * self._stretch(z, self.lengths)

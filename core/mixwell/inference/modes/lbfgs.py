@@ -1,4 +1,4 @@
-"""Short L-BFGS climbs towards a mode."""
+"""Maximises a log density by L-BFGS (Liu and Nocedal, 1989), from many starts in one call."""
 
 import math
 
@@ -11,34 +11,46 @@ from mixwell.numerics.jit import jit_leaf
 _MEMORY = 8
 _ENOUGH_GAIN = 1e-5
 _LINE_SEARCH_TRIES = 30
+# Wolfe's conditions: the shares of the first slope that a step must gain, and may leave.
+_SUFFICIENT_GAIN, _CURVATURE = 1e-4, 0.9
 
 
-def climb(target: Target, points: Floats, evaluations: int, home: float = 0.0) -> tuple[Floats, Floats]:
+def optimise(
+    target: Target, points: Floats, evaluations: int, known_radius: float = 0.0
+) -> tuple[Floats, Floats]:
     """From each whitened point, where it ends and the density there.
 
-    A climb stops when it gains no more, has spent its evaluations, or comes within `home` of the origin.
+    A run stops when it gains no more, has spent its evaluations, or is within `known_radius` of the origin.
     """
     ends, values = np.array(points, order="C"), np.empty(len(points))
     work = np.empty((2 * _MEMORY + 4, ends.shape[1]))
-    _climb_all(target, ends, values, evaluations, home, work, np.empty((2, _MEMORY)))
+    _optimise_all(target, ends, values, evaluations, known_radius, work, np.empty((2, _MEMORY)))
     return ends, values
 
 
 @jit_leaf
-def _climb_all(
-    target: Target, points: Floats, values: Floats, evaluations: int, home: float, work: Floats, pairs: Floats
+def _optimise_all(
+    target: Target,
+    points: Floats,
+    values: Floats,
+    evaluations: int,
+    known_radius: float,
+    work: Floats,
+    pairs: Floats,
 ) -> None:
     for row in range(len(points)):
-        values[row] = _climb(target, points[row], evaluations, home, work, pairs)
+        values[row] = _optimise(target, points[row], evaluations, known_radius, work, pairs)
 
 
 @jit_leaf
-def _climb(target: Target, z: Floats, evaluations: int, home: float, work: Floats, pairs: Floats) -> float:
+def _optimise(
+    target: Target, z: Floats, evaluations: int, known_radius: float, work: Floats, pairs: Floats
+) -> float:
     gradient, direction, trial, trial_gradient = work[0], work[1], work[2], work[3]
     moves, changes = work[4 : 4 + _MEMORY], work[4 + _MEMORY :]
     value = value_and_gradient(target, z, gradient)
     count, small_gains = 0, 0
-    while evaluations > 0 and small_gains < 2 and dot(z, z) >= home * home:
+    while evaluations > 0 and small_gains < 2 and dot(z, z) >= known_radius * known_radius:
         _direction(gradient, moves, changes, pairs, count, direction)
         slope = dot(gradient, direction)
         if not 0 < slope < math.inf:
@@ -51,11 +63,11 @@ def _climb(target: Target, z: Floats, evaluations: int, home: float, work: Float
             gained = value_and_gradient(target, trial, trial_gradient) - value
             slope_there = dot(trial_gradient, direction)
             evaluations -= 1
-            if not (gained >= 1e-4 * length * slope and math.isfinite(slope_there)):
+            if not (gained >= _SUFFICIENT_GAIN * length * slope and math.isfinite(slope_there)):
                 high, gained = length, -math.inf
                 if length * slope < _ENOUGH_GAIN:
                     break
-            elif slope_there > 0.9 * slope and high == math.inf:
+            elif slope_there > _CURVATURE * slope and high == math.inf:
                 low = length
             else:
                 break

@@ -1,16 +1,16 @@
-"""Random-walk Metropolis. The frame and the tuning of the step size make the three variants."""
+"""Random-walk Metropolis (Metropolis and others, 1953). Its three methods differ only in their tuning."""
 
 import math
 
 import numpy as np
 
-from mixwell.inference import statistics as stat
+from mixwell.inference.kernels import statistics as stat
+from mixwell.inference.kernels.loop import PROPOSAL, Block, run_steps
 from mixwell.inference.target import Target, copy, value_at
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.jit import jit_leaf
 
 WORK_ROWS = 1
-PROPOSAL = 0  # The row of `work` in which a step leaves its proposal.
 
 
 @jit_leaf
@@ -36,3 +36,8 @@ def step(
     statistics[stat.UNDEFINED] = math.isnan(value)
     statistics[stat.MOVED] = moved
     statistics[stat.PROPOSAL_LP] = value
+
+
+@jit_leaf
+def run(block: Block, rng: np.random.Generator) -> int:
+    return run_steps(step, block, rng)

@@ -1,9 +1,6 @@
-"""What a kernel tells of each step, as places in an array.
+"""What a kernel tells of each step, as places in an array. Importing this does not import numba."""
 
-Every kernel has one shape: `step(target, point, step_size, rng, work, statistics)`. It moves `point`, whose
-rows are a whitened position and its gradient, and overwrites `statistics`, whose LP belongs to that point.
-`work` has at least the kernel's WORK_ROWS rows of scratch space.
-"""
+import math
 
 STORED_NAMES = (
     "lp",
@@ -21,3 +18,9 @@ BLOCKED = 9  # The density was NaN or zero at a proposal.
 MOVED = 10
 PROPOSAL_LP = 11
 COUNT = 12
+
+ROTATION_ANGLE = 0.6 * math.pi
+"""The length of a `rotation_hmc` path, of which its step size is a part.
+
+A quarter turn gives independent draws. A little more offsets the rejections, and costs variances little.
+"""

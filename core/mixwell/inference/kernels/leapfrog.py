@@ -1,13 +1,13 @@
 """One leapfrog step, cut into as many smaller ones as the posterior needs just there.
 
 A fixed step diverges in the neck of a funnel, and a step small enough for the neck crawls everywhere else.
-This is the within-orbit adaptation known as WALNUTS. A step that needs no cutting, as most do not, costs
-what a plain one does.
+This is the within-orbit adaptation of WALNUTS (Bou-Rabee, Carpenter, Kleppe and Liu, 2025). A step that needs
+no cutting, as most do not, costs what a plain one does.
 """
 
 import math
 
-from mixwell.inference import statistics as stat
+from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.target import Target, copy, dot, value_and_gradient
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.jit import jit_inline, jit_leaf

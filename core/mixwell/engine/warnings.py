@@ -1,6 +1,11 @@
 """Every warning that a result can carry. Codes are stable; each message says what to do."""
 
+from collections.abc import Iterator, Sequence
+
+from mixwell.engine.findings import Criteria, Findings
 from mixwell.schema.result import Notice
+
+_NAMES_SHOWN = 4
 
 MESSAGES = {
     "high_r_hat": (
@@ -75,8 +80,36 @@ ADVISORY = {
 """These leave a job `succeeded`. Any other makes it `unconverged`."""
 
 
-def notice(code: str, names: list[str] | None = None, **figures: float) -> Notice:
-    names = names or []
-    listed = ", ".join(f"`{name}`" for name in names[:4])
-    more = f" and {len(names) - 4:,} more" if len(names) > 4 else ""
+def notice(code: str, names: Sequence[str] = (), **figures: float) -> Notice:
+    listed = ", ".join(f"`{name}`" for name in names[:_NAMES_SHOWN])
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     return Notice(code=code, message=MESSAGES[code].format(names=listed + more, **figures))
+
+
+def warnings_of(findings: Findings, criteria: Criteria, target_ess: float) -> Iterator[Notice]:
+    faults = {
+        "improper_posterior": findings.improper,
+        "multiple_modes": findings.unweighed_modes,
+        "stuck_parameter": findings.stuck,
+        "not_finite": findings.not_finite,
+        "high_r_hat": findings.high_r_hat,
+        "low_ess": findings.low_ess,
+    }
+    figures = {
+        "r_hat": findings.r_hat,
+        "limit": criteria.max_r_hat,
+        "ess": findings.ess,
+        "target": target_ess,
+    }
+    yield from (notice(code, names, **figures) for code, names in faults.items() if names is not None)
+    if count := findings.divergences:
+        code = "divergences" if findings.too_divergent else "few_divergences"
+        yield notice(code, count=count, share=count / findings.steps, limit=criteria.max_divergent_share)
+    if findings.often_at_max_depth is not None:
+        yield notice("max_tree_depth", share=findings.often_at_max_depth)
+    if findings.low_e_bfmi is not None:
+        yield notice("low_e_bfmi", e_bfmi=findings.low_e_bfmi)
+    if findings.undefined_proposals:
+        yield notice("undefined_density", count=findings.undefined_proposals)
+    if findings.too_few_draws:
+        yield notice("too_few_draws", draws=findings.draws)

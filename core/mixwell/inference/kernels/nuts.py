@@ -1,18 +1,24 @@
-"""The No-U-Turn sampler: multinomial, with the checks across subtrees, and without recursion."""
+"""The No-U-Turn sampler (Hoffman and Gelman, 2014), without recursion.
+
+Draws from a path are multinomial (Betancourt, 2017), and U-turns are also checked across subtrees.
+"""
 
 import math
 
 import numpy as np
 
-from mixwell.inference import leapfrog
-from mixwell.inference import statistics as stat
+from mixwell.inference.kernels import leapfrog
+from mixwell.inference.kernels import statistics as stat
+from mixwell.inference.kernels.loop import Block, run_steps
 from mixwell.inference.target import Target, copy, dot
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.jit import jit_inline, jit_leaf
 
 MAX_DEPTH = 10
-# Cut steps count too. Like a U-turn, this is a property of a tree, whichever of its points it grew from.
+# The most leapfrog steps in a tree, counting those that were subdivided. Like a U-turn, this is a property of
+# the tree, whichever of its points it grew from, so stopping at it keeps the kernel reversible.
 _MAX_PIECES = 2**11
+_MAX_LOG_WEIGHT = 600.0  # Keeps a sum of weights finite.
 
 # Rows of `work`. Each end of the path has a position, a gradient and a momentum; the newest subtree's
 # candidate has the first two. Then comes a stack of trees still to be merged, the whole path at its bottom.
@@ -84,7 +90,7 @@ def step(
         subtree_pieces = 0
         for leaf in range(1 << depth):
             pieces, value, energy, uncut = leapfrog.step(target, work, end, size, energy, statistics)
-            weight = math.exp(min(start_energy - energy, 600.0))
+            weight = math.exp(min(start_energy - energy, _MAX_LOG_WEIGHT))
             # Tuning looks at the uncut step, or it would let the step grow until every one was cut.
             acceptance += min(weight if uncut == energy else math.exp(start_energy - uncut), 1.0)
             leaves += 1
@@ -127,3 +133,8 @@ def step(
     statistics[stat.UNDEFINED] = math.isnan(value)
     statistics[stat.BLOCKED] = not value > -math.inf
     statistics[stat.MOVED] = moved
+
+
+@jit_leaf
+def run(block: Block, rng: np.random.Generator) -> int:
+    return run_steps(step, block, rng)

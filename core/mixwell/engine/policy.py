@@ -1,0 +1,199 @@
+"""What `auto` does about what it finds: pure functions of the findings and the thresholds below."""
+
+import itertools
+import math
+from dataclasses import dataclass
+from typing import ClassVar, Literal, NamedTuple
+
+from mixwell.engine.findings import Findings
+from mixwell.inference.methods import METHODS, NUTS, ROTATION_HMC, SPECTRAL_RWM, Method
+from mixwell.schema.result import Decision
+
+CAUTIOUS_ACCEPTANCE = (0.0, 0.95, 0.99)
+"""The least target acceptance at each level of caution."""
+
+# A step size this small, around the only mode, shows that mode to be a spike with no mass.
+SPIKE_STEP_SIZE = 0.03
+
+MOST_RESTARTS = 4
+MOST_RESTARTS_WHILE_APART = 2
+APART_R_HAT = 1.2
+# More divergences than this share of the steps skip a level of caution.
+MANY_DIVERGENCES = 0.01
+# With this share of the divergences at a density of zero, the cause is a bound that was not declared.
+WALL_SHARE = 0.8
+# Efficiency is bulk ESS for each draw. It takes so many steps to judge it.
+STEPS_TO_JUDGE = 200
+FALLBACK_EFFICIENCY = 0.05
+POOR_EFFICIENCY = 0.02
+LONG_WARMUP = 3
+
+# An extension aims this far past the target ESS, and multiplies the draws by a factor between these two.
+ESS_MARGIN = 1.3
+LEAST_GROWTH, MOST_GROWTH = 2, 4
+# Caps on the draws, as multiples of the first try's. The second is for faults that no ESS measures.
+MOST_DRAWS, MOST_UNMEASURED_DRAWS = 128, 16
+# Chains that mix gain ESS in proportion to their length. A gain below this power of it is a stall.
+STALL_POWER = 0.3
+MOST_STALLS, MOST_STALLS_WHILE_POOR = 3, 2
+POOR_ESS_PER_CHAIN = 10
+# A thousand Hamiltonian paths bring R-hat below this, if more ever will; the second where paths are futile.
+HOPELESS_R_HAT, HOPELESS_R_HAT_WHEN_SLOW = 1.5, 1.1
+
+
+class Progress(NamedTuple):
+    draws: int
+    ess: float
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the policy knows of the fit, besides the findings."""
+
+    method: Method
+    automatic: bool = True
+    """Whether the method is ours to choose."""
+    chains: int = 4
+    target_ess: float = 400
+    first_draws: int = 1000
+    most_draws: int = 10**9
+    """As many as can be stored, or as the job asked for."""
+    caution: int = 0
+    restarts: int = 0
+    has_mode: bool = True
+    earlier: tuple[Progress, ...] = ()
+    """At the earlier checks of these chains."""
+
+
+@dataclass(frozen=True)
+class Action:
+    name: ClassVar[Literal["accept", "extend", "restart", "switch", "give_up"]]
+    reason: str
+
+    @property
+    def decision(self) -> Decision:
+        return Decision(action=self.name, reason=self.reason)
+
+
+class Accept(Action):
+    name = "accept"
+
+
+class GiveUp(Action):
+    name = "give_up"
+
+
+@dataclass(frozen=True)
+class Extend(Action):
+    name = "extend"
+    draws: int
+
+
+@dataclass(frozen=True)
+class Restart(Action):
+    name = "restart"
+    method: Method
+    warmup_length: int = 1
+    caution: int = 0
+
+
+@dataclass(frozen=True)
+class Switch(Action):
+    name = "switch"
+    method: Method
+
+
+def first_method(*, uses_gradient: bool, at_modes: bool) -> Method:
+    if not uses_gradient:
+        return SPECTRAL_RWM
+    return ROTATION_HMC if at_modes else NUTS
+
+
+def after_window(
+    situation: Situation, *, unsuited: bool, step_size_at_mode: float | None
+) -> Restart | Switch | None:
+    """`step_size_at_mode` is that of the first window, if the chains started around the only mode."""
+    if not situation.automatic:
+        return None
+    if step_size_at_mode is not None and step_size_at_mode < SPIKE_STEP_SIZE:
+        return Restart("The chains could hardly move around the mode, so they start elsewhere.", NUTS, 2)
+    if unsuited and (method := situation.method).fallback:
+        reason = f"`{method.name}` mixed poorly in warm-up, so `{method.fallback}` takes over."
+        return Switch(reason, METHODS[method.fallback])
+    return None
+
+
+def after_draws(situation: Situation, findings: Findings) -> Accept | Extend | Restart | GiveUp:
+    if findings.converged:
+        return Accept("The draws passed every check.")
+    if findings.improper is not None:
+        return GiveUp("The posterior is improper.")
+    return _restart(situation, findings) or _extend(situation, findings)
+
+
+def _restart(situation: Situation, findings: Findings) -> Restart | None:
+    method, steps = situation.method, findings.steps
+    most = MOST_RESTARTS if findings.r_hat < APART_R_HAT else MOST_RESTARTS_WHILE_APART
+    could_help = method.kernel.uses_gradient and findings.unweighed_modes is None
+    if not (situation.automatic and could_help and situation.restarts < most):
+        return None
+    if findings.too_divergent:
+        return _after_divergences(situation, findings)
+    if steps < STEPS_TO_JUDGE:
+        return None
+    efficiency = findings.bulk_ess / (situation.chains * findings.draws)
+    if method.fallback and efficiency < FALLBACK_EFFICIENCY:
+        reason = f"`{method.name}` mixed slowly, so `{method.fallback}` takes over."
+        return Restart(reason, METHODS[method.fallback])
+    if not situation.earlier and situation.restarts <= 1 and efficiency < POOR_EFFICIENCY:
+        # On a curved ridge, steps of half the size can mix twenty times as well.
+        reason = "The chains mixed very slowly, so they get a longer warm-up and smaller steps."
+        return Restart(reason, NUTS, LONG_WARMUP, max(situation.caution, 1))
+    return None
+
+
+def _after_divergences(situation: Situation, findings: Findings) -> Restart | None:
+    many = MANY_DIVERGENCES * findings.steps
+    if findings.blocked > WALL_SHARE * findings.divergences > many and situation.has_mode:
+        reason = "Paths diverged at a bound that was not declared, which a random walk does not mind."
+        return Restart(reason, SPECTRAL_RWM)
+    # A method with a fallback tries that first, with steps no smaller.
+    caution = situation.caution + (situation.method.fallback is None)
+    caution += findings.divergences > many and not situation.caution
+    if caution >= len(CAUTIOUS_ACCEPTANCE):
+        return None
+    aim = f" and aims to accept {CAUTIOUS_ACCEPTANCE[caution]}" if caution else ""
+    return Restart(
+        f"{findings.divergences} steps diverged, so `nuts` starts again{aim}.", NUTS, 1 + caution, caution
+    )
+
+
+def _extend(situation: Situation, findings: Findings) -> Extend | GiveUp:
+    draws, ess = findings.draws, findings.ess
+    most = min(MOST_DRAWS * situation.first_draws, situation.most_draws)
+    if findings.too_divergent or findings.not_finite is not None:
+        return GiveUp("More draws would not mend divergences, or values that are not finite.")
+    if draws >= most:
+        return GiveUp("The chains have all the draws that they may have.")
+    futile = findings.often_at_max_depth is not None or findings.unweighed_modes is not None
+    hopeless = HOPELESS_R_HAT_WHEN_SLOW if futile else HOPELESS_R_HAT
+    if situation.method.kernel.uses_gradient and not findings.r_hat < hopeless:
+        return GiveUp("The chains stay apart.")
+    unmeasured = findings.unweighed_modes is not None or findings.stuck is not None
+    if unmeasured and draws >= MOST_UNMEASURED_DRAWS * situation.first_draws:
+        return GiveUp("Longer chains still did not move everywhere that they should.")
+    most_stalls = MOST_STALLS_WHILE_POOR if ess < POOR_ESS_PER_CHAIN * situation.chains else MOST_STALLS
+    if _stalls([*situation.earlier, Progress(draws, ess)]) >= most_stalls:
+        return GiveUp("The effective sample size has stopped growing.")
+    growth = min(max(ESS_MARGIN * situation.target_ess / max(ess, 1), LEAST_GROWTH), MOST_GROWTH)
+    more = min(math.ceil(growth * draws), most)
+    reason = f"ESS was {ess:.0f} and R-hat {findings.r_hat:.3f}, so each chain goes on to {more:,} draws."
+    return Extend(reason, more)
+
+
+def _stalls(checks: list[Progress]) -> int:
+    """How many of the last extensions in a row hardly raised the ESS."""
+    stalled = [
+        new.ess <= old.ess * (new.draws / old.draws) ** STALL_POWER for old, new in itertools.pairwise(checks)
+    ]
+    return [*reversed(stalled), False].index(False)

@@ -1,0 +1,114 @@
+"""BayesBag (Huggins and Miller, 2019): each bag is a short fit of its own, and their draws are pooled."""
+
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+import numpy as np
+
+from mixwell.analysis.diagnostics import summarise
+from mixwell.engine.posterior import Posterior
+from mixwell.engine.stages import search
+from mixwell.engine.stages.base import Stage, Task, Work
+from mixwell.engine.stages.fitting import Fitted, Fitting
+from mixwell.engine.stages.results import summary_rows
+from mixwell.engine.stages.starts import Found
+from mixwell.engine.streams import Streams
+from mixwell.engine.warnings import notice
+from mixwell.schema.result import BagDiagnostics, Bagging
+from mixwell.schema.spec import BAG_DRAWS
+from mixwell.schema.variables import column_names, spans
+from mixwell.storage.states import AnyKindOf
+
+# Under a right model the mismatch index has an sd of about 0.7 / √bags. A warning takes twice that, and more.
+_MISMATCH_FLOOR, _MISMATCH_NOISE = 0.1, 1.5
+
+
+@dataclass
+class BagTask(Task):
+    number: int
+    inherited: Found | None
+    """What the bag takes over from the ordinary fit, if its positions mean the same."""
+    fitting: AnyKindOf[Stage] | None = None
+    tasks: list[AnyKindOf[Task]] = field(default_factory=list)
+    draws: dict[str, list[bytes]] = field(default_factory=dict)
+    """The bag's own streams, which end with it."""
+    outcome: BagDiagnostics | None = None
+
+    @property
+    def fraction(self) -> float:
+        return float(self.outcome is not None)
+
+    def work(self, posterior: Posterior, streams: Streams) -> None:
+        bag, own = posterior.bag(self.number), Streams(added=self.draws)
+        if self.fitting is None:
+            first = search.begin(bag, self.inherited)
+            self.fitting, self.tasks, self.inherited = Fitting(first.stage), first.tasks, None
+        if unfinished := [task for task in self.tasks if task.fraction < 1]:
+            unfinished[0].advance(bag, own)
+            return
+        outcome = self.fitting.conclude(bag, self.tasks, own)
+        if isinstance(outcome, Work):
+            self.fitting, self.tasks = outcome
+            return
+        result = cast(Fitted, outcome).result
+        draws = own.array("posterior", 1, result.draws, bag.width)[0]
+        kept = draws[np.linspace(0, result.draws - 1, BAG_DRAWS).round().astype(int)]
+        columns = spans(bag.model.variables)
+        pooled = [kept[:, columns[variable.name]] for variable in posterior.resampler.variables]
+        streams.append("bagged", self.number, np.hstack(pooled))
+        self.outcome = BagDiagnostics(draws=result.draws, **result.diagnostics.model_dump())
+        self.fitting, self.tasks, self.draws = None, [], {}
+
+
+@dataclass(frozen=True)
+class Bags(Stage):
+    phase = "bagging"
+    ordinary: Fitted
+
+    def conclude(self, posterior: Posterior, tasks: list[Task], streams: Streams) -> Fitted:
+        """Bags that the time limit cut off are missing from the pool, and keep the job from converging."""
+        assert posterior.bagging is not None
+        result, resampler = self.ordinary.result.model_copy(deep=True), posterior.resampler
+        outcomes = [task.outcome for task in cast(list[BagTask], tasks)]
+        # Streams are numbered without gaps, so the pool ends at the first bag that is not done.
+        done = [outcome for outcome in outcomes[: [*outcomes, None].index(None)] if outcome is not None]
+        names = column_names(resampler.variables)
+        draws = streams.array("bagged", len(done), BAG_DRAWS, len(names))
+        pooled = summarise(draws.reshape(1, -1, len(names)))
+        ordinary_sd = {row.name: row.sd for row in result.summary}
+        sds = np.array([ordinary_sd.get(name) for name in names], dtype=float)
+        with np.errstate(all="ignore"):
+            mcse = np.sqrt(
+                ((draws.mean(axis=1) - pooled.mean) ** 2).sum(axis=0) / len(done) / (len(done) - 1)
+            )
+            mismatch = 1 - 2 * (sds / pooled.sd) ** 2 * resampler.units / posterior.bag_size
+        result.bagging = Bagging(
+            bags=len(done),
+            sample_size=posterior.bag_size,
+            by=posterior.bagging.by,
+            summary=summary_rows(resampler.variables, pooled, mcse_mean=mcse, mismatch=mismatch),
+            diagnostics=done,
+        )
+        result.timing.bagging_seconds = sum(task.seconds for task in tasks)
+        warnings = result.diagnostics.warnings
+        if failed := len(tasks) - sum(outcome.converged for outcome in done):
+            result.diagnostics.converged = False
+            warnings.append(notice("bags_unconverged", count=failed, bags=len(tasks)))
+        elif (wide := np.flatnonzero(mismatch > _MISMATCH_FLOOR + _MISMATCH_NOISE / np.sqrt(len(done)))).size:
+            warnings.append(notice("model_mismatch", [names[i] for i in wide], mismatch=mismatch[wide].max()))
+        return replace(self.ordinary, result=result)
+
+
+def begin(posterior: Posterior, ordinary: Fitted) -> Work:
+    assert posterior.bagging is not None
+    found, inherited = ordinary.attempt.found, None
+    if posterior.resampler.shares_positions:
+        inherited = Found(
+            found.centring,
+            ordinary.attempt.preconditioner,
+            found.starts[:1],
+            candidates=found.candidates if posterior.uses_gradient else (),
+            step_size=None if posterior.uses_gradient else ordinary.result.diagnostics.chains[0].step_size,
+            is_tuned=True,
+        )
+    return Work(Bags(ordinary), [BagTask(number, inherited) for number in range(posterior.bagging.bags)])

@@ -1,0 +1,119 @@
+"""Chains as tasks, and the attempt that they belong to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import cast
+
+import numpy as np
+
+from mixwell.engine.posterior import VALUES_STREAM, Posterior
+from mixwell.engine.stages.base import Task
+from mixwell.engine.stages.starts import Found
+from mixwell.engine.streams import Streams
+from mixwell.inference.chain import Chain, RandomState, Window, advance
+from mixwell.inference.kernels import statistics as stat
+from mixwell.inference.methods import METHODS, Method
+from mixwell.inference.modes.laplace import Mode
+from mixwell.inference.preconditioner import Preconditioner
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.result import Decision
+from mixwell.schema.spec import MethodName
+from mixwell.storage.states import Array
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One warm-up and the draws that follow it. A restart begins another."""
+
+    found: Found
+    method_name: MethodName
+    preconditioner: Preconditioner
+    windows: tuple[int, ...]
+    """The steps in each window of warm-up that is left, the running one first."""
+    caution: int = 0
+    """How far along `policy.CAUTIOUS_ACCEPTANCE` divergences have pushed the target."""
+    windows_done: int = 0
+    steps_done: int = 0
+    # These run on from one attempt to the next.
+    warmup_steps: int = 0
+    trace_rows: int = 0
+    decisions: tuple[Decision, ...] = ()
+
+    @property
+    def method(self) -> Method:
+        return METHODS[self.method_name]
+
+    @property
+    def restarts(self) -> int:
+        return sum(decision.action == "restart" for decision in self.decisions)
+
+    def noting(self, decision: Decision) -> "Attempt":
+        return replace(self, decisions=(*self.decisions, decision))
+
+
+@dataclass(frozen=True)
+class ChainStates:
+    """What chains take from one window to the next."""
+
+    positions: Floats
+    step_sizes: Floats
+    random_states: Sequence[RandomState]
+
+    def chains(self, window: Window) -> list[Chain]:
+        each = zip(
+            window.preconditioner.whiten(self.positions), self.step_sizes, self.random_states, strict=True
+        )
+        return [Chain.at(window, *state) for state in each]
+
+
+@dataclass
+class ChainTask(Task):
+    number: int
+    chain: Chain
+    centring: Array
+
+    @property
+    def fraction(self) -> float:
+        return self.chain.step / self.chain.window.steps
+
+
+@dataclass
+class WarmupTask(ChainTask):
+    def work(self, posterior: Posterior, streams: Streams) -> None:
+        streams.append("warmup", self.number, advance(self.chain, posterior.density(self.centring)).kept)
+
+
+@dataclass
+class DrawTask(ChainTask):
+    modes: list[Mode] = field(default_factory=list)
+    """Empty unless there are several."""
+    visits: Array = field(default_factory=lambda: np.empty(0))
+    """The kept draws that belong to each mode."""
+
+    @property
+    def draws(self) -> int:
+        return self.chain.step // self.chain.window.thin
+
+    def work(self, posterior: Posterior, streams: Streams) -> None:
+        model, window, first_draw = posterior.model, self.chain.window, self.draws
+        kept, proposals = advance(self.chain, posterior.density(self.centring))
+        seed, positions_of = posterior.spawn_seed(VALUES_STREAM, self.number), window.preconditioner.positions
+        if len(kept):
+            positions = positions_of(kept[:, stat.COUNT :])
+            streams.append("posterior", self.number, model.values(positions, self.centring, seed, first_draw))
+            streams.append(
+                "sample_stats", self.number, kept[:, : len(METHODS[window.method].kernel.statistics)]
+            )
+            if self.modes:
+                nearest = np.argmax([mode.log_density(positions) for mode in self.modes], axis=0)
+                self.visits += np.bincount(nearest, minlength=len(self.modes))
+        if len(proposals):
+            values = [
+                model.values(positions_of(z), self.centring, seed, 0)[:, posterior.parameter_columns]
+                for z in np.split(proposals[:, :-2], 2, axis=1)
+            ]
+            streams.append("proposals", self.number, np.hstack([*values, proposals[:, -2:]]))
+
+
+def chains_of(tasks: Sequence[Task]) -> list[Chain]:
+    return [cast(ChainTask, task).chain for task in tasks]

@@ -1,0 +1,77 @@
+"""Writes the result of a fit from its last check."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mixwell.analysis.diagnostics import Statistics
+from mixwell.engine.groups import per_column
+from mixwell.engine.posterior import Posterior
+from mixwell.engine.stages.chains import Attempt
+from mixwell.engine.stages.checks import Review
+from mixwell.engine.warnings import warnings_of
+from mixwell.inference.preconditioner import Preconditioner
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.result import Diagnostics, Result, Spectrum, SummaryRow, Timing, Tuning
+from mixwell.schema.variables import Variable, column_names
+
+_SPECTRUM_DIMENSIONS = 300
+
+
+def result_of(posterior: Posterior, attempt: Attempt, review: Review, timing: Timing, output: str) -> Result:
+    model, findings, statistics = posterior.model, review.findings, review.statistics
+    moving = posterior.checked_columns & ~statistics.constant
+    diagnostics = Diagnostics(
+        converged=findings.converged,
+        min_ess_bulk=statistics.ess_bulk[moving].min(initial=np.inf),
+        min_ess_tail=statistics.ess_tail[moving].min(initial=np.inf),
+        max_r_hat=statistics.r_hat[moving].max(initial=-np.inf),
+        divergences=findings.divergences,
+        chains=review.chains,
+        spectrum=_spectrum(attempt.preconditioner),
+        warnings=list(warnings_of(findings, posterior.criteria, posterior.sampler.target_ess)),
+    )
+    tuning = Tuning(
+        metric=attempt.preconditioner.kind,
+        warmup=attempt.warmup_steps,
+        thin=posterior.thin,
+        restarts=attempt.restarts,
+        modes=len(attempt.found.modes) if posterior.uses_gradient else None,
+        centring=model.centredness(attempt.preconditioner.centre, attempt.found.centring),
+        decisions=attempt.decisions,
+    )
+    return Result(
+        method=attempt.method_name,
+        seed=posterior.seed,
+        chains=posterior.sampler.chains,
+        draws=findings.draws,
+        summary=summary_rows(model.variables, statistics),
+        diagnostics=diagnostics,
+        tuning=tuning,
+        timing=timing,
+        dropped_rows=model.dropped_rows,
+        output=output or None,
+    )
+
+
+def summary_rows(
+    variables: Sequence[Variable], statistics: Statistics, **extra: Floats
+) -> list[dict[str, object]]:
+    """The shown elements, each with its name and figures."""
+    columns = {
+        field: getattr(statistics, field) for field in SummaryRow.model_fields if field != "name"
+    } | extra
+    rows = zip(column_names(variables), *(column.tolist() for column in columns.values()), strict=True)
+    shown = per_column(variables, lambda variable: not variable.hidden)
+    return [
+        dict(zip(["name", *columns], row, strict=True)) for row, show in zip(rows, shown, strict=True) if show
+    ]
+
+
+def _spectrum(preconditioner: Preconditioner) -> Spectrum | None:
+    if preconditioner.kind == "isotropic" or preconditioner.dimension > _SPECTRUM_DIMENSIONS:
+        return None
+    root = preconditioner.offsets(np.eye(preconditioner.dimension))
+    eigenvalues = np.linalg.svd(root, compute_uv=False) ** 2
+    with np.errstate(all="ignore"):
+        return Spectrum(eigenvalues=eigenvalues.tolist(), condition_number=eigenvalues[0] / eigenvalues[-1])

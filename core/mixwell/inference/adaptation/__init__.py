@@ -1,0 +1,1 @@
+"""What warm-up learns from a window of steps: the preconditioner, the step size, and when to stop."""

@@ -1,0 +1,1 @@
+"""Markov kernels, compiled by numba. `loop.py` says what shape a kernel has."""

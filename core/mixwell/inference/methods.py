@@ -1,0 +1,88 @@
+"""The sampling methods, one record each. Nothing else asks which method it has been given.
+
+The API reads these records too, so they name their kernels and do not import them, or numba.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from mixwell.inference.adaptation import hamiltonian, walk
+from mixwell.inference.adaptation.windows import Adapt, keep_preconditioner
+from mixwell.inference.kernels import statistics as stat
+from mixwell.schema.spec import MethodName
+
+# How a number of warm-up steps that the job gives is shared out among windows.
+_HAMILTONIAN_SHARES = (0.1, 0.15, 0.25, 0.35, 0.15)
+_GROWING_SHARES = (*(0.9 * 1.5**k / sum(1.5**j for j in range(9)) for k in range(9)), 0.1)
+
+
+@dataclass(frozen=True)
+class Kernel:
+    module: str
+    """Has the shape that `kernels/loop.py` describes."""
+    first_step_size: Callable[[int], float]
+    """By dimension: the best for a standard normal, or somewhat less."""
+    max_step_size: float = 1e100
+    uses_gradient: bool = True
+    keeps_proposals: bool = False
+    statistics: tuple[str, ...] = stat.STORED_NAMES
+    """Those that are stored with each draw."""
+    acceptance: int = stat.ACCEPTANCE
+    """The statistic whose mean is reported as a chain's acceptance rate."""
+    steps_per_draw: Callable[[int], int] = lambda dimension: 1
+    """By dimension: about how many steps give one independent draw."""
+
+
+@dataclass(frozen=True)
+class Method:
+    name: MethodName
+    kernel: Kernel
+    target_accept: Callable[[int, float], float] | None
+    """By dimension and the density's cost. None if the step size is not tuned."""
+    adapt: Adapt = keep_preconditioner
+    windows: tuple[int, ...] = ()
+    """Steps in each window of warm-up, with four chains. Without any, it grows with the dimension."""
+    shares: tuple[float, ...] = (1.0,)
+    cheap_step_cost: float = 0.0
+    """Where steps cost less, the work between windows dominates, so longer windows cost nothing."""
+    fallback: MethodName | None = None
+    """What `auto` takes where this method does not suit."""
+
+
+_WALK = Kernel(
+    "mixwell.inference.kernels.walk",
+    first_step_size=walk.optimal_step_size,
+    uses_gradient=False,
+    keeps_proposals=True,
+    statistics=stat.STORED_NAMES[: stat.DIVERGING],
+    acceptance=stat.MOVED,
+    steps_per_draw=lambda dimension: 5 * dimension + 3,
+)
+METROPOLIS = Method("metropolis", _WALK, target_accept=None)
+ADAPTIVE_RWM = Method("adaptive_rwm", _WALK, walk.optimal_acceptance)
+SPECTRAL_RWM = replace(ADAPTIVE_RWM, name="spectral_rwm", adapt=walk.learn_covariance, shares=_GROWING_SHARES)
+NUTS = Method(
+    "nuts",
+    Kernel("mixwell.inference.kernels.nuts", lambda dimension: math.pow(dimension, -0.25)),
+    target_accept=lambda dimension, cost: 0.8,
+    adapt=hamiltonian.adapt_nuts,
+    windows=(30, 60, 110, 50),
+    shares=_HAMILTONIAN_SHARES,
+)
+ROTATION_HMC = Method(
+    "rotation_hmc",
+    Kernel(
+        "mixwell.inference.kernels.rotation",
+        first_step_size=lambda dimension: stat.ROTATION_ANGLE / 2,
+        max_step_size=stat.ROTATION_ANGLE * 1.5,
+    ),
+    target_accept=hamiltonian.rotation_acceptance,
+    adapt=hamiltonian.adapt_rotation,
+    windows=(30, 50, 80),
+    shares=_HAMILTONIAN_SHARES,
+    cheap_step_cost=3000,
+    fallback="nuts",
+)
+
+METHODS = {method.name: method for method in (NUTS, ROTATION_HMC, SPECTRAL_RWM, ADAPTIVE_RWM, METROPOLIS)}

@@ -1,0 +1,1 @@
+"""Finding modes, measuring them, and probing the tails around them."""
