@@ -5,13 +5,17 @@ import secrets
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from pydantic import ValidationError
+
 from mixwell.data import Data, from_python
 from mixwell.engine.run import Run
+from mixwell.errors import InputError
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
 from mixwell.schema.result import Result
 from mixwell.schema.spec import SEED_LIMIT, BaggingSpec, FitSpec, Formula, StanProgram
+from mixwell.schema.validation import problems_in
 from mixwell.schema.variables import spans
 from mixwell.storage.draws import Draws
 
@@ -52,9 +56,12 @@ def sample(
     """Fit a model. `data` holds columns or rows, and the other keywords are those of a job's `sampler`."""
     if sampler.get("seed") is None:
         sampler["seed"] = secrets.randbelow(SEED_LIMIT)
-    spec = FitSpec.model_validate(
-        {"model": model, "missing": missing, "sampler": sampler, "bagging": bagging}
-    )
+    try:
+        spec = FitSpec.model_validate(
+            {"model": model, "missing": missing, "sampler": sampler, "bagging": bagging}
+        )
+    except ValidationError as error:
+        raise InputError(*problems_in(error)) from None
     limits = limits or Limits()
     columns = from_python(data, limits)
     run = Run(spec, columns, limits)

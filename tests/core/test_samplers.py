@@ -1,5 +1,7 @@
 """One statistical harness for every method, on targets with exact answers."""
 
+from typing import get_args
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -7,6 +9,8 @@ from scipy import stats
 import mixwell
 from mixwell.analysis.diagnostics import summarise
 from mixwell.errors import InputError
+from mixwell.inference import methods
+from mixwell.schema.spec import MethodName
 
 METHODS = {
     "metropolis": {"draws": 60_000, "step_size": 0.9},
@@ -23,6 +27,10 @@ param b
 target += normal_lpdf(a, 1, 1) + normal_lpdf(b, 0.8 * a, 0.6)
 """
 MARGINALS = {"g": stats.gamma(3, scale=0.5), "a": stats.norm(1, 1), "b": stats.norm(0.8, 1)}
+
+
+def test_every_method_has_a_name_in_the_schema_and_a_row_here():
+    assert {*get_args(MethodName)} - {"auto"} == methods.METHODS.keys() == METHODS.keys()
 
 
 def errors_in_mcse(draws, exact):
@@ -139,6 +147,9 @@ def test_given_counts_are_kept_exactly(method, warmup, draws, chains):
         (MODEL, {"method": "nuts", "keep_proposals": True}, "/sampler/keep_proposals"),
         (MODEL, {"method": "metropolis", "target_accept": 0.5}, "/sampler/target_accept"),
         (MODEL, {"draws": 10**9}, "/sampler/draws"),
+        (MODEL, {"chains": 0}, "/sampler/chains"),
+        (MODEL, {"chians": 2}, "/sampler/chians"),
+        ({"formula": "y ~ x", "family": "gausian"}, {}, "/model/family"),
         (MODEL, {"init": {"g": -1}}, "/sampler/init/g"),
     ],
 )

@@ -1,6 +1,5 @@
 """Every error as an RFC 9457 problem document."""
 
-import difflib
 import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -13,8 +12,8 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from mixwell.errors import LimitError, MixwellError, Problem, pointer
-from mixwell.schema import spec
+from mixwell.errors import LimitError, MixwellError, Problem
+from mixwell.schema.validation import problem_of, problems_in
 from mixwell_service import schemas
 from mixwell_service.schemas import ProblemDocument
 from mixwell_worker.store.connection import CONNECTION_ERRORS
@@ -61,12 +60,6 @@ PROBLEM_TYPES = {
     "store-full": (507, "The store is at its limit (max_store_bytes). Delete old jobs, or keep fewer draws."),
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}
-_UNION_TAGS = {"ModelText", "Formula", "StanProgram"}
-_FIELDS = {
-    name
-    for body in (schemas.JobRequest, schemas.Webhook, spec.SamplerSpec, spec.BaggingSpec, spec.Formula)
-    for name in body.model_fields
-}
 
 log = logging.getLogger(__name__)
 
@@ -90,22 +83,8 @@ class ApiError(Exception):
         self.document = describe(kind, problems, detail)
 
 
-def _problem_of(error: Mapping[str, Any], path: Sequence[str | int]) -> Problem:
-    if len(path) > 1 and path[0] == "model" and path[1] in _UNION_TAGS:
-        path = [path[0], *path[2:]]
-    detail = error["msg"].removeprefix("Value error, ") + "."
-    if error["type"] == "extra_forbidden":
-        close = difflib.get_close_matches(str(path[-1])[:100], _FIELDS - {path[-1]}, 1)
-        detail = "There is no such field here." + (f" Did you mean `{close[0]}`?" if close else "")
-    elif error["type"] == "model_type":
-        detail = "Input should be a JSON object."
-    place = f"`{'.'.join(map(str, path))[:200]}`" if path else "The body"
-    return Problem(detail=f"{place}: {detail}", pointer=pointer(*path))
-
-
 def invalid_body(error: ValidationError) -> ApiError:
-    problems = [_problem_of(each, each["loc"]) for each in error.errors(include_input=False)[:50]]
-    return ApiError("invalid-input", problems=problems)
+    return ApiError("invalid-input", problems=problems_in(error, [schemas.JobRequest, schemas.Webhook]))
 
 
 def _document_for(error: Exception) -> ProblemDocument:
@@ -119,7 +98,7 @@ def _document_for(error: Exception) -> ProblemDocument:
                 "limit-exceeded" if isinstance(error, LimitError) else "invalid-input", error.problems
             )
         case RequestValidationError():
-            details = [_problem_of(each, each["loc"][1:]).detail for each in error.errors()]
+            details = [problem_of(each, each["loc"][1:]).detail for each in error.errors()]
             return describe("invalid-input", [Problem(detail=detail) for detail in details])
         case HTTPException():
             title = HTTPStatus(error.status_code).phrase
