@@ -8,6 +8,7 @@ import pytest
 import mixwell
 from mixwell.data import from_python
 from mixwell.engine.run import Run
+from mixwell.errors import SamplingError
 from mixwell.inference import chain
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import FitSpec
@@ -85,10 +86,15 @@ def test_a_stop_cuts_the_chains_to_the_shortest():
     assert "time_limit" in [warning.code for warning in result.diagnostics.warnings]
 
 
-@pytest.mark.parametrize("phase", ["warmup", "bagging"])
-def test_a_stop_before_the_work_is_whole_does_not_converge(phase):
+@pytest.mark.parametrize("phase", ["starts", "warmup", "sampling"])
+def test_a_stop_before_the_first_draw_fails(phase):
+    with pytest.raises(SamplingError, match="before every chain had a draw"):
+        drive(FitSpec(model=SIMPLE, sampler={"seed": 1}), lambda round_, slices: round_.phase == phase)
+
+
+def test_a_stop_before_the_bags_are_done_does_not_converge():
     spec = FitSpec(model=SIMPLE, sampler={"seed": 1}, bagging={"bags": 5})
-    rounds, draws, _ = drive(spec, lambda round_, slices: round_.phase == phase and slices == 1)
+    rounds, draws, _ = drive(spec, lambda round_, slices: round_.phase == "bagging" and slices == 1)
     result = rounds[-1].result
     assert not result.diagnostics.converged and result.bagging.bags == 0
     assert "NaN" not in result.model_dump_json()

@@ -1,0 +1,75 @@
+"""What `auto` does about each finding, by table."""
+
+import math
+from dataclasses import replace
+
+import pytest
+
+import mixwell
+from mixwell.engine import policy
+from mixwell.engine.findings import Findings
+from mixwell.engine.policy import Accept, Extend, GiveUp, Progress, Restart, Situation, Switch
+from mixwell.inference.methods import NUTS, ROTATION_HMC, SPECTRAL_RWM
+
+X = ("x",)
+GOOD = Findings(draws=1000, steps=4000, ess=2000, bulk_ess=2000, r_hat=1.001)
+SHORT = {"ess": 260, "bulk_ess": 260, "low_ess": X}
+SLOW = {"ess": 60, "bulk_ess": 60, "low_ess": X}
+FEW_DIVERGENT = {"divergences": 10, "too_divergent": True}
+MANY_DIVERGENT = {"divergences": 100, "too_divergent": True}
+STALLED = (Progress(1000, 250), Progress(2000, 252), Progress(4000, 255))
+
+# The method, the rest of the situation, what was found, and the action without its reason.
+TABLE = {
+    "all is well": (NUTS, {}, {}, Accept("")),
+    "slowness alone is no fault": (NUTS, {}, {"often_at_max_depth": 0.5, "low_e_bfmi": 0.1}, Accept("")),
+    "improper": (NUTS, {}, {"improper": X, **MANY_DIVERGENT}, GiveUp("")),
+    "not finite": (NUTS, {}, {"not_finite": X}, GiveUp("")),
+    "a little short": (NUTS, {}, SHORT, Extend("", 2000)),
+    "far short": (SPECTRAL_RWM, {}, SLOW, Extend("", 4000)),
+    "short, near the cap": (NUTS, {"most_draws": 1500}, SHORT, Extend("", 1500)),
+    "short, with draws given": (NUTS, {"most_draws": 1000}, SHORT, GiveUp("")),
+    "short, at the cap": (SPECTRAL_RWM, {}, {**SHORT, "draws": 128_000}, GiveUp("")),
+    "stalled twice": (NUTS, {"earlier": STALLED[1:]}, {**SHORT, "draws": 8000}, Extend("", 16_000)),
+    "stalled three times": (NUTS, {"earlier": STALLED}, {**SHORT, "draws": 8000}, GiveUp("")),
+    "rotation is slow": (ROTATION_HMC, {}, SLOW, Restart("", NUTS)),
+    "nuts is slow": (NUTS, {}, SLOW, Restart("", NUTS, 3, 1)),
+    "slow, but named": (ROTATION_HMC, {"automatic": False}, SLOW, Extend("", 4000)),
+    "slow, and restarted twice": (NUTS, {"restarts": 2}, SLOW, Extend("", 4000)),
+    "apart after two restarts": (NUTS, {"restarts": 2}, {**SLOW, "r_hat": math.inf}, GiveUp("")),
+    "a walk that is apart": (SPECTRAL_RWM, {}, {**SLOW, "r_hat": 2.0}, Extend("", 4000)),
+    "rotation diverges": (ROTATION_HMC, {}, FEW_DIVERGENT, Restart("", NUTS, 1, 0)),
+    "nuts diverges": (NUTS, {}, FEW_DIVERGENT, Restart("", NUTS, 2, 1)),
+    "nuts diverges often": (NUTS, {}, MANY_DIVERGENT, Restart("", NUTS, 3, 2)),
+    "no caution is left": (NUTS, {"caution": 2}, FEW_DIVERGENT, GiveUp("")),
+    "no restart is left": (NUTS, {"restarts": 4}, FEW_DIVERGENT, GiveUp("")),
+    "a wall": (NUTS, {}, {**MANY_DIVERGENT, "blocked": 95}, Restart("", SPECTRAL_RWM)),
+    "stuck for long": (SPECTRAL_RWM, {}, {"stuck": X, "draws": 16_000}, GiveUp("")),
+}
+
+
+@pytest.mark.parametrize("name", TABLE)
+def test_after_draws(name):
+    method, situation, found, expected = TABLE[name]
+    action = policy.after_draws(Situation(method, **situation), replace(GOOD, **found))
+    assert action.reason and replace(action, reason="") == expected
+
+
+@pytest.mark.parametrize(
+    ("method", "automatic", "unsuited", "step_size", "expected"),
+    [
+        (ROTATION_HMC, True, False, 0.5, None),
+        (ROTATION_HMC, True, True, None, Switch("", NUTS)),
+        (ROTATION_HMC, False, True, 0.01, None),
+        (ROTATION_HMC, True, True, 0.01, Restart("", NUTS, 2)),
+    ],
+)
+def test_after_window(method, automatic, unsuited, step_size, expected):
+    action = policy.after_window(Situation(method, automatic), unsuited=unsuited, step_size_at_mode=step_size)
+    assert (action and replace(action, reason="")) == expected
+
+
+def test_the_result_says_what_was_decided_and_why():
+    decisions = mixwell.sample("param x; target += 0.1 * log(x) - x", seed=1).result.tuning.decisions
+    assert decisions[-1].action == "accept"
+    assert any(each.action == "restart" and "bound" in each.reason for each in decisions)
