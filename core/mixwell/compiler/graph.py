@@ -1,6 +1,6 @@
-"""The expression graph: one immutable, interned node type, whose value is a flat vector of doubles.
+"""The expression graph: one immutable, hash-consed node type, whose value is a flat vector of doubles.
 
-A node of size 1 is a scalar, and stretches to any size. Shapes, labels and rows belong to the language.
+A node of size 1 is a scalar, and broadcasts to any size. Shapes, labels and rows belong to the language.
 Sizes and constant indices are checked as nodes are made, so no graph can read out of bounds.
 Nothing large is computed here: an expression of data alone is evaluated when its value is needed.
 """
@@ -8,16 +8,22 @@ Nothing large is computed here: an expression of data alone is evaluated when it
 import hashlib
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mixwell.compiler.primitives import ELEMENTWISE
+if TYPE_CHECKING:
+    from mixwell.compiler.operation import Operation
 
 Operand: TypeAlias = "Node | float"
+
+OPERATIONS: dict[str, "Operation"] = {}
+"""By name. An operation adds itself when it is defined."""
+
+# Constants up to this size are interned by value. Longer ones go by address, to spare reading them.
+_INTERNED_BY_VALUE = 64
 
 
 class Level(IntEnum):
@@ -29,13 +35,17 @@ class Level(IntEnum):
 
 
 class Node:
-    """Equal expressions are the same object, so compare with `is`. `<` and `<=` build comparisons."""
+    """Equal expressions are the same object, so compare with `is`. `<` and `<=` build comparisons.
 
-    __slots__ = ("__weakref__", "args", "attribute", "level", "op", "size")
+    `op` is the name of its `operation`. `attribute` is what that needs beside `args`, such as an offset.
+    """
+
+    __slots__ = ("__weakref__", "args", "attribute", "level", "op", "operation", "size")
     __array_ufunc__ = None  # Makes a NumPy scalar on the left defer to the operators below.
 
     def __init__(self, op: str, args: tuple["Node", ...], size: int, attribute: Any, level: Level) -> None:
         self.op, self.args, self.size, self.attribute, self.level = op, args, size, attribute, level
+        self.operation = OPERATIONS[op]
 
     @property
     def varies(self) -> bool:
@@ -95,18 +105,6 @@ class Node:
     __rmul__ = __mul__
 
 
-@dataclass(frozen=True, eq=False)
-class Routine:
-    """A function of scalars that is too irregular for a graph. Compiled code calls it element by element."""
-
-    evaluate: Callable[..., Any]
-    """On arrays that broadcast."""
-    address: Callable[[], int]
-    """Of a C function from doubles to a double."""
-    partials: Callable[..., Sequence[Node]] | None = None
-    """From the call's node and its arguments, the derivative by each argument."""
-
-
 _interned: weakref.WeakValueDictionary[Hashable, Node] = weakref.WeakValueDictionary()
 
 
@@ -130,8 +128,9 @@ def constant(value: ArrayLike) -> Node:
     array = np.asarray(value, dtype=float).reshape(-1)
     if not array.size:
         raise ValueError("A constant cannot be empty.")
-    where_it_lies = (array.__array_interface__["data"], array.strides)
-    return make("constant", (), array.size, array, array.tobytes() if array.size <= 64 else where_it_lies)
+    short = array.size <= _INTERNED_BY_VALUE
+    key = array.tobytes() if short else (array.__array_interface__["data"], array.strides)
+    return make("constant", (), array.size, array, key)
 
 
 def index_list(indices: ArrayLike, bound: int) -> Node:
@@ -154,7 +153,7 @@ def common_size(nodes: Iterable[Node]) -> int:
 
 
 def fill(operand: Operand, size: int) -> Node:
-    """`operand`, stretched to `size` if it is a scalar."""
+    """`operand`, broadcast to `size` if it is a scalar."""
     node = as_node(operand)
     if node.size == size:
         return node
@@ -164,78 +163,12 @@ def fill(operand: Operand, size: int) -> Node:
 
 
 def apply(op: str, *operands: Operand) -> Node:
-    """An operation of `ELEMENTWISE`, simplified where that changes no value and hides no NaN."""
-    nodes = [as_node(operand) for operand in operands]
-    size = common_size(nodes)
-    args = [node.args[0] if node.op == "fill" else node for node in nodes]
-    if op in ELEMENTWISE and all(arg.op == "constant" and arg.size == 1 for arg in args):
-        with np.errstate(all="ignore"):
-            return fill(constant(ELEMENTWISE[op](*(arg.attribute for arg in args))), size)
-    node = _simplify(op, args)
-    if node is None:
-        node = _before_gathering(op, args)
-    return fill(make(op, args, common_size(args)) if node is None else node, size)
-
-
-def _simplify(op: str, args: list[Node]) -> Node | None:
-    a, b = args[0], args[-1]
-    match op:
-        case "add" | "mul" if a.number is not None:
-            return apply(op, b, a)
-        case "add" if b.number == 0:
-            return a
-        case "mul" | "div" if b.number in (1, -1):
-            return a if b.number == 1 else -a
-        case "mul" if a is b:
-            return apply("square", a)
-        case "times" if a.number is not None:
-            return constant(0) if a.number == 0 else a * b
-        case "times" if b.number in (1, -1):
-            return a * b
-        case "pow" if b.number in (1, 2, 3, 4):
-            return a if b.number == 1 else (a * a) * a if b.number == 3 else (a * a) ** (b.number / 2)
-        case "neg" if a.op == "neg":
-            return a.args[0]
-        case "abs" | "square" if a.op == "neg":
-            return apply(op, a.args[0])
-        case "where" if a.number is not None:
-            return b if a.number == 0 else args[1]
-        case "log" if a.op == "exp":
-            return a.args[0]
-        case "log" if a.op == "mul" and any(arg.op == "exp" for arg in a.args):
-            power, factor = sorted(a.args, key=lambda arg: arg.op != "exp")
-            return power.args[0] + (
-                make(op, [factor], factor.size) if factor.op == "mul" else apply(op, factor)
-            )
-        case "log" if a.op == "inv_logit":
-            return -apply("softplus", -a.args[0])
-        case "log1p" if a.op == "neg" and a.args[0].op == "inv_logit":
-            return -apply("softplus", a.args[0].args[0])
-    return None
-
-
-def _before_gathering(op: str, args: list[Node]) -> Node | None:
-    """Work on each group once, then gather: exp(a[g]) is exp(a)[g]."""
-    vectors = [arg for arg in args if arg.size > 1]
-    if not vectors or any(vector.op != "gather" for vector in vectors):
-        return None
-    source, indices = vectors[0].args
-    alike = all(v.args[1] is indices and v.args[0].size == source.size for v in vectors)
-    if not alike or source.size >= indices.size:
-        return None
-    grouped = apply(op, *(arg.args[0] if arg.size > 1 else arg for arg in args))
-    if grouped.op == "fill":
-        return fill(grouped.args[0], indices.size)
-    return make("gather", (grouped, indices), indices.size)
-
-
-def call(routine: Routine, *operands: Operand) -> Node:
-    args = [as_node(operand) for operand in operands]
-    return make("call", args, common_size(args), routine)
+    """The operation of this name, on these operands."""
+    return OPERATIONS[op](*operands)
 
 
 def is_elementwise(node: Node) -> bool:
-    return node.op in ELEMENTWISE or node.op in ("call", "fill")
+    return node.operation.elementwise
 
 
 def walk(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]] = lambda n: n.args) -> list[Node]:

@@ -5,11 +5,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from mixwell.compiler.emit import FUNCTION_NAME, emit
+from mixwell.compiler.codegen.emit import FUNCTION_NAME, emit
 from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Node, constant
 from mixwell.compiler.machine_code import MachineCode, register_lanes
-from mixwell.compiler.polynomials import expand
+from mixwell.compiler.rewrite import expand
 from mixwell.compiler.sums import weighted_total
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density

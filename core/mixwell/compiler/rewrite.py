@@ -1,9 +1,10 @@
-"""Makes one graph from another."""
+"""Passes that make one graph from another."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from mixwell.compiler import ops
-from mixwell.compiler.graph import Node, apply, call, fill, is_elementwise, walk
+from mixwell.compiler.graph import Node, walk
+from mixwell.compiler.operation import RowWise
 
 
 def substitute(nodes: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
@@ -16,32 +17,38 @@ def substitute(nodes: Sequence[Node], replacements: Mapping[Node, Node]) -> list
 
 
 def window(nodes: Sequence[Node], start: int, stop: int) -> list[Node]:
-    """Elements `start` to `stop` of each vector, computed without the others. Scalars stay as they are."""
-    size = stop - start
+    """Elements `start` to `stop` of each vector. Scalars stay as they are.
+
+    Row-wise operations compute those rows alone. Any other is computed whole, and then sliced.
+    """
     new: dict[Node, Node] = {}
     for node in walk(nodes, _aligned_args):
-        args = [new[arg] for arg in _aligned_args(node)]
+        operation = node.operation
         if node.size == 1:
             new[node] = node
-        elif node.op == "fill":
-            new[node] = fill(args[0], size)
-        elif node.op == "call":
-            new[node] = call(node.attribute, *args)
-        elif is_elementwise(node):
-            new[node] = apply(node.op, *args)
-        elif node.op == "gather":
-            new[node] = ops.gather(node.args[0], node.args[1].attribute[start:stop])
-        elif node.op == "matvec":
-            new[node] = ops.matvec(args, node.args[0])
-        elif node.op == "pick":
-            new[node] = ops.pick(node.args[0], args[0])
+        elif isinstance(operation, RowWise):
+            args = [*node.args[: operation.shared], *(new[arg] for arg in operation.aligned(node))]
+            new[node] = operation.window(node, args, start, stop)
         else:
-            new[node] = ops.part(node, start, size)
+            new[node] = ops.part(node, start, stop - start)
     return [new[node] for node in nodes]
 
 
-def _aligned_args(node: Node) -> Iterable[Node]:
-    """The arguments whose element i goes into the node's element i and no other."""
-    if node.size == 1:
-        return ()
-    return node.args if is_elementwise(node) else node.args[1:] if node.op in ("matvec", "pick") else ()
+def _aligned_args(node: Node) -> Sequence[Node]:
+    return node.operation.aligned(node) if node.size > 1 and isinstance(node.operation, RowWise) else ()
+
+
+def expand(nodes: Sequence[Node]) -> list[Node]:
+    """The same values from operations that have code of their own. What does not vary is left to NumPy.
+
+    It runs after differentiation. Nodes are interned, so a function and its derivative share common terms.
+    """
+    new: dict[Node, Node] = {}
+    for node in walk(nodes, lambda node: node.args if node.varies else ()):
+        if not node.varies:
+            new[node] = node
+            continue
+        args = [new[arg] for arg in node.args]
+        expanded = node.operation.expand(node, args)
+        new[node] = ops.with_args(node, args) if expanded is None else expanded
+    return [new[node] for node in nodes]

@@ -1,12 +1,15 @@
-"""Adds up the terms of a log density, doing as little as it can for each row. Every rewrite is exact."""
+"""Adds up the terms of a log density, doing as little as it can for each row. Every rewrite is exact.
+
+The rewrites match sums, scalar multiples, gathers and matrix products. Anything else is summed as it is.
+"""
 
 from collections.abc import Callable
 
 from mixwell.compiler import ops
-from mixwell.compiler.graph import Node, apply, constant, fill, make, walk
+from mixwell.compiler.graph import Node, apply, constant, fill, walk
 
-# A reduction has to shrink the rows by this factor to pay for its extra code.
-_WORTHWHILE = 2
+# Sufficient statistics have to shrink the rows by this factor to pay for their extra code.
+_LEAST_SHRINKAGE = 2
 
 
 def weighted_total(terms: Node, weights: Node | None) -> Node:
@@ -70,8 +73,9 @@ def _split_scalars(node: Node, depth: int = 4) -> tuple[Node, Node]:
 def _sufficient_squares(residual: Node, weights: Node | None) -> Node | None:
     """The weighted sum of squares from sufficient statistics, if the residual is linear in what varies.
 
-    The residual is a sum of data columns, each times a scalar or a group's effect. Orthogonal
-    transformations keep its length, and squeeze the rows into a few for each group and each column.
+    The residual is a sum of data columns, each times a scalar or a group's effect. A QR factorisation of
+    the columns keeps its norm, and leaves a few rows for each group and each column (Golub 1965,
+    "Numerical methods for solving linear least squares problems").
     """
     root_weights = constant(1) if weights is None else ops.sqrt(weights)
     offset = constant(0)
@@ -93,11 +97,11 @@ def _sufficient_squares(residual: Node, weights: Node | None) -> Node | None:
     vector = ops.concat([*coefficients, 1])
     groupings = {(effect.args[1], effect.args[0].size) for _, effect in effects}
     kept_rows = len(columns) + sum(effect.args[0].size for _, effect in effects)
-    if len(groupings) > 1 or residual.size < _WORTHWHILE * kept_rows:
+    if len(groupings) > 1 or residual.size < _LEAST_SHRINKAGE * kept_rows:
         return None
     squares, columns = _project_out_groups(effects, columns, vector)
     width = len(columns)
-    factor = make("triangular_factor", columns, width * width)
+    factor = ops.triangular_factor(columns)
     rest = ops.matvec([ops.part(factor, j * width, width) for j in range(width)], vector)
     return squares + ops.total(ops.square(rest))
 

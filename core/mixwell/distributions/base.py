@@ -67,8 +67,8 @@ class Distribution:
     log_ccdf: Callable[..., Node] | None = None
     """With `log_cdf`, allows truncation and censoring."""
     in_scipy: Callable[..., Any] | None = None
-    """(scipy.stats, *arguments as arrays) to a frozen distribution. Lacking a cdf, it truncates constants."""
+    """(scipy.stats, *arguments as arrays) to a frozen distribution. For truncation where there is no cdf."""
     location_scale: bool = False
-    """Whether the last two arguments shift and stretch a density that is symmetric about 0."""
+    """Whether the last two arguments shift and scale a density that is symmetric about 0."""
     summary: str = ""
     """One line for the reference."""

@@ -118,7 +118,7 @@ def censored(distribution: Distribution) -> Distribution:
         terms = distribution.log_density(x, *args[own])
         for flags, tail in zip(args[-2:], (log_cdf, log_ccdf), strict=True):
             if not is_constant(flags) or value_of(flags).any():
-                # A cdf that loops returns at once from NaN, so the other rows cost little.
+                # Uncensored rows are given NaN, on which an iterative cdf returns at once.
                 terms = ops.where(flags, tail(ops.where(flags, x, math.nan), *args[own]), terms)
         return terms
 

@@ -9,8 +9,8 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.graph import Node, constant
+from mixwell.compiler.ranges import evident_range, is_evidently_whole
 from mixwell.distributions.base import Bound, Columns, Distribution, Domain, Value
-from mixwell.distributions.ranges import evident_range, is_evidently_whole
 from mixwell.distributions.vectors import is_constant, length, nodes_of, sum_over
 
 _SUM_TOLERANCE = 1e-8

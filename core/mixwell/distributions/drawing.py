@@ -12,6 +12,8 @@ from mixwell.numerics.arrays import Flags, Floats
 _REJECTION_ROUNDS = 20
 # NumPy refuses far larger rates, and this far out a normal is as good.
 _LARGEST_POISSON_RATE = 1e15
+# Below this probability, a binomial of so many trials is drawn as a Poisson.
+_RARE = 1e-6
 
 
 def draw_poisson(rng: np.random.Generator, shape: tuple[int, ...], rate: Floats) -> Any:
@@ -30,7 +32,7 @@ def draw_binomial(rng: np.random.Generator, shape: tuple[int, ...], trials: Floa
     # Past NumPy's integers: the rarer side is counted, by a normal or, if it is rare enough, a Poisson.
     rare = np.minimum(p, 1 - p)
     normal = np.rint(trials * rare + np.sqrt(trials * rare * (1 - rare)) * rng.standard_normal(shape))
-    few = np.where(rare < 1e-6, draw_poisson(rng, shape, trials * rare), normal)
+    few = np.where(rare < _RARE, draw_poisson(rng, shape, trials * rare), normal)
     return np.where(moderate, counts, np.where(p <= 0.5, few, trials - few))
 
 

@@ -50,7 +50,7 @@ def _inside(domain: Domain, value: Value, args: Sequence[Value], trusted: Collec
     """Whether each row's value is in the domain. None if all surely are."""
     required = list(conditions(domain, value, args))
     if value in trusted or all(node in trusted for node in nodes_of(value)):
-        # Nobody can have checked data against a bound that moves.
+        # Data cannot have been checked against a bound that depends on parameters.
         required = [condition for condition in required if is_constant(value) and not is_constant(condition)]
     required = [c for c in required if not (is_constant(c) and value_of(c).all())]
     if not required:

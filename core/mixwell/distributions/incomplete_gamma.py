@@ -2,6 +2,8 @@
 
 One of the two is x^a exp(-x) / Γ(a) times a factor: a series for P at small x, and a continued fraction for
 Q beyond. Only that factor needs a loop. The rest is graph, and the other tail is the complement.
+See DLMF 8.7.1 and 8.9.2, and for the derivative by the shape, Moore 1982, "Derivatives of the incomplete
+gamma integral".
 """
 
 import math
@@ -12,20 +14,22 @@ from typing import Any
 import numpy as np
 
 from mixwell.compiler import ops
-from mixwell.compiler.graph import Node, Routine, call, constant
+from mixwell.compiler.graph import Node, constant
 from mixwell.distributions.special import log1m_exp
 from mixwell.numerics.arrays import Floats
 
 # Near x = a both loops take about 8 √a steps, so this serves shapes up to some millions.
 _MAX_STEPS = 20_000
 _TOLERANCE = 1e-15
+# Below this, SciPy's tail is about to underflow.
+_LEAST_SCIPY_TAIL = 1e-290
 
 
 def log_gamma_tail(a: Node, x: Node, log_x: Node, *, upper: bool) -> Node:
     """log Q(a, x) if `upper`, else log P(a, x)."""
     # The series is the cheaper loop, so it goes on for as long as its complement keeps enough digits.
     series = x < a + 1 + 4 * ops.minimum(a, 1)
-    direct = a * log_x - x - ops.lgamma(a) + call(_LOG_FACTOR, a, x, series, 0)
+    direct = a * log_x - x - ops.lgamma(a) + ops.call(_LOG_FACTOR, a, x, series, 0)
     complement = log1m_exp(direct)
     return ops.where(series, complement, direct) if upper else ops.where(series, direct, complement)
 
@@ -46,7 +50,7 @@ def _log_factor(a: float, x: float, series: float, slope: float) -> float:
             if term < 0.1 * _TOLERANCE * total:
                 return total_slope / total if slope else math.log(total)
         return math.nan
-    # Lentz's method, with c and d as reciprocals. Each rate is the derivative of a log by a.
+    # Lentz's method (1976), with c and d as reciprocals. Each rate is the derivative of a log by a.
     b = x + 1 - a
     c, c_rate = 0.0, 0.0
     d = d_rate = fraction = rate = 1 / b
@@ -71,7 +75,7 @@ def _evaluate(*arrays: Floats) -> Floats:
     a, x, series, slope = columns = np.broadcast_arrays(*arrays)
     tail = np.where(series, special.gammainc(a, x), special.gammaincc(a, x))
     result: Floats = np.log(tail) - (a * np.log(x) - x - special.gammaln(a))
-    beyond = (slope != 0) | (tail < 1e-290)
+    beyond = (slope != 0) | (tail < _LEAST_SCIPY_TAIL)
     result[beyond] = list(map(_log_factor, *(column[beyond].tolist() for column in columns)))
     return result
 
@@ -91,7 +95,7 @@ def _compiled() -> Any:
 
 def _partials(log_factor: Node, a: Node, x: Node, series: Node, slope: Node) -> Sequence[Node]:
     by_x = (ops.where(series, 1, -1) * ops.exp(-log_factor) - a) / x + 1
-    return call(_LOG_FACTOR, a, x, series, 1), by_x, constant(0), constant(0)
+    return ops.call(_LOG_FACTOR, a, x, series, 1), by_x, constant(0), constant(0)
 
 
-_LOG_FACTOR = Routine(_evaluate, lambda: int(_compiled().address), _partials)
+_LOG_FACTOR = ops.Routine(_evaluate, lambda: int(_compiled().address), _partials)

@@ -1,7 +1,8 @@
-"""Log probabilities of large counts, as a peak less a deviance.
+"""Log probabilities of large counts, in the saddle-point form: a Stirling term less a deviance.
 
 The usual terms are each about y log y, and their sum is small: its digits are lost. These cost more for each
 row, so they serve only where the data needs them.
+Loader 2000, "Fast and accurate computation of binomial probabilities".
 """
 
 from mixwell.compiler import ops
@@ -10,6 +11,7 @@ from mixwell.compiler.graph import Node
 from mixwell.distributions.special import log_poisson_peak
 from mixwell.distributions.vectors import is_constant
 
+# Above this, the usual terms have a rounding error of about 1e-10.
 _LARGE = 50_000
 
 

@@ -45,6 +45,7 @@ def _log_diagonal(matrix: Columns) -> Node:
 
 
 def _lkj_corr_cholesky(factor: Columns, eta: Node) -> Node:
+    """Lewandowski, Kurowicka and Joe 2009, with the Jacobian from the correlations to their factor."""
     size = len(factor)
     if size == 1:
         return constant(0)

@@ -14,6 +14,11 @@ from mixwell.distributions.real import cauchy, normal
 from mixwell.distributions.special import LOG_2, LOG_ROOT_2_PI, log1m_exp, log_of, standardise
 from mixwell.numerics.arrays import Floats
 
+# Below this many scales, the half-normal's cdf comes from its Taylor series.
+_HALF_NORMAL_SERIES_BELOW = 1e-3
+# The Weibull's cdf rounds to its cumulative hazard below the first of these, and 1 above the second.
+_TINY_LOG_HAZARD, _HUGE_LOG_HAZARD = -40, 10
+
 
 def _half_normal_log_ccdf(x: Node, scale: Node) -> Node:
     return ops.log_ndtr(-standardise(x, 0, scale)) + LOG_2
@@ -22,7 +27,7 @@ def _half_normal_log_ccdf(x: Node, scale: Node) -> Node:
 def _half_normal_log_cdf(x: Node, scale: Node) -> Node:
     z = standardise(x, 0, scale)
     series = ops.log(z) + (LOG_2 - LOG_ROOT_2_PI) - ops.square(z) * (1 / 6)
-    return ops.where(z < 1e-3, series, log1m_exp(_half_normal_log_ccdf(x, scale)))
+    return ops.where(z < _HALF_NORMAL_SERIES_BELOW, series, log1m_exp(_half_normal_log_ccdf(x, scale)))
 
 
 def _gamma(x: Node, shape: Node, rate: Node) -> Node:
@@ -52,8 +57,8 @@ def _weibull(x: Node, shape: Node, scale: Node) -> Node:
 
 def _weibull_log_cdf(x: Node, shape: Node, scale: Node) -> Node:
     log_hazard = _log_cumulative_hazard(x, shape, scale)
-    # The cdf is the hazard where that is tiny, and 1 long before the hazard overflows.
-    return ops.where(log_hazard < -40, log_hazard, log1m_exp(-ops.exp(ops.minimum(log_hazard, 10))))
+    hazard = ops.exp(ops.minimum(log_hazard, _HUGE_LOG_HAZARD))
+    return ops.where(log_hazard < _TINY_LOG_HAZARD, log_hazard, log1m_exp(-hazard))
 
 
 def _weibull_mean(shape: Floats, scale: Floats) -> Any:

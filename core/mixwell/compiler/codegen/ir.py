@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from mixwell.compiler.memory import Address
+from mixwell.compiler.codegen.memory import Address
 
 
 def type_of(lanes: int, element: str = "double") -> str:

@@ -14,7 +14,7 @@ MAX_LANES = 16
 _LINE = 8  # Doubles in a cache line.
 
 Packer = Callable[[Floats, list[Floats]], None]
-"""Writes the values of some nodes into their stretch of an arena."""
+"""Writes the values of some nodes into their slice of an arena."""
 
 
 @dataclass
@@ -35,8 +35,8 @@ class Arena:
         raw = np.zeros(self.size + _LINE)
         block = raw[-raw.ctypes.data // 8 % _LINE :][: self.size]
         values = iter(evaluate([node for _, nodes, _ in self.contents for node in nodes], settings))
-        for stretch, nodes, pack in self.contents:
-            pack(block[stretch], [next(values) for _ in nodes])
+        for place, nodes, pack in self.contents:
+            pack(block[place], [next(values) for _ in nodes])
         return block
 
 
@@ -64,10 +64,8 @@ class Memory:
         """Where the node's value lies, once computed."""
         if not node.varies:
             return self._data(node, [node], node.size, _pack_vector)
-        if node.op == "part":
-            return self.vector(node.args[0]) + int(node.attribute)
         if node not in self._places:
-            self._places[node] = self.scratch(node.size)
+            self._places[node] = node.operation.address(node, self)
         return self._places[node]
 
     def indices(self, node: Node) -> Address:
