@@ -182,10 +182,11 @@ def test_a_reported_nan_never_passes():
     assert not fit.converged and "not_finite" in codes(fit)
 
 
-def test_no_start_names_the_statement_and_the_row():
+@pytest.mark.parametrize("seed", range(12))
+def test_no_start_names_the_statement_and_the_row(seed):
     model = "param p ~ beta(1, 1)\ny ~ uniform(0, p)"
     with pytest.raises(SamplingError) as failure:
-        mixwell.sample(model, {"y": [0.1, 0.2, 7.0]}, seed=1)
+        mixwell.sample(model, {"y": [0.1, 0.99, 7.0]}, seed=seed)
     problem = failure.value.problems[0]
     assert (problem.line, problem.row) == (2, 2)
 

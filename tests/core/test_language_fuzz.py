@@ -118,7 +118,7 @@ def exercise(model):
     assert model.prior_positions(rng, 3).shape == (3, model.dimension)
     values = model.values(np.tile(position, (3, 1)), centring, 0, 0)
     assert values.shape == (3, sum(variable.size for variable in model.variables))
-    assert model.explain(position, centring).detail
+    assert model.explain(position[None], centring).detail
     with contextlib.suppress(InputError):
         pointwise = model.pointwise()
         assert pointwise.log_likelihood(values, 0, pointwise.rows).shape == (3, pointwise.rows)

@@ -81,7 +81,7 @@ def test_structures_hold():
 def test_a_truncated_prior_has_mass_one_whatever_its_arguments(declaration):
     model = build(f"param a; param {declaration}")
     grid = np.linspace(-30, 30, 1201)
-    nodes = [node for _, nodes in model.space.terms for node in nodes]
+    nodes = [node for term in model.space.terms for node in term.nodes]
     for a in (-1.0, 0.7):
         terms = model.space.evaluate(nodes, np.column_stack([np.full_like(grid, a), grid]), np.zeros(0))
         assert integrate.trapezoid(np.exp(sum(terms))[:, 0], grid) == pytest.approx(1, abs=1e-6)

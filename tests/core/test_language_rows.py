@@ -6,6 +6,11 @@ from scipy import stats
 
 from mixwell.data import from_python
 from mixwell.errors import InputError
+from mixwell.frontends.text.functions import FUNCTIONS, Function
+from mixwell.model.checked import Binding, Role
+from mixwell.model.tensors.axes import TensorAxis
+from mixwell.model.tensors.indexing import Selection, select
+from mixwell.model.tensors.tensor import elementwise
 from tests.core.text_models import build, compiled, log_density, named_values, placed, refused, row_of_values
 
 RNG = np.random.default_rng(7)
@@ -107,6 +112,59 @@ def test_every_row_feature_refuses_rows_that_do_not_stand_alone(statements, word
         with pytest.raises(InputError) as caught:
             feature()
         assert words in str(caught.value)
+
+
+@pytest.mark.parametrize("keeps_axis", [True, False])
+def test_a_new_function_couples_every_axis_unless_it_says_otherwise(monkeypatch, keeps_axis):
+    def reverse(x):
+        axes = x.axes if keeps_axis else (TensorAxis(x.shape[0]),)
+        return select(x, Selection(range(x.shape[0])[::-1], axes))
+
+    monkeypatch.setitem(FUNCTIONS, "reverse", Function(reverse))
+    test_every_row_feature_refuses_rows_that_do_not_stand_alone("y ~ normal(a * reverse(x), 1)", "other rows")
+
+
+def test_a_new_function_ties_groups_unless_it_says_otherwise(monkeypatch):
+    text = "param s: positive; param a[g] ~ normal(0, s); y ~ normal(double(a)[g], 1)"
+
+    def double(x):
+        return elementwise(lambda node: 2 * node, x)
+
+    features = [
+        lambda model: model.resampler("g").units,
+        lambda model: predict(model, [1.0, 1, 2, 3], {"g": ["b", "new"]})[1][0, 0],
+    ]
+    monkeypatch.setitem(FUNCTIONS, "double", Function(double))
+    for feature in features:
+        with pytest.raises(InputError, match="depend on each other"):
+            feature(build(text, TABLE))
+    monkeypatch.setitem(FUNCTIONS, "double", Function(double, couples=lambda x: ()))
+    assert [feature(build(text, TABLE)) for feature in features] == [3, 4]
+
+
+def test_binding_other_data_leaves_the_model_as_it_was():
+    model = build(GROUPS, TABLE)
+    before = log_density(model, np.ones(5))
+    other = model.checked.bind(Binding(from_python({"g": ["p", "q"], "y": [1, 2]})))
+    assert other.variables[-1].axes[0].labels == ("p", "q")
+    assert model.checked.variables[-1].axes[0].labels == ("a", "b", "c")
+    assert (log_density(model, np.ones(5)), model.pointwise().rows) == (before, 12)
+
+
+def test_the_prior_with_its_jacobian_is_kept_apart_from_the_likelihood():
+    model = build("param s ~ exponential(1); param n ~ poisson(2); y ~ normal(n, s); target += -s", TABLE)
+    assert [site.is_whole for site in model.checked.sites] == [False, True]
+    sums = dict.fromkeys(Role, 0)
+    for term in model.space.terms:
+        sums[term.role] += sum(map(np.sum, model.space.evaluate(term.nodes, np.array([0.5, 1]), np.zeros(0))))
+    s = np.exp(0.5)
+    assert sums == pytest.approx(
+        {
+            Role.PRIOR: stats.expon.logpdf(s) + 0.5 + stats.poisson.logpmf(1, 2),
+            Role.LIKELIHOOD: stats.norm.logpdf(TABLE["y"], 1, s).sum(),
+            Role.POTENTIAL: -s,
+        }
+    )
 
 
 def test_a_report_or_a_table_of_groups_does_not_tie_rows():

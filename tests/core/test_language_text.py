@@ -108,7 +108,7 @@ def test_keywords_are_also_names_and_a_definition_hides_a_column():
     model = build("param m\nparam = param * 2\nreport report = report + param\ntarget ~ normal(m, 1)", data)
     assert named_values(model, [0.5])["report"].tolist() == [7, 9]
     assert list(model.observed) == ["target"]
-    assert sorted(model.data_names) == ["param", "report", "target"]
+    assert sorted(model.checked.column_axes) == ["param", "report", "target"]
 
 
 def test_labels_name_the_elements_and_index_them():
@@ -256,18 +256,33 @@ def test_the_graph_does_not_grow_with_the_rows():
     def nodes(rows):
         k = np.arange(rows) % 3
         model = build(text, {"X": RNG.normal(size=(rows, 3)), "y": RNG.normal(size=rows), "k": k, "g": k})
-        return len(walk(node for _, nodes in model.space.terms for node in nodes))
+        return len(walk(node for term in model.space.terms for node in term.nodes))
 
     assert nodes(100) == nodes(3000)
+
+
+@pytest.mark.parametrize(
+    ("statements", "line", "words"),
+    [
+        ("y ~ uniform(0, inv_logit(a))", 2, "-inf in row 2"),
+        ("target += log(a)\ny ~ uniform(0, inv_logit(a))", 3, "-inf in row 2"),
+        ("target += log(a)\ny ~ normal(sqrt(a - a + 7 - y), 1)", 3, "gradient is not finite in row 2"),
+    ],
+)
+def test_what_fails_everywhere_is_blamed_before_what_fails_somewhere(statements, line, words):
+    model = build(f"param a\n{statements}", {"y": [0.9, 0.5, 7.0]})
+    for seed in range(20):
+        problem = model.explain(np.random.default_rng(seed).normal(0, 5, (40, 1)), model.first_centring)
+        assert problem.line == line and words in problem.detail
 
 
 def test_an_undefined_density_is_explained_by_statement_and_row():
     data = {"x": [1.0, None, 2.0, -1.0], "y": [1, 1, 1, 1]}
     model = build("param a ~ normal(0, 1)\ny ~ poisson(a * x)", data, missing="drop")
-    problem = model.explain(np.array([1.0]), model.first_centring)
+    problem = model.explain(np.array([[1.0]]), model.first_centring)
     assert (problem.line, problem.row) == (2, 3)
     model = build("param a\ny ~ normal(sqrt(a + x), 1)", data, missing="drop")
-    problem = model.explain(np.array([1.0]), model.first_centring)
+    problem = model.explain(np.array([[1.0]]), model.first_centring)
     assert (problem.line, problem.row) == (2, 3)
     assert "gradient" in problem.detail
 

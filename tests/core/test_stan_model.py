@@ -113,8 +113,8 @@ def test_a_rejection_is_nan_and_is_explained():
     model = build('parameters { real mu; } model { if (mu > 0) reject("mu is ", mu); target += log(-mu); }')
     assert np.isnan(evaluate(model, [2])[0])
     assert evaluate(model, [-1])[0] == 0
-    assert model.explain(np.array([2.0]), NONE).detail == "mu is 2"
-    assert "-inf" in model.explain(np.array([0.0]), NONE).detail
+    assert model.explain(np.array([[2.0]]), NONE).detail == "mu is 2"
+    assert "-inf" in model.explain(np.array([[0.0]]), NONE).detail
 
 
 def test_output_is_capped_and_stays_with_its_model(capfd):

@@ -27,7 +27,7 @@ def refused(text, data=None, **options):
 def log_density(model, position, centring=None):
     """By the NumPy evaluator."""
     centring = model.first_centring if centring is None else centring
-    nodes = [node for _, nodes in model.space.terms for node in nodes]
+    nodes = [node for term in model.space.terms for node in term.nodes]
     with np.errstate(all="ignore"):
         return sum(part.sum() for part in model.space.evaluate(nodes, np.asarray(position, float), centring))
 

@@ -120,8 +120,8 @@ class Model(Protocol):
     def place(self, init: Mapping[str, Any], position: Floats, centring: Floats) -> Floats:
         """`position`, moved so that the named parameters have the values in `init`."""
 
-    def explain(self, position: Floats, centring: Floats) -> Problem:
-        """Why the density or its gradient is not finite here: the statement and the row."""
+    def explain(self, positions: Floats, centring: Floats) -> Problem:
+        """Why the density or its gradient is not finite at these: the statement and row that fail most."""
 
     def take_output(self) -> str:
         """What the model has printed since the last call."""

@@ -121,7 +121,7 @@ def finite_starts(
     points = _scatter(posterior, radii, rng)
     points[:at_init] = with_init(posterior, points[:at_init], centring)
     values = evaluate_rows(target, points)[0]
-    first_point = points[np.argmin(np.abs(radii - USUAL_RADIUS))].copy()
+    first_pass = [points.copy()]
     tried = attempt = 0
     while (missing := np.flatnonzero(~np.isfinite(values))).size:
         # Having found some, a pass through the scales is enough. A heavy model gets no more than that.
@@ -135,10 +135,12 @@ def finite_starts(
         following = missing[missing < (at_init or len(points))]
         points[following] = with_init(posterior, points[following], centring)
         values[missing] = evaluate_rows(target, points[missing])[0]
+        if len(missing) == len(points) and attempt < len(_RETRY_RADII):
+            first_pass.append(points.copy())
         tried, attempt = tried + len(missing), attempt + 1
     found = np.flatnonzero(np.isfinite(values))
     if not found.size:
-        problem = model.explain(first_point, centring)
+        problem = model.explain(np.concatenate(first_pass), centring)
         where = "at `init`" if posterior.sampler.init else f"at any of {tried:,} starts"
         detail = f"The density or its gradient is not finite {where}. {problem.detail}"
         raise SamplingError(problem.model_copy(update={"detail": detail}))

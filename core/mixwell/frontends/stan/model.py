@@ -18,9 +18,9 @@ from mixwell.frontends.stan.check import read_source
 from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.source import POINTER
-from mixwell.model.fingerprint import fingerprint_of
 from mixwell.model.init_values import init_array, init_refusal
 from mixwell.model.interface import Pointwise
+from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
@@ -107,9 +107,9 @@ class StanModel:
             detail = f"{user_message(str(error))}. Give that parameter a starting value within its bounds."
             raise refusal(detail, "/sampler/init") from None
 
-    def explain(self, position: Floats, centring: Floats) -> Problem:
+    def explain(self, positions: Floats, centring: Floats) -> Problem:
         try:
-            value = self._bridgestan.log_density(position)
+            value = self._bridgestan.log_density(positions[0])
         except StanError as error:
             return Problem(detail=user_message(str(error)), pointer=POINTER)
         detail = (

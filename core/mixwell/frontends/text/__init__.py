@@ -1,1 +1,1 @@
-"""The model language: grammar, checks, distributions and constraints."""
+"""Model text: reads it, resolves its names, and lowers it with its data to a checked model."""

@@ -11,22 +11,23 @@ from mixwell.compiler.evaluate import evaluate, value_of
 from mixwell.compiler.graph import Node, constant, fill, is_elementwise, walk
 from mixwell.distributions.base import Domain, Value
 from mixwell.distributions.terms import violation
-from mixwell.frontends.text.expressions import Scope
-from mixwell.frontends.text.laws import Law
-from mixwell.frontends.text.syntax import Expression
-from mixwell.frontends.text.tensors import Tensor
+from mixwell.frontends.text.scope import Scope
+from mixwell.model.bound_distribution import BoundDistribution
+from mixwell.model.columns import element_error
+from mixwell.model.quantities import Quantity
+from mixwell.model.tensors.tensor import Tensor
 
 # A longer constant is data as it was given, which has no NaN.
 _LONGEST_LITERAL = 64
 
 
-def check_domains(scope: Scope, law: Law, x: Tensor, source: Expression | None) -> None:
+def check_domains(scope: Scope, bound: BoundDistribution, x: Tensor, source: Quantity | None) -> None:
     """Checks the arguments that do not vary, and the value too if its `source` is given."""
-    distribution = law.distribution
-    scope.spend_on_evaluating([x, *law.args])
-    for value, args in law.pieces(x):
+    distribution = bound.distribution
+    scope.spend_on_evaluating([x, *bound.args])
+    for value, args in bound.pieces(x):
         for (name, domain), arg, tensor, written in zip(
-            distribution.arguments.items(), args, law.args, law.sources, strict=True
+            distribution.arguments.items(), args, bound.args, bound.sources, strict=True
         ):
             if not tensor.varies:
                 _check(scope, domain, arg, args, tensor, written, f"The {name} of {distribution.name}")
@@ -40,7 +41,7 @@ def _check(
     value: Value,
     args: list[Value],
     tensor: Tensor,
-    source: Expression,
+    source: Quantity,
     what: str,
 ) -> None:
     if isinstance(value, Node) and _is_plainly_inside(domain, value.number):
@@ -53,7 +54,7 @@ def _check(
         found = f"but it is {value_of(value)[min(index, value.size - 1)]:g}"
     axes = tensor.axes if tensor.rank > domain.rank or not domain.structure else ()
     detail = f"{what} must be {domain.description}, {found}{{where}}."
-    raise scope.reader.refusal_at(source, axes, index, detail)
+    raise element_error(scope.binding.data, source, axes, index, detail)
 
 
 def _is_plainly_inside(domain: Domain, number: float | None) -> bool:
@@ -63,9 +64,9 @@ def _is_plainly_inside(domain: Domain, number: float | None) -> bool:
     return domain.lower < number < domain.upper
 
 
-def check_defined(scope: Scope, sources: Sequence[Expression]) -> None:
+def check_defined(scope: Scope, sources: Sequence[Quantity]) -> None:
     """Refuses NaN computed from data, such as the log of a negative number, unless it is discarded."""
-    used = [(source, scope.tensors[source]) for source in sources if source in scope.tensors]
+    used = [(source, source.tensor) for source in sources]
     nodes = walk([line for _, tensor in used for line in tensor.lines], _varying_args)
     computed = [n for n in nodes if not n.varies and n.op not in ("constant", "indices")]
     literals = [n.attribute for n in nodes if n.op == "constant" and n.size <= _LONGEST_LITERAL]
@@ -81,7 +82,9 @@ def check_defined(scope: Scope, sources: Sequence[Expression]) -> None:
                 "An expression is not a number{where}, whatever the parameters. Look for the log or root "
                 "of a negative number, or 0 / 0; `where` can discard such values."
             )
-            raise scope.reader.refusal_at(source, tensor.axes, int(np.argmax(np.isnan(marked))), detail)
+            raise element_error(
+                scope.binding.data, source, tensor.axes, int(np.argmax(np.isnan(marked))), detail
+            )
 
 
 def _varying_args(node: Node) -> Iterable[Node]:

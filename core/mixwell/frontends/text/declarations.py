@@ -1,8 +1,9 @@
-"""Checks a `param` statement and makes its parameter."""
+"""Checks a `param` statement and makes its site."""
 
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -12,22 +13,17 @@ from mixwell.distributions.base import Bound
 from mixwell.distributions.terms import log_mass
 from mixwell.errors import suggestion
 from mixwell.frontends.text.checks import check_domains
-from mixwell.frontends.text.constraints import Constraint
-from mixwell.frontends.text.expressions import Scope
-from mixwell.frontends.text.factors import is_factor, key_of
-from mixwell.frontends.text.laws import Law, arguments_of, law_of
-from mixwell.frontends.text.parameters import Parameter
-from mixwell.frontends.text.syntax import Expression, Misuse, Statement, located, refusal
-from mixwell.frontends.text.tensors import (
-    Axes,
-    Extent,
-    Levels,
-    Tensor,
-    common_axes,
-    elementwise,
-    scalar,
-    stretched,
-)
+from mixwell.frontends.text.distributions import bound_distribution
+from mixwell.frontends.text.expressions import quantity_of
+from mixwell.frontends.text.scope import Scope
+from mixwell.frontends.text.syntax import Expression, Statement, arguments_of, is_grouping
+from mixwell.model.bound_distribution import BoundDistribution
+from mixwell.model.places import Misuse, error_at, located
+from mixwell.model.quantities import Quantity
+from mixwell.model.sites import Site
+from mixwell.model.tensors.axes import Axes, Levels, TensorAxis, common_axes
+from mixwell.model.tensors.tensor import Tensor, elementwise, scalar, stretched
+from mixwell.model.transforms import Constraint
 from mixwell.numerics.arrays import Floats
 
 CONSTRAINTS = {
@@ -42,30 +38,45 @@ CONSTRAINTS = {
 }
 
 
-def dimensions(scope: Scope, statement: Statement) -> Axes:
+def declare(scope: Scope, statement: Statement) -> Site:
     if len(statement.dimensions) > 2:
-        raise refusal(statement, "A parameter has at most two dimensions.")
-    return tuple(_dimension(scope, written) for written in statement.dimensions)
+        raise error_at(statement, "A parameter has at most two dimensions.")
+    dimensions: tuple[Quantity, ...] = ()
+    axes = scope.binding.axes.get(statement.name)
+    if axes is None:
+        dimensions = tuple(_dimension(scope, written) for written in statement.dimensions)
+        axes = tuple(map(partial(_axis, scope), statement.dimensions, dimensions))
+        scope.admit_site(axes)
+    site = scope.sites[statement.name] = _site(scope, statement, axes, dimensions)
+    return site
 
 
-def _dimension(scope: Scope, written: Expression) -> Extent:
-    if not is_factor(written) or (written.kind == "column" and not scope.reader.axes_of(written.value)):
-        size = scope.whole_number(written, "A dimension that is not a column")
+def _dimension(scope: Scope, written: Expression) -> Quantity:
+    """A length, or labels."""
+    is_length = not is_grouping(written) or (
+        written.kind == "column" and not scope.reader.axes_of(written.value)
+    )
+    return quantity_of(scope, written) if is_length else scope.grouping(written)
+
+
+def _axis(scope: Scope, written: Expression, dimension: Quantity) -> TensorAxis:
+    if not dimension.grouping:
+        size = scope.whole_number(dimension, "A dimension that is not a column")
         if size < 1:
-            raise refusal(written, f"A dimension must be at least 1, but it is {size}.")
-        return Extent(size)
-    (_, labels), axes = scope.grouping(written)
-    name = ":".join(key_of(written))
-    if len(axes) != 1:
-        raise refusal(written, f"`{name}` cannot be a dimension: it needs one label in each row.")
+            raise error_at(written, f"A dimension must be at least 1, but it is {size}.")
+        return TensorAxis(size)
+    columns = dimension.grouping
+    name, labels = ":".join(columns), scope.groups(columns).levels
+    if len(dimension.axes) != 1:
+        raise error_at(written, f"`{name}` cannot be a dimension: it needs one label in each row.")
     if not written.calls("contrast"):
-        return Extent(len(labels), Levels(name, written, labels))
+        return TensorAxis(len(labels), Levels(name, columns, labels))
     if len(labels) < 2:
-        raise refusal(written, f"`{name}` has only one label, so it has no contrasts.")
-    return Extent(len(labels) - 1, Levels(f"{name}_contrast", written, labels[1:], baseline=labels[0]))
+        raise error_at(written, f"`{name}` has only one label, so it has no contrasts.")
+    return TensorAxis(len(labels) - 1, Levels(f"{name}_contrast", columns, labels[1:], baseline=labels[0]))
 
 
-def declare(scope: Scope, statement: Statement, axes: Axes) -> Parameter:
+def _site(scope: Scope, statement: Statement, axes: Axes, dimensions: tuple[Quantity, ...]) -> Site:
     scope.spend(axes[1].size if len(axes) == 2 else 1)
     rows = axes[0].size if axes else 1
     inputs = tuple(placeholder(statement.name, rows) for _ in range(axes[1].size if len(axes) == 2 else 1))
@@ -74,20 +85,23 @@ def declare(scope: Scope, statement: Statement, axes: Axes) -> Parameter:
     if statement.constraint:
         with located(statement.constraint):
             written = constraint = _written_constraint(scope, statement.constraint, tensor)
-    prior: Law | None = None
+    prior: BoundDistribution | None = None
     masses: tuple[Node, ...] = ()
     with located(statement.distribution or statement):
         if statement.distribution:
             prior = _prior(scope, statement.distribution, tensor)
             constraint = _within_support(written, prior, tensor)
         constraint = _checked(scope, constraint, tensor)
-        if prior and scope.checks_values:
+        if prior and not scope.binding.has_gaps:
             masses = _log_masses(written, constraint, prior, tensor)
     least = constraint.lower.node.number if constraint.lower and not constraint.lower.rank else None
     if constraint.structure == "simplex" or (least is not None and least >= 0 and not constraint.structure):
         # This changes no value, and shows the distributions that they need not check the sign.
         tensor = elementwise(abs, tensor)
-    return Parameter(statement, inputs, tensor, constraint, prior, masses)
+    bounds = (
+        tuple(scope.numbers[bound] for bound in statement.constraint.operands) if statement.constraint else ()
+    )
+    return Site(statement, statement.name, inputs, tensor, constraint, prior, masses, dimensions, bounds)
 
 
 def _written_constraint(scope: Scope, call: Expression, x: Tensor) -> Constraint:
@@ -95,7 +109,10 @@ def _written_constraint(scope: Scope, call: Expression, x: Tensor) -> Constraint
         advice = suggestion(str(call.value), CONSTRAINTS)
         raise Misuse(f"A constraint is one of {', '.join(CONSTRAINTS)}.{advice}")
     names = CONSTRAINTS[call.value]
-    bounds = {name: scope.value(found) for name, found in arguments_of(call, names, len(names)).items()}
+    bounds = {
+        name: quantity_of(scope, found).tensor
+        for name, found in arguments_of(call, names, len(names)).items()
+    }
     for bound in bounds.values():
         if len(common_axes(x.axes, bound.axes)) > x.rank:
             raise Misuse(f"A bound of shape {bound.shape} does not fit a parameter of shape {x.shape}.")
@@ -104,19 +121,19 @@ def _written_constraint(scope: Scope, call: Expression, x: Tensor) -> Constraint
     return Constraint(call.value if is_structure else None, lower, bounds.get("upper"))
 
 
-def _prior(scope: Scope, call: Expression, x: Tensor) -> Law:
+def _prior(scope: Scope, call: Expression, x: Tensor) -> BoundDistribution:
     if call.calls("censored"):
         raise Misuse("`censored` describes observations. To truncate a prior, give a constraint.")
-    prior = scope.fit(law_of(call, scope.value), x)
+    prior = scope.over(bound_distribution(call, partial(quantity_of, scope)), x)
     if len(prior.batch) + prior.distribution.support.rank > x.rank:
         shapes = ", ".join(str(arg.shape) for arg in prior.args)
         raise Misuse(f"Arguments of the shapes {shapes} do not fit a parameter of shape {x.shape}.")
-    if scope.checks_values:
+    if not scope.binding.has_gaps:
         check_domains(scope, prior, x, None)
     return prior
 
 
-def _within_support(written: Constraint, prior: Law, x: Tensor) -> Constraint:
+def _within_support(written: Constraint, prior: BoundDistribution, x: Tensor) -> Constraint:
     name, support = prior.distribution.name, prior.distribution.support
     if support.structure in ("simplex", "cholesky_corr"):
         if written.structure not in (None, support.structure) or written.bounds:
@@ -141,7 +158,7 @@ def _within_support(written: Constraint, prior: Law, x: Tensor) -> Constraint:
     )
 
 
-def _bound_of(bound: Bound, prior: Law, x: Tensor) -> Tensor:
+def _bound_of(bound: Bound, prior: BoundDistribution, x: Tensor) -> Tensor:
     if not callable(bound):
         return scalar(bound)
     lines = [bound(*args) for _, args in prior.pieces(x)]
@@ -171,7 +188,7 @@ def _checked(scope: Scope, constraint: Constraint, x: Tensor) -> Constraint:
         for bound, end in ((constraint.lower, -math.inf), (constraint.upper, math.inf))
     )
     room = (np.ceil(least) <= np.floor(most)) if structure == "integer" else least < most
-    if scope.checks_values and not (room & (least < math.inf) & (most > -math.inf)).all():
+    if not scope.binding.has_gaps and not (room & (least < math.inf) & (most > -math.inf)).all():
         raise Misuse("No value lies between the bounds that the constraint and the prior's support set.")
     constraint = replace(
         constraint, lower=_finite(constraint.lower, least), upper=_finite(constraint.upper, most)
@@ -189,7 +206,9 @@ def _finite(bound: Tensor | None, values: Floats) -> Tensor | None:
     return None
 
 
-def _log_masses(written: Constraint, constraint: Constraint, prior: Law, x: Tensor) -> tuple[Node, ...]:
+def _log_masses(
+    written: Constraint, constraint: Constraint, prior: BoundDistribution, x: Tensor
+) -> tuple[Node, ...]:
     """What a truncated prior is divided by, where that depends on parameters and so matters."""
     if not prior.varies and not any(bound.varies for bound in written.bounds):
         return ()

@@ -8,7 +8,8 @@ from typing import Any
 from lark import Lark, Token, Transformer
 from lark.lark import PostLex
 
-from mixwell.frontends.text.syntax import Expression, Kind, Statement, refusal
+from mixwell.frontends.text.syntax import Expression, Kind, Statement
+from mixwell.model.places import error_at
 
 GRAMMAR = r"""
 start: statement? (_END statement?)*
@@ -117,7 +118,7 @@ class _Rules(Transformer[Token, Any]):
 
     def target(self, parts: Any) -> Statement:
         if parts[0].value != "target":
-            raise refusal(parts[0], "Only `target` can be added to. Give the sum a new name.")
+            raise error_at(parts[0], "Only `target` can be added to. Give the sum a new name.")
         return _named("target", parts[0], value=parts[1])
 
     def observe(self, parts: Any) -> Statement:
@@ -143,7 +144,7 @@ class _Rules(Transformer[Token, Any]):
     def number(self, parts: Any) -> Expression:
         number = _at(parts[0], "number", float(parts[0]))
         if number.value == float("inf"):
-            raise refusal(number, "This number is too large. For infinity, write `inf`.")
+            raise error_at(number, "This number is too large. For infinity, write `inf`.")
         return number
 
     def text(self, parts: Any) -> Expression:
@@ -153,7 +154,7 @@ class _Rules(Transformer[Token, Any]):
                 text.value = json.loads(parts[0], strict=False)
                 text.value.encode()
             except ValueError:
-                raise refusal(text, "This text has a bad escape. For a backslash, write two.") from None
+                raise error_at(text, "This text has a bad escape. For a backslash, write two.") from None
         return text
 
     def list(self, parts: Any) -> Expression:
@@ -167,7 +168,7 @@ class _Rules(Transformer[Token, Any]):
         call = _at(name, "call", name.value, *(a[1] if isinstance(a, tuple) else a for a in arguments))
         call.keywords = tuple(argument[0] for argument in arguments if isinstance(argument, tuple))
         if any(isinstance(argument, tuple) for argument in arguments[: len(arguments) - len(call.keywords)]):
-            raise refusal(call, "Arguments with a name must come after those without.")
+            raise error_at(call, "Arguments with a name must come after those without.")
         return call
 
     def index(self, parts: Any) -> Expression:

@@ -10,7 +10,8 @@ from lark import Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from mixwell.errors import InputError, Problem, suggestion
 from mixwell.frontends.text.grammar import BRACKETS, parser, unquoted
-from mixwell.frontends.text.syntax import Expression, Statement, reach, refusal
+from mixwell.frontends.text.syntax import Expression, Statement, reach
+from mixwell.model.places import error_at
 from mixwell.schema.limits import Limits
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf}
@@ -147,9 +148,9 @@ class _Resolver:
     def _define(self, statement: Statement) -> None:
         name = statement.name
         if not name:
-            raise refusal(statement, "A name cannot be blank.")
+            raise error_at(statement, "A name cannot be blank.")
         if name in self._defined:
-            raise refusal(
+            raise error_at(
                 statement, f"`{name}` is already defined in line {self._lines[name]}. Use a new name."
             )
         self._defined[name] = statement.value
@@ -167,7 +168,7 @@ class _Resolver:
                 detail = (
                     f"`{name}` is a constant and also a column. Write `data.{name}`, or rename the column."
                 )
-                raise refusal(expression, detail)
+                raise error_at(expression, detail)
             expression.kind, expression.value = "number", _CONSTANTS[name]
         elif name in self._columns:
             expression.kind, expression.value, expression.reads_data = "column", name, True
@@ -177,8 +178,10 @@ class _Resolver:
 
     def _unknown(self, expression: Expression, name: str) -> InputError:
         if expression.kind == "column":
-            return refusal(expression, f"The data has no `{name}`.{suggestion(name, self._columns)}")
+            return error_at(expression, f"The data has no `{name}`.{suggestion(name, self._columns)}")
         if name in self._lines:
-            return refusal(expression, f"`{name}` is used before its definition in line {self._lines[name]}.")
+            return error_at(
+                expression, f"`{name}` is used before its definition in line {self._lines[name]}."
+            )
         advice = suggestion(name, [*self._defined, *self._columns]) or " Declare a parameter with `param`."
-        return refusal(expression, f"`{name}` is neither in the data nor defined above.{advice}")
+        return error_at(expression, f"`{name}` is neither in the data nor defined above.{advice}")

@@ -1,59 +1,43 @@
 """What an index means: a slice, labels, constant positions, or positions that depend on parameters."""
 
 import math
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mixwell.data import Labels, spelling
 from mixwell.errors import suggestion
-from mixwell.frontends.text.factors import is_factor
-from mixwell.frontends.text.indexing import Selection
-from mixwell.frontends.text.syntax import Expression, refusal
-from mixwell.frontends.text.tensors import Axes, Extent, Levels
+from mixwell.frontends.text.scope import Scope
+from mixwell.frontends.text.syntax import Expression
+from mixwell.model.columns import element_error
+from mixwell.model.places import error_at
+from mixwell.model.quantities import Lookup, Quantity
+from mixwell.model.tensors.axes import Levels, TensorAxis
+from mixwell.model.tensors.indexing import Selection
 from mixwell.numerics.arrays import Floats
 
-if TYPE_CHECKING:
-    from mixwell.frontends.text.expressions import Scope
 
-
-@dataclass(frozen=True, eq=False)
-class Lookup:
-    """An axis was indexed, other than by `:`."""
-
-    axis: Extent
-    index: Expression
-
-    @property
-    def by_factor(self) -> bool:
-        return self.axis.levels is not None and is_factor(self.index)
-
-
-def selection(scope: "Scope", index: Expression, axis: Extent) -> Selection:
-    if index.kind == "slice" and all(bound.kind == "blank" for bound in index.operands):
-        return Selection.everything(axis)
-    scope.lookups.append(Lookup(axis, index))
-    levels = axis.levels
+def selection(scope: Scope, index: Expression, lookup: Lookup) -> Selection:
+    """`index` is how the lookup's index was written."""
+    axis, levels, source = lookup.axis, lookup.axis.levels, lookup.index
     if index.kind == "slice":
         return _slice(scope, index, axis.size)
     if levels and index.kind == "text":
-        return _by_label(scope, index, levels, Labels(np.array(0), (index.value,)), ())
-    if levels and is_factor(index):
-        return _by_label(scope, index, levels, *scope.grouping(index))
-    tensor = scope.value(index)
+        return _by_label(scope, source, levels, Labels(np.array(0), (index.value,)))
+    if levels and lookup.by_grouping:
+        return _by_label(scope, source, levels, scope.groups(source.grouping))
+    tensor = source.tensor
     if tensor.rank == 2:
-        raise refusal(index, f"An index is a number or a vector, not a matrix of shape {tensor.shape}.")
+        raise error_at(index, f"An index is a number or a vector, not a matrix of shape {tensor.shape}.")
     if tensor.varies:
         if levels:
-            raise refusal(index, f"A dimension of `{levels.name}` takes labels, not an index that varies.")
+            raise error_at(index, f"A dimension of `{levels.name}` takes labels, not an index that varies.")
         return Selection(tensor.node, tensor.axes)
     numbers = scope.array(tensor)
     if levels and not any(math.isnan(spelling.number_in(label)) for label in levels.labels):
         distinct, codes = np.unique(numbers, return_inverse=True)
         labels = Labels(codes, tuple(map(spelling.label_of, distinct.tolist())))
-        return _by_label(scope, index, levels, labels, tensor.axes)
-    return _by_position(scope, index, axis.size, np.atleast_1d(numbers), tensor.axes)
+        return _by_label(scope, source, levels, labels)
+    return _by_position(scope, index, source, axis.size, np.atleast_1d(numbers))
 
 
 def _may_count_back(index: Expression) -> bool:
@@ -62,47 +46,52 @@ def _may_count_back(index: Expression) -> bool:
     return negated or not index.reads_data
 
 
-def _by_position(scope: "Scope", index: Expression, size: int, numbers: Floats, axes: Axes) -> Selection:
+def _by_position(scope: Scope, index: Expression, source: Quantity, size: int, numbers: Floats) -> Selection:
+    axes = source.axes
     least = -size if numbers.min() < 0 and _may_count_back(index) else 0
     valid = (numbers >= least) & (numbers < size) & (numbers == np.floor(numbers))
     if not valid.all():
-        if scope.checks_values:
+        if not scope.binding.has_gaps:
             first = int(np.argmin(valid))
             detail = (
                 f"The index is {numbers[first]:g}{{where}}, but must be a whole number from 0 to {size - 1}."
             )
             if index.kind == "column" and axes:
                 detail += f" To index by label, declare the dimension by the column: `[{index.value}]`."
-            raise scope.reader.refusal_at(index, axes, first, detail)
+            raise element_error(scope.binding.data, source, axes, first, detail)
         numbers = np.where(valid, numbers, 0)
     return Selection(numbers.astype(np.int64) % size, axes)
 
 
-def _by_label(scope: "Scope", index: Expression, levels: Levels, labels: Labels, axes: Axes) -> Selection:
+def _by_label(scope: Scope, source: Quantity, levels: Levels, labels: Labels) -> Selection:
+    axes = source.axes
     if len(axes) == 2:
-        raise refusal(index, "An index is one label or a vector of labels, not a matrix.")
+        raise error_at(source.place, "An index is one label or a vector of labels, not a matrix.")
     size = len(levels.labels)
     known = [size if label == levels.baseline else levels.positions.get(label, -1) for label in labels.levels]
     codes = np.atleast_1d(labels.codes)
     positions = np.array(known)[codes]
-    if positions.min() < 0 and scope.checks_values:
+    if positions.min() < 0 and not scope.binding.has_gaps:
         first = int(np.argmin(positions))
         label = labels.levels[codes[first]]
         advice = suggestion(label, levels.labels) or f' Its first label is "{levels.labels[0][:40]}".'
         detail = f'The label "{label[:100]}"{{where}} is not among those of `{levels.name}`.{advice}'
-        raise scope.reader.refusal_at(index, axes, first, detail)
+        raise element_error(scope.binding.data, source, axes, first, detail)
     return Selection(np.maximum(positions, 0), axes, reaches_baseline=size in known)
 
 
-def _slice(scope: "Scope", index: Expression, size: int) -> Selection:
-    bounds = [None if b.kind == "blank" else scope.whole_number(b, "A slice's bound") for b in index.operands]
+def _slice(scope: Scope, index: Expression, size: int) -> Selection:
+    bounds = [
+        None if b.kind == "blank" else scope.whole_number(scope.numbers[b], "A slice's bound")
+        for b in index.operands
+    ]
     for written, bound in zip(index.operands[:2], bounds, strict=False):
         least = -size if _may_count_back(written) else 0
         if bound is not None and not least <= bound <= size and written.reads_data:
-            raise refusal(written, f"This bound of a slice is {bound}, but must lie from 0 to {size}.")
+            raise error_at(written, f"This bound of a slice is {bound}, but must lie from 0 to {size}.")
     if bounds[2] == 0:
-        raise refusal(index, "A slice's step cannot be 0.")
+        raise error_at(index, "A slice's step cannot be 0.")
     positions = range(size)[slice(*bounds)]
     if not positions:
-        raise refusal(index, f"This slice takes none of the {size} elements.")
-    return Selection(positions, (Extent(len(positions)),))
+        raise error_at(index, f"This slice takes none of the {size} elements.")
+    return Selection(positions, (TensorAxis(len(positions)),))

@@ -1,12 +1,12 @@
-"""A parsed model, and refusals that point into its text."""
+"""A parsed model: its statements and their expressions."""
 
 import itertools
-from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from mixwell.errors import InputError, Problem
+from mixwell.model.places import error_at
+from mixwell.model.quantities import in_order
 
 Kind = Literal[
     "number", "text", "name", "column", "parameter", "operator", "call", "list", "index", "slice", "blank"
@@ -53,49 +53,36 @@ class Statement:
 def reach(
     roots: Iterable[Expression], operands: Callable[[Expression], Iterable[Expression]] = lambda e: e.operands
 ) -> list[Expression]:
-    """The roots and all below them, operands first. A long sum is a deep tree, so this does not recurse."""
-    found = set(roots)
-    pending = list(found)
-    while pending:
-        fresh = [operand for operand in operands(pending.pop()) if operand not in found]
-        found.update(fresh)
-        pending += fresh
-    return sorted(found, key=lambda expression: expression.serial)
+    """The roots and all below them, operands first."""
+    return in_order(roots, operands)
 
 
-def dependents(
-    expressions: Iterable[Expression],
-    is_source: Callable[[Expression], bool],
-    apart: Container[Expression] = (),
-) -> set[Expression]:
-    """Of expressions in the order of `reach`, the sources and all that use one, but not through `apart`."""
-    found: set[Expression] = set()
-    for expression in expressions:
-        if expression not in apart and (is_source(expression) or not found.isdisjoint(expression.operands)):
-            found.add(expression)
+def column_names(statements: Iterable[Statement]) -> list[str]:
+    parts = reach(part for statement in statements for part in statement.expressions)
+    return list(dict.fromkeys(part.value for part in parts if part.kind == "column"))
+
+
+def is_grouping(expression: Expression) -> bool:
+    """Whether it can be read as labels: a column, `interaction(a, b)` or `contrast(g)`."""
+    return expression.kind == "column" or expression.calls("interaction", "contrast")
+
+
+def grouping_parts(grouping: Expression) -> Sequence[Expression]:
+    """The columns whose labels it combines."""
+    if grouping.calls("contrast") and len(grouping.operands) == 1:
+        grouping = grouping.operands[0]
+    return grouping.operands if grouping.calls("interaction") else [grouping]
+
+
+def arguments_of(
+    call: Expression, names: Sequence[str], required: int, skip: int = 0
+) -> dict[str, Expression]:
+    """A call's operands after the first `skip`, by the names of its arguments."""
+    first_named = len(call.operands) - len(call.keywords)
+    unnamed = call.operands[skip:first_named]
+    found = dict(zip(names, unnamed, strict=False))
+    found.update(zip(call.keywords, call.operands[first_named:], strict=True))
+    complete = set(names[:required]) <= found.keys() <= set(names)
+    if first_named < skip or not complete or len(found) != len(call.operands) - skip:
+        raise error_at(call, f"Write `{call.value}({', '.join(['x'] * skip + list(names))})`.")
     return found
-
-
-def names_in(roots: Iterable[Expression], kind: Kind) -> list[str]:
-    """The columns or the parameters that these expressions use."""
-    return list(dict.fromkeys(found.value for found in reach(roots) if found.kind == kind))
-
-
-class Misuse(Exception):
-    """A fault in the model, found by code that does not know where in the text it is."""
-
-
-def problem(place: Expression | Statement, detail: str) -> Problem:
-    return Problem(detail=detail, pointer="/model", line=place.line, column=place.column)
-
-
-def refusal(place: Expression | Statement, detail: str) -> InputError:
-    return InputError(problem(place, detail))
-
-
-@contextmanager
-def located(place: Expression | Statement) -> Iterator[None]:
-    try:
-        yield
-    except Misuse as misuse:
-        raise refusal(place, str(misuse)) from None

@@ -1,7 +1,10 @@
-"""Maps free coordinates onto the values that a parameter may take, and back.
+"""Transforms from unconstrained coordinates to the values that a site may take, and back.
 
 A structure comes first and bounds second, so `ordered` combines with the bounds of a prior's support.
 The coordinates of a matrix lie column after column.
+
+The simplex uses the isometric log-ratio transform (Egozcue et al. 2003, Mathematical Geology 35), and the
+Cholesky factor uses partial correlations (Lewandowski, Kurowicka and Joe 2009, J. Multivariate Anal. 100).
 """
 
 import math
@@ -13,8 +16,9 @@ import numpy as np
 
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, constant, fill
-from mixwell.frontends.text.functions import cumsum, log_softmax, total
-from mixwell.frontends.text.tensors import Axes, Extent, Tensor, elementwise
+from mixwell.model.tensors.algebra import cumsum, log_softmax, total
+from mixwell.model.tensors.axes import Axes, TensorAxis
+from mixwell.model.tensors.tensor import Tensor, elementwise
 from mixwell.numerics.arrays import Floats
 
 Structure = Literal["ordered", "simplex", "cholesky_corr", "integer"]
@@ -31,6 +35,10 @@ class Constraint:
     @property
     def is_free(self) -> bool:
         return not (self.structure or self.lower or self.upper)
+
+    @property
+    def is_whole(self) -> bool:
+        return self.structure == "integer"
 
     @property
     def bounds(self) -> list[Tensor]:
@@ -65,7 +73,7 @@ class Constraint:
             if self.structure == "simplex":
                 ratios, root = np.log(values[..., :-1] / values[..., -1:]), math.sqrt(values.shape[-1])
                 values = ratios - ratios.sum(axis=-1, keepdims=True) / (root * (root + 1))
-            elif self.structure != "integer" and self.bounds:
+            elif not self.is_whole and self.bounds:
                 above = np.log(values - lower) if self.lower else 0
                 values = np.asarray(above - (np.log(upper - values) if self.upper else 0))
             if self.structure == "ordered":
@@ -115,7 +123,7 @@ def _ordered(u: Tensor) -> Transformed:
 def _simplex(free: Node, axes: Axes) -> Transformed:
     """The softmax of logits whose contrasts are orthonormal in the coordinates: no share is special."""
     size = axes[-1].size
-    u = shaped(free, (*axes[:-1], Extent(size - 1)))
+    u = shaped(free, (*axes[:-1], TensorAxis(size - 1)))
     lines = (*u.lines, total(u, u.rank - 1).node * (-1 / (math.sqrt(size) + 1)))
     logs = log_softmax(Tensor(lines if u.rank == 2 else (ops.concat(lines),), axes))
     return elementwise(ops.exp, logs), [*logs.lines, constant(free.size / (size - 1) * math.log(size) / 2)]

@@ -1,79 +1,21 @@
-"""Scalars, vectors and matrices over the graph's flat nodes, with axes that know their labels and rows."""
+"""A scalar, a vector or a matrix, as nodes of the graph."""
 
-import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 
 from mixwell.compiler import ops
+from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.graph import Node, as_node, constant, fill
-from mixwell.frontends.text.syntax import Expression, Misuse
+from mixwell.model.places import Misuse
+from mixwell.model.tensors.axes import Axes, common_axes, shape_of
 from mixwell.numerics.arrays import Floats
 
+# A matrix of data is held by columns, unless it has more than this many and fewer rows.
 _FEW_LINES = 64
-
-
-@dataclass(frozen=True, eq=False)
-class Levels:
-    """The labels of a dimension that a column declares."""
-
-    name: str
-    source: Expression
-    labels: tuple[str, ...]
-    baseline: str | None = None
-    """A further label, which has no element and stands for 0."""
-
-    @cached_property
-    def positions(self) -> dict[str, int]:
-        return {label: position for position, label in enumerate(self.labels)}
-
-
-@dataclass(eq=False, slots=True)
-class Extent:
-    """An axis. Those that have met element by element are *aligned*: that is how rows are told."""
-
-    size: int
-    levels: Levels | None = None
-    _parent: "Extent | None" = None
-    _age: int = field(default_factory=itertools.count().__next__)
-
-    @property
-    def labels(self) -> set[str]:
-        """All that may index it, a contrast's baseline too."""
-        assert self.levels
-        return {label for label in (*self.levels.labels, self.levels.baseline) if label is not None}
-
-    @property
-    def root(self) -> "Extent":
-        """The oldest of the aligned axes, so that a later model never changes an earlier one's."""
-        root = self
-        while root._parent is not None:
-            root = root._parent
-        if root is not self:
-            self._parent = root
-        return root
-
-    def align(self, other: "Extent") -> "Extent":
-        """The one that has labels, if either has."""
-        if self is other:
-            return self
-        mine, theirs = self.levels, other.levels
-        if mine and theirs and mine is not theirs and mine.labels != theirs.labels:
-            raise Misuse(
-                f"One side runs along the labels of `{mine.name}` and the other along those of "
-                f"`{theirs.name}`. Index each by its column."
-            )
-        older, newer = self.root, other.root
-        if older._age > newer._age:
-            older, newer = newer, older
-        if older is not newer:
-            newer._parent = older
-        return other if theirs and not mine else self
-
-
-Axes = tuple[Extent, ...]
+# Each line is a node, so turning a matrix with more would make too large a graph.
+MOST_LINES = 50_000
 
 
 @dataclass(eq=False, slots=True)
@@ -122,18 +64,15 @@ class Tensor:
         whole = ops.concat(self.lines)
         return tuple(ops.gather(whole, np.arange(count) * length + i) for i in range(length))
 
+    def array(self) -> Floats:
+        """Its value, if it does not vary."""
+        return self.assemble(evaluate(self.lines))
+
     def assemble(self, lines: Sequence[Floats]) -> Floats:
         """The array of this shape, after any axis of draws, from the values of its lines."""
         if self.rank < 2:
             return lines[0] if self.rank else lines[0][..., 0]
         return np.stack(np.broadcast_arrays(*lines), axis=-2 if self.by_rows else -1)
-
-
-MOST_LINES = 50_000
-
-
-def shape_of(axes: Axes) -> tuple[int, ...]:
-    return tuple([axis.size for axis in axes])
 
 
 def scalar(value: Node | float) -> Tensor:
@@ -146,20 +85,6 @@ def of_array(array: Floats, axes: Axes) -> Tensor:
         return Tensor((constant(array),), axes)
     by_rows = array.shape[1] > max(array.shape[0], _FEW_LINES)
     return Tensor(tuple(map(constant, array if by_rows else array.T)), axes, by_rows)
-
-
-def common_axes(*each: Axes) -> Axes:
-    """Aligns them. A scalar stretches to any shape, a vector over the rows of a matrix, and nothing else."""
-    common = max(each, key=len)
-    for axes in each:
-        if axes and axes is not common:
-            kept, shared = common[: -len(axes)], common[-len(axes) :]
-            if shape_of(shared) != shape_of(axes):
-                advice = " A vector stretches only over the rows of a matrix; take a column with `[:, 0]`."
-                shapes = f"{shape_of(common)} and {shape_of(axes)}"
-                raise Misuse(f"The shapes {shapes} do not match.{advice if kept else ''}")
-            common = kept + tuple(map(Extent.align, shared, axes))
-    return common
 
 
 def stretched(tensor: Tensor, axes: Axes, by_rows: bool = False) -> Sequence[Node]:

@@ -7,23 +7,22 @@ import numpy as np
 
 from mixwell.data import Column, Data, Labels, spelling
 from mixwell.errors import InputError, column_refusal, data_problem, refusal, suggestion
-from mixwell.frontends.text.expressions import Scope
-from mixwell.frontends.text.factors import key_of
-from mixwell.frontends.text.gaps import refuse_gaps
-from mixwell.frontends.text.rows import Rows
-from mixwell.frontends.text.syntax import names_in
+from mixwell.model.checked import CheckedModel
+from mixwell.model.columns import refuse_gaps
+from mixwell.model.quantities import columns_in
+from mixwell.model.rows.independence import Rows
 
 _TRUTH_LABELS = {"0", "1", *spelling.TRUTHS}
 
 
 def new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Column], int]:
     """A single value stands for every row."""
-    training = rows.scope.reader.data
+    training = rows.model.data
     for name in names:
         if name not in data:
             detail = f"The new data has no `{name}`, which the prediction needs.{suggestion(name, data)}"
             raise InputError(data_problem(name, detail))
-    for name in names_in(rows.sources, "column"):
+    for name in columns_in(rows.sources):
         is_fixed = name in data and training[name].shape[:1] != (rows.count,)
         if is_fixed and data[name].to_json() != training[name].to_json():
             detail = f"`{name}` does not run along the rows, so it keeps its training value. Leave it out."
@@ -41,20 +40,20 @@ def new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Col
             raise column_refusal(name, f"has the shape {column.shape}, but {count} new rows need {shape}.")
         columns[name] = column
     refuse_gaps(columns, list(columns), "A prediction needs it.")
-    labelled = rows.scope.reader.read_as_labels
+    labelled = {name for grouping in rows.model.labels for name in grouping}
     for name in names:
         if name in labelled:
-            columns[name] = _respelt(columns[name], _known_labels(rows.scope, name))
+            columns[name] = _respelt(columns[name], _known_labels(rows.model, name))
         else:
             columns[name].numbers()  # A word is a fault of its cell, and no reason to rewrite the model.
     return columns, count
 
 
-def _known_labels(training: Scope, name: str) -> set[str]:
+def _known_labels(training: CheckedModel, name: str) -> set[str]:
     """The column's own, and those of the dimensions that it indexes."""
-    known = set(training.reader.data[name].labels().levels)
+    known = set(training.labels[(name,)].levels)
     for lookup in training.lookups:
-        if lookup.by_factor and key_of(lookup.index) == (name,):
+        if lookup.index.grouping == (name,):
             known |= lookup.axis.labels
     return known
 

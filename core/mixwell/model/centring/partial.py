@@ -1,4 +1,4 @@
-"""How far a hierarchical parameter is centred, row by row.
+"""How far a hierarchical site is centred, row by row.
 
 A row is θ = μ + F z, with z standard. Let the rest of the density be about Gaussian in θ, with precision Q
 and mean Q⁻¹ h. With R Rᵀ = I + Fᵀ Q F, the row's coordinates u give
@@ -10,6 +10,9 @@ Q = h = 0 this is the non-centred form, and as Q grows it becomes the centred on
 root G of Q = G Gᵀ, so any numbers at all give the same posterior.
 
 Where fixed effects β are added to θ, the rest pulls θ elsewhere as they move, so h is h₀ − C β.
+
+Partial centring is from Papaspiliopoulos, Roberts and Sköld (2007), "A general framework for the
+parametrization of hierarchical models", Statistical Science 22.
 """
 
 import math
@@ -36,7 +39,7 @@ Entries = Sequence[Any]
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
-    """Some columns of a parameter, and the μ and F of their rows."""
+    """Some columns of a site, and the μ and F of their rows."""
 
     rows: int
     distribution: Distribution
@@ -44,10 +47,10 @@ class Hierarchy:
     shape_args: tuple[Node, ...]
     """Its arguments before those two."""
     location: tuple[Node, ...]
-    factor: tuple[Node, ...]
-    """Row after row."""
+    scale: tuple[Node, ...]
+    """F, row after row."""
     is_standardised: bool = False
-    """Whether the parameter is z, and θ only an expression of the model's."""
+    """Whether the site is z, and θ only an expression of the model's."""
     fixed: tuple[Node, ...] = ()
     """The elements of β."""
 
@@ -62,11 +65,11 @@ class Hierarchy:
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        return (*self.shape_args, *self.location, *self.factor, *self.fixed)
+        return (*self.shape_args, *self.location, *self.scale, *self.fixed)
 
     def with_nodes(self, nodes: Sequence[Node]) -> "Hierarchy":
         left = iter(nodes)
-        parts = {name: getattr(self, name) for name in ("shape_args", "location", "factor", "fixed")}
+        parts = {name: getattr(self, name) for name in ("shape_args", "location", "scale", "fixed")}
         changes: dict[str, Any] = {name: tuple(islice(left, len(old))) for name, old in parts.items()}
         return replace(self, **changes)
 
@@ -74,8 +77,8 @@ class Hierarchy:
         return log_terms(self.distribution, z, [*self.shape_args, constant(0), constant(1)], [z])
 
 
-class Site:
-    """A hierarchy's place in the position and the centring, whose nodes are functions of those two."""
+class PartialCentring:
+    """A hierarchy's share of the position and of the centring. Its nodes are functions of those two."""
 
     def __init__(
         self, hierarchy: Hierarchy, position: Node, start: int, centring: Node, setting: int
@@ -101,7 +104,7 @@ class Site:
         hierarchy = self.hierarchy
         if hierarchy.is_standardised:
             return self.z
-        pairs = zip(hierarchy.location, _rows(hierarchy.factor), strict=True)
+        pairs = zip(hierarchy.location, _rows(hierarchy.scale), strict=True)
         return [fill(location + _dot(row, self.z), hierarchy.rows) for location, row in pairs]
 
     def draw(self, rng: np.random.Generator, count: int, known: Mapping[Node, Floats]) -> Floats:
@@ -126,12 +129,12 @@ class Site:
         return np.concatenate(columns, axis=-1)
 
     def standardised(self, columns: Entries, known: Mapping[Node, Floats]) -> Entries:
-        """The z at which the parameter has these columns."""
+        """The z at which the site has these columns."""
         if self.hierarchy.is_standardised:
             return columns
         z: list[Floats] = []
-        factor = _rows([known[node] for node in self.hierarchy.factor])
-        for column, location, row in zip(columns, self.hierarchy.location, factor, strict=True):
+        scale = _rows([known[node] for node in self.hierarchy.scale])
+        for column, location, row in zip(columns, self.hierarchy.location, scale, strict=True):
             z.append((column - known[location] - _dot(row, z)) / row[len(z)])
         return z
 
@@ -167,14 +170,14 @@ def _whitening(
     The settings are h₀, then G by rows, then C by columns.
     """
     width = hierarchy.width
-    location, factor, fixed = (
-        list(map(value, nodes)) for nodes in (hierarchy.location, hierarchy.factor, hierarchy.fixed)
+    location, scale, fixed = (
+        list(map(value, nodes)) for nodes in (hierarchy.location, hierarchy.scale, hierarchy.fixed)
     )
     g, c = _rows(settings[width : width * (width + 1)]), settings[width * (width + 1) :]
     h = [settings[i] - _dot(c[i::width], fixed) for i in range(width)]
-    g_columns, factor_columns = list(zip(*g, strict=True)), list(zip(*_rows(factor), strict=True))
+    g_columns, scale_columns = list(zip(*g, strict=True)), list(zip(*_rows(scale), strict=True))
     pull = [h[i] - _dot([_dot(g[i], other) for other in g], location) for i in range(width)]
-    scaled = [[_dot(g_column, column) for g_column in g_columns] for column in factor_columns]
+    scaled = [[_dot(g_column, column) for g_column in g_columns] for column in scale_columns]
     root: list[list[Any]] = []
     inverse: list[Any] = []
     shift: list[Any] = []
@@ -184,6 +187,6 @@ def _whitening(
             row.append((_dot(scaled[k], scaled[j]) - _dot(row, root[j])) * inverse[j])
         diagonal = sqrt(1 + _dot(scaled[k], scaled[k]) - _dot(row, row))
         inverse.append(1 / diagonal)
-        shift.append((_dot(factor_columns[k], pull) - _dot(row, shift)) * inverse[k])
+        shift.append((_dot(scale_columns[k], pull) - _dot(row, shift)) * inverse[k])
         root.append([*row, diagonal])
     return root, inverse, shift

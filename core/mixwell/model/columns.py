@@ -1,18 +1,20 @@
-"""The data as a model reads it, and refusals that name a column and a row."""
+"""The data as a model reads it, as numbers or as labels, and errors that name a column and a row."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from mixwell.data import Column, Data, Labels
 from mixwell.errors import InputError, Problem, column_refusal, data_problem
-from mixwell.frontends.text.factors import interaction, key_of, parts_of
-from mixwell.frontends.text.syntax import Expression, names_in, refusal
-from mixwell.frontends.text.tensors import Axes, Extent, Tensor, common_axes, of_array
+from mixwell.model.places import error_at
+from mixwell.model.quantities import Quantity, ancestors
+from mixwell.model.tensors.axes import Axes, TensorAxis
+from mixwell.model.tensors.tensor import Tensor, of_array
 from mixwell.numerics.arrays import Ints
 
 
-def gap_problem(column: Column, advice: str) -> Problem | None:
+def _gap_problem(column: Column, advice: str) -> Problem | None:
     missing = column.missing
     if not missing.any():
         return None
@@ -23,6 +25,11 @@ def gap_problem(column: Column, advice: str) -> Problem | None:
     others = f" and in {len(rows) - 1:,} more" if len(rows) > 1 else ""
     detail = f"Column `{column.name}` lacks a value in row {row} (counting from 0){others}. {advice}"
     return data_problem(column.name, detail, row)
+
+
+def refuse_gaps(data: Data, names: list[str], advice: str) -> None:
+    if problems := [problem for name in names if (problem := _gap_problem(data[name], advice))]:
+        raise InputError(*problems)
 
 
 class Subset(Mapping[str, Column]):
@@ -44,7 +51,7 @@ class Subset(Mapping[str, Column]):
         return len(self._data)
 
 
-class Reader:
+class ColumnReader:
     """Reads each column once. Gaps must have been refused, unless only the model's shapes are wanted."""
 
     def __init__(self, data: Data) -> None:
@@ -53,10 +60,6 @@ class Reader:
         self._numbers: dict[str, Tensor] = {}
         self._labels: dict[tuple[str, ...], Labels] = {}
 
-    @property
-    def read_as_labels(self) -> set[str]:
-        return {name for key in self._labels for name in key}
-
     def axes_of(self, name: str) -> Axes:
         if name not in self.axes:
             shape = self.data[name].shape
@@ -64,7 +67,7 @@ class Reader:
                 raise column_refusal(name, "is empty. Give it at least one row.")
             if len(shape) > 2:
                 raise column_refusal(name, f"has the shape {shape}, and model text takes at most a matrix.")
-            self.axes[name] = tuple(map(Extent, shape))
+            self.axes[name] = tuple(map(TensorAxis, shape))
         return self.axes[name]
 
     def numbers(self, name: str) -> Tensor:
@@ -81,28 +84,44 @@ class Reader:
             self._numbers[name] = of_array(column.numbers(), axes)
         return self._numbers[name]
 
-    def labels(self, factor: Expression) -> tuple[Labels, Axes]:
-        parts = parts_of(factor)
-        if not parts or any(part.kind != "column" for part in parts):
-            raise refusal(factor, "`interaction` takes columns, and `contrast` one column or interaction.")
-        key = key_of(factor)
-        each = [self.axes_of(name) for name in key]
-        if len(key) > 1 and any(len(axes) != 1 for axes in each):
-            raise refusal(factor, "`interaction` takes columns with one label in each row.")
-        axes = common_axes(*each)
-        if key not in self._labels:
-            self._labels[key] = interaction([_filled(self.data[name].labels()) for name in key])
-        return self._labels[key], axes
+    def labels(self, grouping: tuple[str, ...]) -> Labels:
+        """Of one column, or of the combinations of several."""
+        if grouping not in self._labels:
+            if len(grouping) == 1:
+                self._labels[grouping] = _filled(self.data[grouping[0]].labels())
+            else:
+                self._labels[grouping] = _interaction([self.labels((name,)) for name in grouping])
+        return self._labels[grouping]
 
-    def refusal_at(self, source: Expression, axes: Axes, index: int, detail: str) -> InputError:
-        """For the element of `source` at `index` on its first axis. `detail` has a place for `{where}`."""
-        for name in names_in([source], "column"):
-            if axes and any(axis.root is axes[0].root for axis in self.axes.get(name, ())[:1]):
-                row = self.data[name].row_number(index)
-                where = f" in row {row} of `{name}` (counting from 0)"
-                return InputError(data_problem(name, detail.replace("{where}", where), row, source.line))
-        return refusal(source, detail.replace("{where}", f" at index {index}" if axes else ""))
+
+def element_error(data: Data, source: Quantity, axes: Axes, index: int, detail: str) -> InputError:
+    """For the element of `source` at `index` on the first of `axes`. `detail` has a place for `{where}`."""
+    for part in ancestors([source]) if axes else ():
+        if part.column is not None and part.axes and part.axes[0].root is axes[0].root:
+            row = data[part.column].row_number(index)
+            where = f" in row {row} of `{part.column}` (counting from 0)"
+            return InputError(
+                data_problem(part.column, detail.replace("{where}", where), row, source.place.line)
+            )
+    return error_at(source.place, detail.replace("{where}", f" at index {index}" if axes else ""))
+
+
+def _interaction(columns: Sequence[Labels]) -> Labels:
+    """The combinations that occur, spelt `a:b`. No label may be missing."""
+    codes = np.zeros(len(columns[0].codes), np.int64)
+    for column in columns:
+        _, first, codes = np.unique(
+            codes * len(column.levels) + column.codes, return_index=True, return_inverse=True
+        )
+    parts = [[_spelt(column.levels[code]) for code in column.codes[first].tolist()] for column in columns]
+    return Labels(codes, tuple(map(":".join, zip(*parts, strict=True))))
+
+
+def _spelt(label: str) -> str:
+    """Quoted where two combinations could otherwise read the same."""
+    return json.dumps(label, ensure_ascii=False) if ":" in label or '"' in label else label
 
 
 def _filled(labels: Labels) -> Labels:
+    """With the first label in each gap, so that shapes can be checked before rows are dropped."""
     return Labels(np.maximum(labels.codes, 0), labels.levels or ("",))

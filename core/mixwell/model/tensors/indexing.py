@@ -6,7 +6,8 @@ import numpy as np
 
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, constant, fill
-from mixwell.frontends.text.tensors import Axes, Extent, Tensor, common_axes, joined
+from mixwell.model.tensors.axes import Axes, TensorAxis, common_axes
+from mixwell.model.tensors.tensor import Tensor, joined
 from mixwell.numerics.arrays import Ints
 
 
@@ -21,7 +22,7 @@ class Selection:
     """Whether a position is one past the end, which stands for the 0 of a contrast's first level."""
 
     @classmethod
-    def everything(cls, axis: Extent) -> "Selection":
+    def everything(cls, axis: TensorAxis) -> "Selection":
         return cls(range(axis.size), (axis,))
 
     @property
@@ -47,7 +48,7 @@ class Selection:
 
 def with_zero(tensor: Tensor, axis: int) -> Tensor:
     """With one more element along `axis`, which is 0."""
-    axes = (*tensor.axes[:axis], Extent(tensor.shape[axis] + 1), *tensor.axes[axis + 1 :])
+    axes = (*tensor.axes[:axis], TensorAxis(tensor.shape[axis] + 1), *tensor.axes[axis + 1 :])
     if axis == tensor.by_rows:
         return Tensor(tuple(ops.concat([line, 0]) for line in tensor.lines), axes, tensor.by_rows)
     return Tensor((*tensor.lines, fill(0, tensor.node.size)), axes, tensor.by_rows)

@@ -9,7 +9,7 @@ from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Node, constant, placeholder
 from mixwell.distributions import DISTRIBUTIONS
-from mixwell.frontends.text.centring import Entries, Site
+from mixwell.model.centring.partial import Entries, PartialCentring
 from mixwell.numerics.arrays import Floats
 
 # In sds. A longer step would feel the curvature change, and take that for coupling.
@@ -17,9 +17,9 @@ _STEP = 1e-3
 # A fixed effect's scale is not known, so its step is small beside any.
 _FIXED_STEP = 1e-6
 _MOST_POSITIONS = 8
-# Two curvatures disagree if they differ by this share of their sum, plus a trifle of the prior's own.
+# Two curvatures disagree if they differ by this share of their sum, plus a small share of the prior's own.
 _DISAGREEMENT = 0.25
-_TRIFLE = 0.01
+_NEGLIGIBLE_CURVATURE = 0.01
 # Coupled rows cost a gradient each at each position.
 _MOST_COUPLED_GRADIENTS = 1024
 
@@ -27,31 +27,35 @@ Gradient = Callable[[Floats], Floats]
 
 
 def estimate(
-    site: Site, positions: Floats, known: Mapping[Node, Floats], centring: Floats, gradient: Gradient
+    partial: PartialCentring,
+    positions: Floats,
+    known: Mapping[Node, Floats],
+    centring: Floats,
+    gradient: Gradient,
 ) -> Floats:
-    """The site's settings; 0 for a row of which nothing can be told. `known` has its nodes' values."""
-    rows, width = site.hierarchy.rows, site.hierarchy.width
-    probe = _Probe(site, positions, known, centring, gradient, _MOST_POSITIONS)
+    """The hierarchy's settings; 0 for a row of which nothing can be told. `known` has its nodes' values."""
+    rows, width = partial.hierarchy.rows, partial.hierarchy.width
+    probe = _Probe(partial, positions, known, centring, gradient, _MOST_POSITIONS)
     # Moving all rows one way, then alternate ones opposite ways, shows whether they are coupled.
     signs = np.array([np.ones(rows), (-1.0) ** np.arange(rows)])[:rows]
     falls, steps = zip(*(probe.fall(column, signs) for column in range(width)), strict=True)
     first, second = (np.stack(falls, axis=-1) / np.stack(steps, axis=-1)[..., None, :])[[0, -1]]
-    spread = (probe.factor**2).sum(axis=-1)
+    spread = (probe.scale**2).sum(axis=-1)
     one, other = (np.diagonal(precision, axis1=-2, axis2=-1) * spread for precision in (first, second))
-    if not (abs(one - other) > _DISAGREEMENT * abs(one + other) + _TRIFLE).any():
+    if not (abs(one - other) > _DISAGREEMENT * abs(one + other) + _NEGLIGIBLE_CURVATURE).any():
         root = _root(first.mean(axis=0))
-        h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.factor, probe.z))
+        h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.scale, probe.z))
         pulls = probe.pulls()
         h += sum(
             pull * probe.known[node][..., None]
-            for pull, node in zip(pulls, site.hierarchy.fixed, strict=True)
+            for pull, node in zip(pulls, partial.hierarchy.fixed, strict=True)
         )
     elif width == 1 and rows <= _MOST_COUPLED_GRADIENTS:
         count = min(_MOST_POSITIONS, _MOST_COUPLED_GRADIENTS // rows)
-        root, h = _marginal(_Probe(site, positions, known, centring, gradient, count))
-        pulls = [np.zeros((rows, 1))] * len(site.hierarchy.fixed)
+        root, h = _marginal(_Probe(partial, positions, known, centring, gradient, count))
+        pulls = [np.zeros((rows, 1))] * len(partial.hierarchy.fixed)
     else:
-        return np.zeros(site.hierarchy.settings)
+        return np.zeros(partial.hierarchy.settings)
     settings = np.hstack([h.mean(axis=0), root.reshape(rows, -1), *pulls])
     usable = np.isfinite(settings).all(axis=1) & root.any(axis=(1, 2))
     return np.where(usable, settings.T, 0).ravel()
@@ -68,7 +72,7 @@ def _root(precision: Floats) -> Floats:
 
 def _marginal(probe: "_Probe") -> tuple[Floats, Floats]:
     """G, and h at each position, that give each of the coupled numbers its marginal spread and mean."""
-    location, scale, z = probe.location[..., 0], probe.factor[..., 0, 0], probe.z[..., 0]
+    location, scale, z = probe.location[..., 0], probe.scale[..., 0, 0], probe.z[..., 0]
     identity = np.eye(z.shape[-1])
     falls, steps = probe.fall(0, identity)
     precision = np.moveaxis(falls[..., 0] / steps.sum(axis=-1, keepdims=True), 1, 0)
@@ -80,11 +84,11 @@ def _marginal(probe: "_Probe") -> tuple[Floats, Floats]:
 
 
 class _Probe:
-    """A site at up to `count` of the positions. Arrays are positions × rows × the axes of one row."""
+    """A hierarchy at up to `count` of the positions. Arrays are positions × rows × the axes of one row."""
 
     def __init__(
         self,
-        site: Site,
+        partial: PartialCentring,
         positions: Floats,
         known: Mapping[Node, Floats],
         centring: Floats,
@@ -92,25 +96,25 @@ class _Probe:
         count: int,
     ) -> None:
         chosen = np.linspace(0, len(positions) - 1, min(len(positions), count)).astype(np.int64)
-        hierarchy = site.hierarchy
-        self._site, self._positions, self._gradient = site, positions[chosen], gradient
+        hierarchy = partial.hierarchy
+        self._partial, self._positions, self._gradient = partial, positions[chosen], gradient
         self._centring = centring
-        self.known = {n: known[n][chosen] if n.varies else known[n] for n in (*hierarchy.nodes, *site.z)}
-        self.location, self.z, factor = (
+        self.known = {n: known[n][chosen] if n.varies else known[n] for n in (*hierarchy.nodes, *partial.z)}
+        self.location, self.z, scale = (
             self._stacked([self.known[node] for node in nodes])
-            for nodes in (hierarchy.location, site.z, hierarchy.factor)
+            for nodes in (hierarchy.location, partial.z, hierarchy.scale)
         )
         width = hierarchy.width
-        self.factor = factor.reshape(*self.z.shape, width)
+        self.scale = scale.reshape(*self.z.shape, width)
         lower = [
             entry
-            for row in site.whitening(self.known, centring)[0]
+            for row in partial.whitening(self.known, centring)[0]
             for entry in row + [0] * (width - len(row))
         ]
-        self._root = self._stacked(lower).reshape(self.factor.shape)
-        self._inverse = _inverse(self.factor)
+        self._root = self._stacked(lower).reshape(self.scale.shape)
+        self._inverse = _inverse(self.scale)
         self.slope = self._slopes(np.zeros((1, *self.z.shape)))[0]
-        """By θ, of all but the site's own prior."""
+        """By θ, of all but the hierarchy's own prior."""
 
     def fall(self, column: int, directions: Floats) -> tuple[Floats, Floats]:
         """How the slope falls as a column of θ steps along each direction over the rows; and the steps."""
@@ -121,13 +125,13 @@ class _Probe:
     def pulls(self) -> list[Floats]:
         """For each fixed effect, how the slope falls as it grows and θ stays, averaged over positions."""
         pulls = []
-        for node in self._site.hierarchy.fixed:
+        for node in self._partial.hierarchy.fixed:
             step = _FIXED_STEP * (1 + abs(self.known[node]))
             known, moved = {**self.known, node: self.known[node] + step}, self._positions.copy()
             # A fixed effect is free, so its node is a part of the position.
             moved[:, node.attribute] += step[:, 0]
-            z = [known[column] for column in self._site.z]
-            moved[:, self._site.coordinates] = self._site.coordinates_of(z, known, self._centring)
+            z = [known[column] for column in self._partial.z]
+            moved[:, self._partial.coordinates] = self._partial.coordinates_of(z, known, self._centring)
             pulls.append(
                 ((self.slope - self._by_theta(self._by_u(moved), self.z)) / step[..., None]).mean(axis=0)
             )
@@ -137,22 +141,22 @@ class _Probe:
         by_u = np.empty_like(changes_of_z)
         for slope, change in zip(by_u, np.vecmat(changes_of_z, self._root), strict=True):
             moved = self._positions.copy()
-            moved[:, self._site.coordinates] += change.mT.reshape(len(moved), -1)
+            moved[:, self._partial.coordinates] += change.mT.reshape(len(moved), -1)
             slope[:] = self._by_u(moved)
         return self._by_theta(by_u, self.z + changes_of_z)
 
     def _by_u(self, positions: Floats) -> Floats:
-        return self._gradient(positions)[:, self._site.coordinates].reshape(self.z.mT.shape).mT
+        return self._gradient(positions)[:, self._partial.coordinates].reshape(self.z.mT.shape).mT
 
     def _by_theta(self, by_u: Floats, z: Floats) -> Floats:
-        hierarchy = self._site.hierarchy
+        hierarchy = self._partial.hierarchy
         inputs, slope = _standard_slope(hierarchy.distribution.name)
         arrays = [z, *(self.known[node][..., None] for node in hierarchy.shape_args)]
         own = value_of(slope, dict(zip(inputs, arrays, strict=True)))
         return np.asarray(np.vecmat(np.matvec(self._root, by_u) - own, self._inverse))
 
     def _stacked(self, entries: Entries) -> Floats:
-        stack = np.empty((len(self._positions), self._site.hierarchy.rows, len(entries)))
+        stack = np.empty((len(self._positions), self._partial.hierarchy.rows, len(entries)))
         for k, entry in enumerate(entries):
             stack[..., k] = entry
         return stack

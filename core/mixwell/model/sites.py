@@ -1,35 +1,58 @@
-"""A declared parameter: its axes, the values it may take, and its prior."""
+"""A site is a random variable of the model that is not observed: what model text calls a parameter."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from mixwell.compiler.graph import Node
 from mixwell.distributions.terms import draw_truncated
-from mixwell.frontends.text.constraints import Constraint
-from mixwell.frontends.text.laws import Law, array_of
-from mixwell.frontends.text.syntax import Statement
-from mixwell.frontends.text.tensors import Tensor
+from mixwell.model.bound_distribution import BoundDistribution, array_of
+from mixwell.model.places import Place
+from mixwell.model.quantities import Quantity
+from mixwell.model.tensors.axes import described
+from mixwell.model.tensors.tensor import Tensor
+from mixwell.model.transforms import Constraint
 from mixwell.numerics.arrays import Floats
+from mixwell.schema.variables import Variable
+
+# Without a prior, a whole number is drawn from a range this wide at the end that its bounds give, or about 0.
+_OPEN_RANGE = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
-    statement: Statement
+class Site:
+    place: Place
+    name: str
     inputs: tuple[Node, ...]
-    """A placeholder for each column, on the parameter's own scale."""
+    """A placeholder for each column, on the site's own scale."""
     tensor: Tensor
     """What expressions see of them."""
     constraint: Constraint
-    prior: Law | None = None
+    prior: BoundDistribution | None = None
     log_mass: tuple[Node, ...] = ()
     """For each column of the prior's terms, what truncation leaves of it. Empty if that does not vary."""
+    dimensions: tuple[Quantity, ...] = ()
+    """For each axis, its length or its labels."""
+    bound_sources: tuple[Quantity, ...] = ()
+    """The bounds that were written, as opposed to those of the prior's support."""
 
     @property
-    def name(self) -> str:
-        return self.statement.name
+    def is_whole(self) -> bool:
+        """Whether its values are whole numbers."""
+        return self.constraint.is_whole
+
+    @property
+    def variable(self) -> Variable:
+        dtype: Literal["integer", "float"] = "integer" if self.is_whole else "float"
+        return Variable(name=self.name, axes=described(self.tensor.axes), kind="parameter", dtype=dtype)
+
+    @property
+    def sources(self) -> tuple[Quantity, ...]:
+        """What its bounds and its prior are computed from."""
+        return (*self.bound_sources, *(self.prior.sources if self.prior else ()))
 
     @property
     def coordinates(self) -> int:
@@ -42,8 +65,8 @@ class Parameter:
     def log_prior(self) -> list[Node]:
         if self.prior is None:
             return []
-        # An integer can lie on an open bound of the support, which no other parameter reaches.
-        lines = self.prior.log_density(self.tensor, in_support=self.constraint.structure != "integer").lines
+        # An integer can lie on an open bound of the support, which no other site reaches.
+        lines = self.prior.log_density(self.tensor, in_support=not self.is_whole).lines
         return [a - b for a, b in zip(lines, self.log_mass, strict=True)] if self.log_mass else list(lines)
 
     def given(self, values: Floats) -> dict[Node, Floats]:
@@ -59,11 +82,11 @@ class Parameter:
         )
 
     def draw(self, rng: np.random.Generator, count: int, given: Mapping[Node, Floats]) -> Floats:
-        """Draws × shape from the prior, given earlier parameters. NaN where there is nothing to draw from."""
+        """Draws × shape from the prior, given earlier sites. NaN where there is nothing to draw from."""
         shape, structure = (count, *self.tensor.shape), self.constraint.structure
         with np.errstate(all="ignore"):
             values = self._from_prior(rng, shape, given)
-            if structure == "integer":
+            if self.is_whole:
                 values = np.where(
                     np.isnan(values), _whole_between(rng, shape, *self.bounds(given)), np.rint(values)
                 )
@@ -73,7 +96,7 @@ class Parameter:
         self, rng: np.random.Generator, shape: tuple[int, ...], given: Mapping[Node, Floats]
     ) -> Floats:
         prior, constraint = self.prior, self.constraint
-        if prior is None and constraint.lower and constraint.upper and constraint.structure != "integer":
+        if prior is None and constraint.lower and constraint.upper and not self.is_whole:
             lower, upper = self.bounds(given)
             return lower + (upper - lower) * rng.random(shape)
         if prior is None or prior.distribution.draw is None:
@@ -83,7 +106,7 @@ class Parameter:
             return np.full(shape, np.nan)
         if constraint.bounds and not support.rank:
             lower, upper = self.bounds(given)
-            if constraint.structure == "integer":
+            if self.is_whole:
                 lower, upper = np.ceil(lower), np.floor(upper)
             return draw_truncated(distribution, rng, shape, lower, upper, *prior.arrays(given))
         return np.asarray(
@@ -93,6 +116,8 @@ class Parameter:
 
 def _whole_between(rng: np.random.Generator, shape: tuple[int, ...], lower: Floats, upper: Floats) -> Floats:
     """Uniform over the range, or over a few numbers at the end that an open one has."""
-    least = np.ceil(np.where(lower == -math.inf, np.where(upper == math.inf, 2, upper) - 4, lower))
-    most = np.floor(np.where(upper == math.inf, least + 4, upper))
+    least = np.ceil(
+        np.where(lower == -math.inf, np.where(upper == math.inf, _OPEN_RANGE / 2, upper) - _OPEN_RANGE, lower)
+    )
+    most = np.floor(np.where(upper == math.inf, least + _OPEN_RANGE, upper))
     return np.asarray(least + np.floor((most - least + 1) * rng.random(shape)))

@@ -1,0 +1,1 @@
+"""Coordinates for hierarchical sites, between the centred and the non-centred form."""

@@ -1,0 +1,158 @@
+"""A checked model as a `Model`: its compiled density, and the maps and row features around it."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mixwell.compiler.graph import Level, Node, placeholder
+from mixwell.data import Data
+from mixwell.errors import Problem
+from mixwell.model.checked import Binding, CheckedModel, Role
+from mixwell.model.explanation import explain
+from mixwell.model.init_values import place_at_init
+from mixwell.model.interface import Model, Pointwise, Predictor, Resampler
+from mixwell.model.places import Reword, rewording
+from mixwell.model.rows.pointwise import RowLikelihood
+from mixwell.model.rows.prediction import predictor
+from mixwell.model.rows.resampling import resampler
+from mixwell.model.unconstrained import UnconstrainedSpace
+from mixwell.numerics.arrays import Floats
+from mixwell.numerics.density import Density, DensityFunction
+from mixwell.schema.variables import Variable
+
+if TYPE_CHECKING:
+    from mixwell.compiler.native import NativeDensity
+
+
+class CompiledDensity:
+    """A checked model's density, compiled on first use. Bags that only weight the rows share it."""
+
+    def __init__(self, checked: CheckedModel) -> None:
+        self.checked = checked
+        self._compiled: dict[tuple[bool, bool], tuple[NativeDensity, Node | None]] = {}
+
+    @cached_property
+    def space(self) -> UnconstrainedSpace:
+        return UnconstrainedSpace(self.checked)
+
+    def at(self, centring: Floats, row_weights: Floats | None, *, gradient: bool) -> Density:
+        """`row_weights` multiply the log likelihood of each row."""
+        from mixwell.compiler.native import NativeDensity
+
+        key = (gradient, row_weights is not None)
+        if key not in self._compiled:
+            weights = None
+            if row_weights is not None:
+                weights = placeholder("the weights of the rows", len(row_weights), Level.SETTING)
+            terms = [
+                (node, weights if term.role is Role.LIKELIHOOD else None)
+                for term in self.space.terms
+                for node in term.nodes
+            ]
+            self._compiled[key] = NativeDensity(terms, self.space.position, gradient), weights
+        native, weights = self._compiled[key]
+        settings = {self.space.centring: centring}
+        if weights is not None and row_weights is not None:
+            settings[weights] = row_weights
+        return native.bind(settings)
+
+
+class GraphModel:
+    """A `Model`. Nothing is built until it is asked for."""
+
+    def __init__(
+        self,
+        compiled: CompiledDensity,
+        dropped_rows: Sequence[int],
+        reword: Reword,
+        row_weights: Floats | None = None,
+    ) -> None:
+        self.checked, self.dropped_rows = compiled.checked, dropped_rows
+        self._compiled, self._reword, self._row_weights = compiled, reword, row_weights
+
+    @property
+    def space(self) -> UnconstrainedSpace:
+        return self._compiled.space
+
+    @property
+    def dimension(self) -> int:
+        return self.checked.dimension
+
+    @property
+    def variables(self) -> Sequence[Variable]:
+        return self.checked.variables
+
+    @property
+    def has_jumps(self) -> bool:
+        return self.checked.has_jumps
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.checked.has_gradient
+
+    @property
+    def first_centring(self) -> Floats:
+        return np.zeros(self.space.settings)
+
+    @cached_property
+    def observed(self) -> Mapping[str, Floats]:
+        return {factor.name: factor.value.tensor.array() for factor in self.checked.observations}
+
+    def density(self, centring: Floats, *, gradient: bool) -> Density:
+        return self._compiled.at(centring, self._row_weights, gradient=gradient)
+
+    def recentre(self, positions: Floats, centring: Floats) -> tuple[Floats, Floats]:
+        if not len(centring) or not self.has_gradient:
+            return positions, centring
+        return self.space.recentre(
+            positions, centring, partial(_gradients, self.density(centring, gradient=True))
+        )
+
+    def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
+        return self.space.centredness(position, centring)
+
+    def values(self, positions: Floats, centring: Floats, seed: int, first_draw: int) -> Floats:
+        return self.space.values(positions, centring)
+
+    def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
+        return self.space.prior_positions(rng, count)
+
+    def place(self, init: Mapping[str, Any], position: Floats, centring: Floats) -> Floats:
+        return place_at_init(self.space, init, position, centring)
+
+    def explain(self, positions: Floats, centring: Floats) -> Problem:
+        return self._reword(explain(self.checked, self.space, positions, centring))
+
+    def take_output(self) -> str:
+        return ""
+
+    def pointwise(self) -> Pointwise:
+        with rewording(self._reword):
+            return RowLikelihood(self.checked)
+
+    def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> Predictor:
+        with rewording(self._reword):
+            return predictor(self.checked, values, data, rng)
+
+    def resampler(self, by: str | None) -> Resampler:
+        with rewording(self._reword):
+            return resampler(self.checked, by, self._reweighted, self._rebound)
+
+    def _reweighted(self, row_weights: Floats) -> Model:
+        return GraphModel(self._compiled, self.dropped_rows, self._reword, row_weights)
+
+    def _rebound(self, binding: Binding) -> Model:
+        with rewording(self._reword):
+            return GraphModel(CompiledDensity(self.checked.bind(binding)), self.dropped_rows, self._reword)
+
+
+def _gradients(density: Density, positions: Floats) -> Floats:
+    """NaN at a position whose density is not finite."""
+    function = DensityFunction(density.function)
+    positions = np.ascontiguousarray(positions, float)
+    slopes = np.empty_like(positions)
+    first, out, step = positions.ctypes.data, slopes.ctypes.data, positions.strides[0]
+    values = [function(density.data, first + i * step, out + i * step) for i in range(len(positions))]
+    return np.where(np.isfinite(values)[:, None], slopes, np.nan)

@@ -1,0 +1,1 @@
+"""What treats the rows of the data as separate: dropping, LOO, prediction and bagging."""
