@@ -26,7 +26,7 @@ class BoundDistribution:
     sources: tuple[Quantity, ...]
     """What each argument was made from. `over` may stretch the argument."""
     support_moves: bool = False
-    """Whether a bound of the support depends on parameters."""
+    """Whether a bound of the support depends on sites."""
     is_mixture: bool = False
     uncensored: "BoundDistribution | None" = None
     """If it is censored, the distribution of the value itself. Its last two arguments are the flags."""

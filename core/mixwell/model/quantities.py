@@ -6,7 +6,7 @@ axes, labels, and the place in the source. They name no function: each states wh
 
 from collections.abc import Callable, Container, Iterable
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from mixwell.model.places import Place
 from mixwell.model.tensors.axes import Axes, TensorAxis
@@ -26,8 +26,9 @@ class Lookup:
         return bool(self.index.grouping)
 
 
-@dataclass(frozen=True, eq=False, slots=True, repr=False)
-class Quantity:
+class Quantity(NamedTuple):
+    """Compared by identity. A named tuple is made faster than a frozen dataclass."""
+
     place: Place
     serial: int
     """Larger than that of any operand."""
@@ -51,6 +52,10 @@ class Quantity:
     """The inputs of which it is a plain multiple or a rearrangement."""
     steps: bool = False
     """Whether it jumps as the sites move."""
+
+    # A tuple's own methods would walk the whole graph below it.
+    __eq__, __ne__ = object.__eq__, object.__ne__  # type: ignore[misc]
+    __hash__, __repr__ = object.__hash__, object.__repr__  # type: ignore[misc]
 
     @property
     def tensor(self) -> Tensor:

@@ -84,7 +84,8 @@ def _apply(scope: Scope, expression: Expression, function: functions.Function) -
     inputs = tuple([scope.numbers[operand] for operand in expression.operands])
     axis = _axis_of(scope, expression) if function.takes_axis else None
     args = [inputs[0].tensor, axis] if function.takes_axis else [each.tensor for each in inputs]
-    scope.spend(function.cost(*args))
+    if function.cost:
+        scope.spend(function.cost(*args))
     result = function.apply(*args)
     if function.takes_axis and function.reduces and not result.varies and axis != 1:
         # Once now, rather than for each block of rows later. A NaN is left to be traced.
@@ -94,10 +95,12 @@ def _apply(scope: Scope, expression: Expression, function: functions.Function) -
         coupled = function.couples(*args)
     else:
         coupled = (*result.axes, *(own for each in inputs for own in each.axes))
-    return _made(
+    return Quantity(
         expression,
+        expression.serial,
+        result.axes,
         result,
-        inputs=inputs,
+        inputs,
         reduced=coupled if function.reduces else (),
         mixed=() if function.reduces else coupled,
         linear_in=function.linear_in,

@@ -17,7 +17,7 @@ class Function:
     """`apply` and `couples` take the operands' tensors, and then the axis if it `takes_axis`.
 
     With the defaults, dropping rows, LOO, prediction and bagging refuse a model that applies the function
-    to its rows.
+    to its rows. To add a function, give it an entry in `FUNCTIONS` and a place in docs/language.md.
     """
 
     apply: Callable[..., Tensor]
@@ -32,7 +32,7 @@ class Function:
     """Whether its value jumps as an operand moves, so that gradients would mislead."""
     linear_in: tuple[int, ...] = ()
     """The operands of which the result is a plain multiple or a rearrangement."""
-    cost: Callable[..., int] = lambda *_: 0
+    cost: Callable[..., int] | None = None
     """Operations to count against the limit before it is applied, beyond one for each line of the result."""
 
 
