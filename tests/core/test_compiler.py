@@ -173,6 +173,20 @@ def test_an_index_that_varies_stays_in_bounds(size):
         assert np.isnan(function([index] * size)[0])
 
 
+@pytest.mark.parametrize("size", [1, 3, 40])
+def test_whole_numbers_leave_the_gradient_right_in_the_other_coordinates(size):
+    rng = np.random.default_rng(size)
+    position = placeholder("position", 4 + size)
+    table, index = ops.part(position, 0, 4), ops.round_to_even(ops.part(position, 4, size))
+    # No valid index picks the last entry, which is NaN. The first index is out of range, and is discarded.
+    means = ops.pick(ops.log(table), index) * ops.part(table, 0) + ops.lgamma(index + 1) * (index > 1)
+    terms = ops.where(index < 3, ops.square(constant(rng.normal(size=size)) - means), 0)
+    for first in 1.2, 7.0:
+        point = np.array([0.5, 1.5, 2.5, -1, first, *rng.uniform(0, 2.4, size - 1)])
+        assert_all_agree(terms, position, point)
+        assert not compiled(terms, position)(point)[1][3:].any()
+
+
 def regression(rng, rows, slopes):
     """With a repeated column, a column that is constant in groups, a group of one row and an empty one."""
     position = placeholder("position", 25)

@@ -64,7 +64,7 @@ ROWS = {
     "concat": lambda a, b: ops.concat([b, 3, ops.total(a), a * b]),
     "gather": lambda a, b: ops.gather(a * b, INDICES),
     "scatter": lambda a, b: ops.scatter(a, INDICES // 2, 8),
-    "pick": lambda a, b: ops.pick(COLUMNS[0], ops.floor(2 * b + 5)),
+    "pick": lambda a, b: ops.pick(a * b, ops.floor(2 * b + 5)),
     "total": lambda a, b: ops.total(a * b),
     "peak": lambda a, b: ops.log_sum_exp(a),
     "cumsum": lambda a, b: ops.cumsum(a),
@@ -74,6 +74,7 @@ ROWS = {
 }
 # These serve derivatives and expansions, and are never differentiated.
 ROWS_WITHOUT_GRADIENT = {
+    "scatter_varying": lambda a, b: ops.scatter_varying(a, ops.floor(2 * b + 2), 5),
     "digamma": lambda a, b: ops.digamma(10 + 4 * a),
     "log_ndtr_slope": lambda a, b: ops.log_ndtr_slope(a),
     "power_of_two": lambda a, b: apply("power_of_two", ops.floor(5 * a)),

@@ -125,7 +125,11 @@ class RowWise(Operation):
 
 
 class Reduction(Operation):
-    """Takes in the rows of its first argument as a loop computes them. Its other arguments are data."""
+    """Takes in the rows of its first argument as a loop computes them."""
+
+    def read_in_registers(self, node: Node) -> Sequence[Node]:
+        """The arguments that `in_loop` expects in `rows.values`. The others must be data."""
+        return node.args[:1]
 
     def read_whole(self, node: Node) -> Sequence[Node]:
         return ()

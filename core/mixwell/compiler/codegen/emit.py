@@ -49,20 +49,24 @@ def emit(position: Node, log_density: Node, gradient: Node | None, register_lane
 def _emit_loop(step: Step, scalars: Lanes, register_lanes: int) -> None:
     rows = RowLoop(scalars, step.length, register_lanes)
     reductions = {task: task.operation for task in step.tasks if isinstance(task.operation, Reduction)}
-    computed = [task.args[0] if task in reductions else task for task in step.tasks]
+    computed = [
+        node
+        for task in step.tasks
+        for node in (reductions[task].read_in_registers(task) if task in reductions else [task])
+    ]
     for node in walk(computed, lambda node: read_in_registers(node) if node.size > 1 else ()):
         if node.size == 1:
             scalars[node]  # Hoisted out of the loop.
     states = {task: reduction.before_loop(task, rows) for task, reduction in reductions.items()}
     with rows.body():
         # All loads before any store, since LLVM cannot tell that they do not overlap.
-        values = [rows[node] for node in computed]
-        for task, value in zip(step.tasks, values, strict=True):
+        values = {node: rows[node] for node in computed}
+        for task in step.tasks:
             if task in reductions:
-                states[task] = reductions[task].in_loop(task, rows, value, states[task])
+                states[task] = reductions[task].in_loop(task, rows, values[task.args[0]], states[task])
                 rows.work += task.operation.cost(task)
             else:
-                rows.function.store(value, rows.memory.vector(task), rows.count, rows.row)
+                rows.function.store(values[task], rows.memory.vector(task), rows.count, rows.row)
     for task, reduction in reductions.items():
         reduction.after_loop(task, rows, states[task])
     scalars.work += _LOOP_COST + max(step.length, register_lanes) * rows.work

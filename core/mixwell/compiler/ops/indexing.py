@@ -69,7 +69,17 @@ class _Gather(RowWise):
 gather = _Gather("gather")
 
 
-class _Scatter(Reduction):
+class _AddingByIndex(Reduction):
+    def cost(self, node: Node) -> float:
+        return 2 * SCALAR_COST
+
+    def before_loop(self, node: Node, rows: RowLoop) -> Address:
+        sums = rows.memory.vector(node)
+        rows.function.clear(sums, node.size)
+        return sums
+
+
+class _Scatter(_AddingByIndex):
     """A vector of `size` in which each element is the sum of the values that have its constant index."""
 
     def __call__(self, values: Node, indices: ArrayLike, size: int) -> Node:
@@ -86,14 +96,6 @@ class _Scatter(Reduction):
 
     def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
         yield Flow(node.args[0], gather(adjoint, node.args[1].attribute))
-
-    def cost(self, node: Node) -> float:
-        return 2 * SCALAR_COST
-
-    def before_loop(self, node: Node, rows: RowLoop) -> Address:
-        sums = rows.memory.vector(node)
-        rows.function.clear(sums, node.size)
-        return sums
 
     def in_loop(self, node: Node, rows: RowLoop, value: str, sums: Address) -> None:
         f, count, indices = rows.function, rows.count, node.args[1]
@@ -121,6 +123,7 @@ class _Pick(RowWise):
     """vector[index], for an index that depends on parameters: NaN unless it is whole and in range."""
 
     shared = 1
+    discards = True
 
     def __call__(self, vector: Node, index: Node) -> Node:
         if vector.size == 1:
@@ -128,13 +131,14 @@ class _Pick(RowWise):
         return make(self.name, (vector, index), index.size)
 
     def value(self, node: Node, vector: Any, index: Any) -> Any:
-        valid = (index >= 0) & (index < vector.shape[-1]) & (index == np.floor(index))
-        safe = np.where(valid, index, 0).astype(np.int64)
+        safe, valid = _checked_indices(index, vector.shape[-1])
         picked = vector[safe] if vector.ndim == 1 else np.take_along_axis(vector, np.atleast_2d(safe), -1)
         return np.where(valid, picked, np.nan)
 
     def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
-        return ()
+        vector, index = node.args
+        if vector.varies:
+            yield Flow(vector, scatter_varying(adjoint, index, vector.size))
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(*args)
@@ -152,6 +156,12 @@ class _Pick(RowWise):
         return f.join([one(index) for index in lanes.split(indices)])
 
 
+def _checked_indices(index: Any, size: int) -> tuple[Any, Any]:
+    """As `_checked_index`, on an array."""
+    valid = (index >= 0) & (index < size) & (index == np.floor(index))
+    return np.where(valid, index, 0).astype(np.int64), valid
+
+
 def _checked_index(lanes: Lanes, index: str, size: int) -> tuple[str, str]:
     """An integer below `size`, whatever the double `index` is, and whether the two are equal."""
     f = lanes.function
@@ -162,3 +172,28 @@ def _checked_index(lanes: Lanes, index: str, size: int) -> tuple[str, str]:
 
 
 pick = _Pick("pick")
+
+
+class _ScatterVarying(_AddingByIndex):
+    """The transpose of `pick`: a scatter by an index that depends on parameters. Invalid ones add nothing."""
+
+    def __call__(self, values: Node, index: Node, size: int) -> Node:
+        return make(self.name, (fill(values, index.size), index), size)
+
+    def value(self, node: Node, values: Any, index: Any) -> Any:
+        safe, valid = _checked_indices(index, node.size)
+        values, safe = np.broadcast_arrays(np.where(valid, values, 0), safe)
+        rows = zip(np.atleast_2d(safe), np.atleast_2d(values), strict=True)
+        return np.reshape([np.bincount(*row, node.size) for row in rows], (*values.shape[:-1], node.size))
+
+    def read_in_registers(self, node: Node) -> Sequence[Node]:
+        return node.args
+
+    def in_loop(self, node: Node, rows: RowLoop, value: str, sums: Address) -> None:
+        f, value = rows.function, rows.masked(value, 0)
+        for lane, index in enumerate(rows.split(node.args[1])):
+            safe, valid = _checked_index(rows, index, node.size)
+            f.add_to(f.select(1, valid, f.lane(value, rows.count, lane), literal(0, 1)), sums, 1, safe)
+
+
+scatter_varying = _ScatterVarying("scatter_varying")
