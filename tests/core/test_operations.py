@@ -1,6 +1,7 @@
 """Every operation of the compiler, against what its record declares. A new one needs a row in `ROWS`."""
 
 import ctypes
+import itertools
 
 import numpy as np
 import pytest
@@ -129,3 +130,19 @@ def test_windows_substitution_and_bounds_hold(name):
     low, high = evident_range(node)
     assert low <= values.min() and values.max() <= high
     assert not is_evidently_whole(node) or (values % 1 == 0).all()
+
+
+@pytest.mark.parametrize("name", [name for name in ROWS if isinstance(OPERATIONS[name], ops.Elementwise)])
+def test_what_an_elementwise_operation_declares_of_infinities(name):
+    operation = OPERATIONS[name]
+    arity = next(len(node.args) for node in walk([build(name)]) if node.op == name)
+    grid = np.array(list(itertools.product([0, 1, -1, 0.5, 1e3, -1e3, np.inf, -np.inf], repeat=arity))).T
+    args = [placeholder("argument", grid.shape[1]) for _ in range(arity)]
+    node, given = operation(*args), dict(zip(args, grid, strict=True))
+    finite, finite_args = np.isfinite(value_of(node, given)), np.isfinite(grid).all(axis=0)
+    assert not operation.stays_finite or finite[finite_args].all()
+    assert operation.absorbs or not finite[~finite_args].any()
+    for arg, slope in zip(grid, gradients(ops.total(node), args), strict=True):
+        slopes = np.broadcast_to(value_of(slope, given), arg.shape)
+        assert np.isfinite(slopes[finite]).all()
+        assert not slopes[finite & np.isinf(arg)].any()

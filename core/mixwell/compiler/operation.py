@@ -15,7 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from mixwell.compiler.graph import OPERATIONS, Node, Operand, make
+from mixwell.compiler.graph import OPERATIONS, Node, make
 
 if TYPE_CHECKING:
     from mixwell.compiler.codegen.lanes import Lanes, RowLoop
@@ -29,8 +29,8 @@ CALL_COST = 100
 Interval: TypeAlias = tuple[float, float]
 UNBOUNDED: Interval = (-math.inf, math.inf)
 
-Product: TypeAlias = Callable[[Node, Operand], Node]
-"""Multiplies an adjoint by a partial derivative."""
+Guard: TypeAlias = Callable[[Node], bool]
+"""Whether a partial derivative may be infinite or NaN where the adjoint is 0. The product must then be 0."""
 
 
 class Flow(NamedTuple):
@@ -50,10 +50,10 @@ class Operation(ABC):
     rearranges = False
     """Whether each of its elements is a copy of an element of its first argument."""
     whole_valued = False
-    discards = False
-    """Whether it ignores some elements of an argument. A NaN there must not reach the gradient."""
-    steep = False
-    """Whether its derivative is infinite at 0, which a 0 in the data must cancel."""
+    stays_finite = False
+    """Whether finite arguments of any realistic size give a finite value."""
+    absorbs = True
+    """Whether it may be finite where an argument is not, as `where` and exp(-inf) are."""
 
     def __init__(self, name: str) -> None:
         if OPERATIONS.setdefault(name, self) is not self:
@@ -68,7 +68,7 @@ class Operation(ABC):
     def value(self, *args: Any, **kwargs: Any) -> Any:
         """(node, *arrays) to its value by NumPy. Elements run along the last axis, after any of draws."""
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         """The vector-Jacobian product, for each argument that varies."""
         raise NotImplementedError(f"{self.name} has no gradient.")
 

@@ -1,6 +1,12 @@
 """Interval analysis: what an expression's form shows of its values, so that exp(a) needs no check of sign."""
 
-from mixwell.compiler.graph import Node
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mixwell.compiler.evaluate import value_of
+from mixwell.compiler.graph import Level, Node, walk
 from mixwell.compiler.operation import UNBOUNDED, Interval
 
 
@@ -14,3 +20,27 @@ def is_evidently_whole(node: Node) -> bool:
     while node.operation.rearranges:
         node = node.args[0]
     return node.operation.whole_valued
+
+
+class NonFiniteTest:
+    """Tells whether a node may hold an infinity or NaN while the inputs are finite."""
+
+    def __init__(self) -> None:
+        self._answers: dict[Node, bool] = {}
+
+    def __call__(self, root: Node) -> bool:
+        for node in walk([root], self._depends_on):
+            if node not in self._answers:
+                self._answers[node] = self._answer(node)
+        return self._answers[root]
+
+    def _depends_on(self, node: Node) -> Sequence[Node]:
+        settled = node in self._answers or node.level == Level.CONSTANT or not node.operation.stays_finite
+        return () if settled else node.args
+
+    def _answer(self, node: Node) -> bool:
+        if node.number is not None:
+            return not math.isfinite(node.number)
+        if node.level == Level.CONSTANT:
+            return not np.isfinite(value_of(node)).all()
+        return not node.operation.stays_finite or any(self._answers[arg] for arg in node.args)

@@ -61,7 +61,7 @@ def _bernoulli(y: Node, p: Node) -> Node:
 def _binomial_logit(y: Node, trials: Node, logit: Node) -> Node:
     if large_counts.are_large(trials):
         return large_counts.binomial(y, trials, -ops.softplus(-logit), -ops.softplus(logit))
-    linear = ops.where(logit < 0, y, y - trials) * logit
+    linear = ops.times(ops.where(logit < 0, y, y - trials), logit)
     return linear - trials * ops.softplus(-abs(logit)) + log_choose(trials, y)
 
 

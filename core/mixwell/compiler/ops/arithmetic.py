@@ -9,7 +9,7 @@ from mixwell.compiler.codegen.lanes import Lanes
 from mixwell.compiler.graph import Node, apply, constant
 from mixwell.compiler.operation import CALL_COST, UNBOUNDED
 from mixwell.compiler.ops.elementwise import Elementwise, instruction, intrinsic
-from mixwell.compiler.ops.logic import where
+from mixwell.compiler.ops.logic import finite_or_zero, where
 
 _NON_NEGATIVE = (0, math.inf)
 
@@ -37,6 +37,8 @@ add = Elementwise(
     lambda y, a, b: (1, 1),
     code=instruction("fadd"),
     simplify=_simplify_add,
+    stays_finite=True,
+    absorbs=False,
     interval=lambda a, b: (a[0] + b[0], a[1] + b[1]),
 )
 neg = Elementwise(
@@ -46,6 +48,8 @@ neg = Elementwise(
     code=lambda lanes, node, x: lanes.function.value(f"fneg contract {type_of(lanes.count)} {x}"),
     simplify=lambda x: x.args[0] if x.op == "neg" else None,
     interval=lambda x: (-x[1], -x[0]),
+    stays_finite=True,
+    absorbs=False,
 )
 mul = Elementwise(
     "mul",
@@ -53,6 +57,8 @@ mul = Elementwise(
     lambda y, a, b: (b, a),
     code=instruction("fmul"),
     simplify=_simplify_mul,
+    stays_finite=True,
+    absorbs=False,
     interval=lambda a, b: (0, a[1] * b[1]) if a[0] >= 0 and b[0] >= 0 else UNBOUNDED,
 )
 div = Elementwise(
@@ -79,10 +85,10 @@ def _times_code(lanes: Lanes, node: Node, a: str, b: str) -> str:
 times = Elementwise(
     "times",
     lambda a, b: np.where(a == 0, 0.0, a * b),
-    lambda y, a, b: (b, a),
+    lambda y, a, b: (finite_or_zero(b), a),
     code=_times_code,
     simplify=_simplify_times,
-    discards=True,
+    stays_finite=True,
 )
 """a × b, but 0 wherever a is 0, even if b is infinite or NaN."""
 
@@ -93,6 +99,8 @@ absolute = Elementwise(
     code=intrinsic("fabs"),
     simplify=lambda x: abs(x.args[0]) if x.op == "neg" else None,
     interval=_NON_NEGATIVE,
+    stays_finite=True,
+    absorbs=False,
 )
 square: Elementwise = Elementwise(
     "square",
@@ -101,9 +109,16 @@ square: Elementwise = Elementwise(
     code=lambda lanes, node, x: lanes.function.arithmetic("fmul", lanes.count, x, x),
     simplify=lambda x: square(x.args[0]) if x.op == "neg" else None,
     interval=_NON_NEGATIVE,
+    stays_finite=True,
+    absorbs=False,
 )
 sqrt = Elementwise(
-    "sqrt", np.sqrt, lambda y, x: (0.5 / y,), code=intrinsic("sqrt"), interval=_NON_NEGATIVE, steep=True
+    "sqrt",
+    np.sqrt,
+    lambda y, x: (where(y, 0.5 / y, 0),),
+    code=intrinsic("sqrt"),
+    interval=_NON_NEGATIVE,
+    absorbs=False,
 )
 
 
@@ -123,17 +138,37 @@ def _simplify_power(a: Node, b: Node) -> Node | None:
 power = Elementwise(
     "pow",
     np.power,
-    lambda y, a, b: (times(b, a ** (b - 1)), times(y, apply("log", a))),
+    lambda y, a, b: (finite_or_zero(b * a ** (b - 1)), finite_or_zero(y * apply("log", a))),
     code=intrinsic("pow"),
     simplify=_simplify_power,
     work=CALL_COST,
-    steep=True,
 )
 
 sin: Elementwise = Elementwise(
-    "sin", np.sin, lambda y, x: (cos(x),), code=intrinsic("sin"), interval=(-1, 1), work=CALL_COST
+    "sin",
+    np.sin,
+    lambda y, x: (cos(x),),
+    code=intrinsic("sin"),
+    interval=(-1, 1),
+    work=CALL_COST,
+    stays_finite=True,
+    absorbs=False,
 )
 cos: Elementwise = Elementwise(
-    "cos", np.cos, lambda y, x: (-sin(x),), code=intrinsic("cos"), interval=(-1, 1), work=CALL_COST
+    "cos",
+    np.cos,
+    lambda y, x: (-sin(x),),
+    code=intrinsic("cos"),
+    interval=(-1, 1),
+    work=CALL_COST,
+    stays_finite=True,
+    absorbs=False,
 )
-atan = Elementwise("atan", np.arctan, lambda y, x: (1 / (1 + x * x),), code=intrinsic("atan"), work=CALL_COST)
+atan = Elementwise(
+    "atan",
+    np.arctan,
+    lambda y, x: (1 / (1 + x * x),),
+    code=intrinsic("atan"),
+    work=CALL_COST,
+    stays_finite=True,
+)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixwell.compiler.codegen.lanes import Lanes
 from mixwell.compiler.graph import Node, Operand, apply, as_node, common_size, constant, fill, make
-from mixwell.compiler.operation import CALL_COST, UNBOUNDED, VECTOR_COST, Flow, Interval, Product, RowWise
+from mixwell.compiler.operation import CALL_COST, UNBOUNDED, VECTOR_COST, Flow, Guard, Interval, RowWise
 
 Partials: TypeAlias = Callable[..., Sequence[Node | float | None]]
 """(node, *arguments) to the derivative by each argument. None stands for 0."""
@@ -34,8 +34,8 @@ class Elementwise(RowWise):
     """Of its values: fixed, or from the arguments' intervals."""
     work: float = VECTOR_COST
     whole_valued: bool = False
-    discards: bool = False
-    steep: bool = False
+    stays_finite: bool = False
+    absorbs: bool = True
 
     elementwise = True
 
@@ -71,10 +71,10 @@ class Elementwise(RowWise):
     def value(self, node: Node, *arrays: Any) -> Any:
         return self.function(*arrays)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         if self.partials is None:
-            return super().gradient(node, adjoint, product)
-        return _chain_rule(node, adjoint, product, self.partials)
+            return super().gradient(node, adjoint, needs_guard)
+        return _chain_rule(node, adjoint, needs_guard, self.partials)
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(*args)
@@ -93,10 +93,12 @@ class Elementwise(RowWise):
         return self.code(lanes, node, *[lanes.values[arg] for arg in node.args])
 
 
-def _chain_rule(node: Node, adjoint: Node, product: Product, partials: Partials) -> Iterable[Flow]:
+def _chain_rule(node: Node, adjoint: Node, needs_guard: Guard, partials: Partials) -> Iterable[Flow]:
     for arg, partial in zip(node.args, partials(node, *node.args), strict=True):
         if arg.varies and partial is not None:
-            yield unbroadcast(arg, product(adjoint, partial))
+            yield unbroadcast(
+                arg, apply("times" if needs_guard(as_node(partial)) else "mul", adjoint, partial)
+            )
 
 
 def unbroadcast(arg: Node, flow: Node) -> Flow:
@@ -132,14 +134,15 @@ def scipy_special(name: str) -> Callable[..., Any]:
 class _Fill(RowWise):
     """A scalar, broadcast."""
 
-    elementwise = rearranges = True
+    elementwise = rearranges = stays_finite = True
+    absorbs = False
     __call__ = staticmethod(fill)
 
     def value(self, node: Node, x: Any) -> Any:
         return np.broadcast_to(x, (*x.shape[:-1], node.size))
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
-        return _chain_rule(node, adjoint, product, lambda y, x: (1,))
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
+        return _chain_rule(node, adjoint, needs_guard, lambda y, x: (1,))
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return fill(args[0], node.size)
@@ -177,8 +180,8 @@ class _Call(RowWise):
     def value(self, node: Node, *arrays: Any) -> Any:
         return node.attribute.evaluate(*arrays)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
-        return _chain_rule(node, adjoint, product, node.attribute.partials)
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
+        return _chain_rule(node, adjoint, needs_guard, node.attribute.partials)
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(node.attribute, *args)

@@ -120,13 +120,14 @@ log: Elementwise = Elementwise(
     expansion=expanded_log,
     simplify=_simplify_log,
     work=CALL_COST,
-    steep=True,
+    absorbs=False,
 )
 log1p = Elementwise(
     "log1p",
     np.log1p,
     lambda y, x: (1 / (1 + x),),
     expansion=_expanded_log1p,
+    absorbs=False,
     simplify=lambda x: (
         -softplus(x.args[0].args[0]) if x.op == "neg" and x.args[0].op == "inv_logit" else None
     ),
@@ -154,6 +155,7 @@ softplus: Elementwise = Elementwise(
     lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     lambda y, x: (inv_logit(x),),
     expansion=_expanded_softplus,
+    stays_finite=True,
     interval=(0, math.inf),
 )
 inv_logit: Elementwise = Elementwise(
@@ -161,6 +163,7 @@ inv_logit: Elementwise = Elementwise(
     scipy_special("expit"),
     lambda y, x: (y * inv_logit(-x),),
     expansion=_expanded_inv_logit,
+    stays_finite=True,
     interval=(0, 1),
 )
 tanh = Elementwise(
@@ -168,6 +171,7 @@ tanh = Elementwise(
     np.tanh,
     lambda y, x: (4 * inv_logit(2 * x) * inv_logit(-(2 * x)),),
     expansion=_expanded_tanh,
+    stays_finite=True,
     interval=(-1, 1),
 )
 

@@ -11,7 +11,7 @@ from mixwell.compiler.codegen.ir import literal
 from mixwell.compiler.codegen.lanes import Lanes, RowLoop
 from mixwell.compiler.codegen.memory import Address, constant_runs
 from mixwell.compiler.graph import Node, apply, constant, fill, index_list, make
-from mixwell.compiler.operation import SCALAR_COST, Flow, Product, Reduction, RowWise
+from mixwell.compiler.operation import SCALAR_COST, Flow, Guard, Reduction, RowWise
 from mixwell.compiler.ops.logic import equal, where
 from mixwell.compiler.ops.slicing import part
 
@@ -29,7 +29,7 @@ class _Gather(RowWise):
     """vector[indices], for constant indices."""
 
     shared = 1
-    rearranges = discards = True
+    rearranges = stays_finite = True
 
     def __call__(self, vector: Node, indices: ArrayLike) -> Node:
         listed = index_list(indices, vector.size)
@@ -45,7 +45,7 @@ class _Gather(RowWise):
     def value(self, node: Node, vector: Any, indices: Any) -> Any:
         return np.take(vector, indices, axis=-1)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         vector, indices = node.args
         yield Flow(vector, scatter(adjoint, indices.attribute, vector.size))
 
@@ -70,6 +70,9 @@ gather = _Gather("gather")
 
 
 class _AddingByIndex(Reduction):
+    stays_finite = True
+    absorbs = False
+
     def cost(self, node: Node) -> float:
         return 2 * SCALAR_COST
 
@@ -94,7 +97,7 @@ class _Scatter(_AddingByIndex):
         sums = [np.bincount(indices, row, node.size) for row in np.atleast_2d(values)]
         return np.reshape(sums, (*values.shape[:-1], node.size))
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         yield Flow(node.args[0], gather(adjoint, node.args[1].attribute))
 
     def in_loop(self, node: Node, rows: RowLoop, value: str, sums: Address) -> None:
@@ -123,7 +126,6 @@ class _Pick(RowWise):
     """vector[index], for an index that depends on parameters: NaN unless it is whole and in range."""
 
     shared = 1
-    discards = True
 
     def __call__(self, vector: Node, index: Node) -> Node:
         if vector.size == 1:
@@ -135,7 +137,7 @@ class _Pick(RowWise):
         picked = vector[safe] if vector.ndim == 1 else np.take_along_axis(vector, np.atleast_2d(safe), -1)
         return np.where(valid, picked, np.nan)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         vector, index = node.args
         if vector.varies:
             yield Flow(vector, scatter_varying(adjoint, index, vector.size))

@@ -3,18 +3,19 @@
 from collections.abc import Callable, Iterable
 
 from mixwell.compiler.graph import Node, constant, index_list, placeholder
-from mixwell.compiler.operation import Flow, Interval, Operation, Product
+from mixwell.compiler.operation import Flow, Guard, Interval, Operation
 from mixwell.numerics.arrays import Floats
 
 
 class _Input(Operation):
     computed = False
+    stays_finite = True
     __call__ = staticmethod(placeholder)
 
     def value(self, node: Node) -> Floats:
         raise KeyError(f"No value was given for {node.attribute}.")
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         return ()
 
 

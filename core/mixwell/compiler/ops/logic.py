@@ -10,7 +10,7 @@ import numpy as np
 from mixwell.compiler.codegen.ir import literal, type_of
 from mixwell.compiler.codegen.lanes import Lanes
 from mixwell.compiler.graph import Node
-from mixwell.compiler.operation import Flow, Product
+from mixwell.compiler.operation import Flow, Guard
 from mixwell.compiler.ops.elementwise import Elementwise, intrinsic, piecewise_constant, unbroadcast
 
 
@@ -23,14 +23,20 @@ def _comparison(name: str, function: Callable[..., Any], predicate: str) -> Elem
     def as_doubles(a: Any, b: Any) -> Any:
         return function(a, b).astype(float)
 
-    return Elementwise(name, as_doubles, piecewise_constant, code=code, interval=(0, 1), whole_valued=True)
+    return Elementwise(
+        name, as_doubles, piecewise_constant, code=code, interval=(0, 1), whole_valued=True, stays_finite=True
+    )
 
 
 less = _comparison("less", np.less, "olt")
 at_most = _comparison("at_most", np.less_equal, "ole")
 equal = _comparison("equal", np.equal, "oeq")
-floor = Elementwise("floor", np.floor, piecewise_constant, code=intrinsic("floor"), whole_valued=True)
-round_to_even = Elementwise("round", np.rint, piecewise_constant, code=intrinsic("rint"), whole_valued=True)
+floor = Elementwise(
+    "floor", np.floor, piecewise_constant, code=intrinsic("floor"), whole_valued=True, stays_finite=True
+)
+round_to_even = Elementwise(
+    "round", np.rint, piecewise_constant, code=intrinsic("rint"), whole_valued=True, stays_finite=True
+)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -38,9 +44,9 @@ class _Choice(Elementwise):
     """One of its last two arguments. Value and gradient come from the chosen side only."""
 
     takes_first: Callable[..., Node]
-    discards: bool = True
+    stays_finite: bool = True
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         first = self.takes_first(*node.args)
         a, b = node.args[-2:]
         flows = (a, where(first, adjoint, 0)), (b, where(first, 0, adjoint))
@@ -57,6 +63,12 @@ where: Elementwise = _Choice(
     ),
     simplify=lambda condition, a, b: None if condition.number is None else a if condition.number else b,
 )
+
+
+def finite_or_zero(x: Node) -> Node:
+    return where(abs(x) < math.inf, x, 0)
+
+
 minimum = _Choice(
     "minimum",
     np.minimum,

@@ -9,7 +9,8 @@ from mixwell.compiler.codegen.ir import literal, type_of
 from mixwell.compiler.codegen.lanes import Lanes, RowLoop
 from mixwell.compiler.codegen.memory import Address
 from mixwell.compiler.graph import Node, constant, fill, make
-from mixwell.compiler.operation import Flow, Operation, Product, Reduction, RowWise
+from mixwell.compiler.operation import Flow, Guard, Operation, Reduction, RowWise
+from mixwell.compiler.ops.logic import finite_or_zero
 from mixwell.compiler.ops.reductions import total
 from mixwell.compiler.ops.slicing import concat, part
 
@@ -36,10 +37,17 @@ def _load_columns(lanes: Lanes, columns: Sequence[Node], numbers: range, base: s
     return (f.load(tiles + number * count, count, start) for number in numbers)
 
 
+def _guarded(columns: Sequence[Node], needs_guard: Guard) -> list[Node]:
+    """An entry that is not finite, such as the log of a dose of 0, can meet only an adjoint of 0."""
+    return [finite_or_zero(column) if needs_guard(column) else column for column in columns]
+
+
 class _Matvec(RowWise):
     """The matrix with these columns times a vector. Scalar columns broadcast."""
 
     shared = 1
+    stays_finite = True
+    absorbs = False
 
     def __call__(self, columns: Sequence[Node], vector: Node) -> Node:
         if len(columns) != vector.size:
@@ -54,8 +62,8 @@ class _Matvec(RowWise):
     def value(self, node: Node, vector: Any, *columns: Any) -> Any:
         return vector @ np.array(columns)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
-        yield Flow(node.args[0], vecmat(adjoint, node.args[1:]))
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
+        yield Flow(node.args[0], vecmat(adjoint, _guarded(node.args[1:], needs_guard)))
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(args[1:], args[0])
@@ -98,6 +106,9 @@ matvec = _Matvec("matvec")
 class _Vecmat(Reduction):
     """The vector's inner product with each column. A register of partial sums is kept for each."""
 
+    stays_finite = True
+    absorbs = False
+
     def __call__(self, vector: Node, columns: Sequence[Node]) -> Node:
         columns = [fill(column, vector.size) for column in columns]
         if vector.size == 1 or len(columns) == 1 or any(column.varies for column in columns):
@@ -107,8 +118,8 @@ class _Vecmat(Reduction):
     def value(self, node: Node, vector: Any, *columns: Any) -> Any:
         return vector @ np.array(columns).T
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
-        yield Flow(node.args[0], matvec(node.args[1:], adjoint))
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
+        yield Flow(node.args[0], matvec(_guarded(node.args[1:], needs_guard), adjoint))
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(args[0], args[1:])

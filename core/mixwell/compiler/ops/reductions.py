@@ -10,14 +10,17 @@ import numpy as np
 from mixwell.compiler.codegen.ir import literal, type_of
 from mixwell.compiler.codegen.lanes import Lanes, RowLoop
 from mixwell.compiler.graph import Node, constant, fill, make
-from mixwell.compiler.operation import SCALAR_COST, Flow, Operation, Product, Reduction
+from mixwell.compiler.operation import SCALAR_COST, Flow, Guard, Operation, Reduction
 from mixwell.compiler.ops.exponentials import exp, log
 from mixwell.compiler.ops.indexing import gather
-from mixwell.compiler.ops.logic import where
+from mixwell.compiler.ops.logic import finite_or_zero
 
 
 class _Total(Reduction):
     """The sum of the elements. Scalar factors are taken out of it."""
+
+    stays_finite = True
+    absorbs = False
 
     def __call__(self, vector: Node) -> Node:
         factor = constant(1)
@@ -34,7 +37,7 @@ class _Total(Reduction):
     def value(self, node: Node, vector: Any) -> Any:
         return vector.sum(axis=-1, keepdims=True)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         yield Flow(node.args[0], fill(adjoint, node.args[0].size))
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
@@ -59,13 +62,15 @@ total = _Total("total")
 class _Peak(Reduction):
     """The largest element, as a shift that cancels: no gradient flows through it."""
 
+    stays_finite = True
+
     def __call__(self, vector: Node) -> Node:
         return vector if vector.size == 1 else make(self.name, (vector,), 1)
 
     def value(self, node: Node, vector: Any) -> Any:
         return vector.max(axis=-1, keepdims=True)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         return ()
 
     def cost(self, node: Node) -> float:
@@ -89,18 +94,21 @@ _peak = _Peak("peak")
 def log_sum_exp(vector: Node) -> Node:
     if vector.size == 1:
         return vector
-    shift = where(abs(_peak(vector)) < np.inf, _peak(vector), 0)
+    shift = finite_or_zero(_peak(vector))
     return shift + log(total(exp(vector - shift)))
 
 
 class _Cumsum(Operation):
+    stays_finite = True
+    absorbs = False
+
     def __call__(self, vector: Node) -> Node:
         return vector if vector.size == 1 else make(self.name, (vector,), vector.size)
 
     def value(self, node: Node, vector: Any) -> Any:
         return np.cumsum(vector, axis=-1)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         backwards = np.arange(node.size)[::-1]
         yield Flow(node.args[0], gather(self(gather(adjoint, backwards)), backwards))
 

@@ -8,14 +8,14 @@ import numpy as np
 from mixwell.compiler.codegen.lanes import Lanes
 from mixwell.compiler.codegen.memory import Address, Memory
 from mixwell.compiler.graph import Node, Operand, as_node, constant, fill, make
-from mixwell.compiler.operation import Flow, Operation, Product
+from mixwell.compiler.operation import Flow, Guard, Operation
 
 
 class _Part(Operation):
     """`size` adjacent elements. The attribute is where they start."""
 
     computed = False
-    rearranges = discards = True
+    rearranges = stays_finite = True
 
     def __call__(self, vector: Node, start: int, size: int = 1) -> Node:
         if start < 0 or size < 1 or start + size > vector.size:
@@ -41,7 +41,7 @@ class _Part(Operation):
     def value(self, node: Node, vector: Any) -> Any:
         return vector[..., node.attribute : node.attribute + node.size]
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         yield Flow(node.args[0], adjoint, node.attribute)
 
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
@@ -55,6 +55,9 @@ part = _Part("part")
 
 
 class _Concat(Operation):
+    stays_finite = True
+    absorbs = False
+
     def __call__(self, operands: Sequence[Operand]) -> Node:
         pieces: list[Node] = []
         for node in map(as_node, operands):
@@ -70,7 +73,7 @@ class _Concat(Operation):
         draws = max((piece.shape[:-1] for piece in pieces), key=len)
         return np.concatenate([np.broadcast_to(p, (*draws, p.shape[-1])) for p in pieces], axis=-1)
 
-    def gradient(self, node: Node, adjoint: Node, product: Product) -> Iterable[Flow]:
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
         start = 0
         for piece in node.args:
             if piece.varies:

@@ -65,12 +65,14 @@ log_ndtr_slope = Elementwise(
     lambda x: math.sqrt(2 / math.pi) / _erfcx(-x / math.sqrt(2)),
     None,
     expansion=_expanded_log_ndtr_slope,
+    stays_finite=True,
 )
 log_ndtr = Elementwise(
     "log_ndtr",
     scipy_special("log_ndtr"),
     lambda y, x: (log_ndtr_slope(x),),
     expansion=_expanded_log_ndtr,
+    stays_finite=True,
     interval=(-math.inf, 0),
 )
 """The standard normal's log cdf."""
@@ -111,5 +113,6 @@ lgamma = Elementwise(
     lambda x: np.where(x < 0, np.nan, scipy_special("gammaln")(x)),
     lambda y, x: (digamma(x),),
     expansion=_expanded_lgamma,
+    absorbs=False,
 )
 """NaN below zero."""
