@@ -266,7 +266,11 @@ def test_the_graph_does_not_grow_with_the_rows():
     [
         ("y ~ uniform(0, inv_logit(a))", 2, "-inf in row 2"),
         ("target += log(a)\ny ~ uniform(0, inv_logit(a))", 3, "-inf in row 2"),
-        ("target += log(a)\ny ~ normal(sqrt(a - a + 7 - y), 1)", 3, "gradient is not finite in row 2"),
+        (
+            "target += log(a)\ny ~ normal(log((1 + a^2) * 10^(-45 * y)), 1)",
+            3,
+            "gradient is not finite in row 2",
+        ),
     ],
 )
 def test_what_fails_everywhere_is_blamed_before_what_fails_somewhere(statements, line, words):
@@ -281,7 +285,7 @@ def test_an_undefined_density_is_explained_by_statement_and_row():
     model = build("param a ~ normal(0, 1)\ny ~ poisson(a * x)", data, missing="drop")
     problem = model.explain(np.array([[1.0]]), model.first_centring)
     assert (problem.line, problem.row) == (2, 3)
-    model = build("param a\ny ~ normal(sqrt(a + x), 1)", data, missing="drop")
+    model = build("param a\ny ~ normal(log(a * 10^(315 * minimum(x, 0))), 1)", data, missing="drop")
     problem = model.explain(np.array([[1.0]]), model.first_centring)
     assert (problem.line, problem.row) == (2, 3)
     assert "gradient" in problem.detail

@@ -33,7 +33,7 @@ _FAULTS = (
     (np.isnan, "log density is nan", _OUTSIDE_DOMAIN),
     (np.isposinf, "log density is inf", _OUTSIDE_DOMAIN),
 )
-_BAD_GRADIENT = ("gradient is not finite", "Look for a root, power or absolute value at 0.")
+_BAD_GRADIENT = ("gradient is not finite", "A derivative overflows: rescale the data.")
 
 Evaluate = Callable[[Sequence[Node]], Iterator[list[Floats]]]
 """For each batch of positions, the nodes' values as positions × elements."""
