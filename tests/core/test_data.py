@@ -1,4 +1,8 @@
+import datetime
+from dataclasses import replace
+
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -40,9 +44,8 @@ def test_rows_and_columns_give_the_same_data():
 
 
 def test_a_pandas_frame_keeps_its_gaps():
-    pd = pytest.importorskip("pandas")
     frame = pd.DataFrame(
-        {"x": pd.array([1, None], "Int64"), "g": pd.Categorical([None, "a"]), "z": [np.nan, 2]}
+        {"x": pd.array([1, None], "Int64"), "g": pd.array([None, "a"], "string"), "z": [np.nan, 2]}
     )
     assert encode(from_python(frame)) == encode(
         from_python({"x": [1, None], "g": [None, "a"], "z": [None, 2]})
@@ -53,7 +56,7 @@ def test_a_masked_cell_is_missing():
     assert column(np.ma.masked_equal([1, -999], -999)).missing.tolist() == [False, True]
 
 
-@pytest.mark.parametrize("gap", [None, float("nan"), "NA", "NaN", "n/a", "", " ", "null", "#N/A"])
+@pytest.mark.parametrize("gap", [None, float("nan"), "NA", "NaN", "n/a", "", " ", "null", "#N/A", "."])
 def test_a_gap_is_missing_and_makes_no_category(gap):
     x = column([1, gap, "2.5"])
     assert not x.is_text
@@ -70,7 +73,8 @@ def test_a_gap_is_missing_and_makes_no_category(gap):
         (10**400, "not finite"),
         ("1,5", "decimal comma"),
         ("1,234", "thousands"),
-        ("1 234.5", "thousands"),
+        ("1,23,45", "thousands"),
+        (".a", "Stata"),
         ("12%", "bare number"),
         ("<0.5", "bare number"),
         ("2024-01-02", "date"),
@@ -93,17 +97,113 @@ def test_quantities_in_disguise_are_not_categories(cells):
     assert not column(cells).is_text
 
 
-@pytest.mark.parametrize("cells", [["a", "b"], ["1st", "2nd"], ["18-25", "26-35"], ["None", "-"], ["T", "F"]])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["a", "b"],
+        ["1st", "2nd"],
+        ["18-25", "26-35"],
+        ["None", "-"],
+        ["T", "F"],
+        ["Jan", "Feb"],
+        ["2011-12", "2012-13", "2013-14"],
+        ["OCT4", "SEPT2", "Marker 12"],
+        ["P1D", "P1M", "P2M"],
+        ["Q1", "Q2"],
+    ],
+)
 def test_words_are_categories(cells):
     assert column(cells).is_text
     assert spelt(column(cells)) == cells
 
 
-@pytest.mark.parametrize(
-    "cells", [["01", "1"], ["1.1", "1.10"], [2**53, 2**53 + 1], ["1e3", "1000"], ["a", "A"]]
-)
+@pytest.mark.parametrize("cells", [["01", "1"], ["1.1", "1.10"], [2**53, 2**53 + 1], ["1e3", "1000"]])
 def test_distinct_labels_never_merge(cells):
     assert spelt(column(cells)) == list(map(str, cells))
+
+
+@pytest.mark.parametrize(
+    "date",
+    [
+        "Jan-24",
+        "24-Jan",
+        "Jan 2024",
+        "January, 2024",
+        "Sept-24",
+        "Jan24",
+        "01jan2024",
+        "01JAN24:10:30:00",
+        "01jan2024 10:30:00",
+        "2024m1",
+        "2024q3",
+        "Q1 2024",
+        "2024-W05",
+        "2024-01",
+        "01/2024",
+        "1st March 2024",
+        "Monday, January 1, 2024",
+        "Jan-01-2024",
+        "2024年1月",
+        "Mon Jan 1 10:30:00 UTC 2024",
+    ],
+)
+def test_a_date_is_neither_a_category_nor_a_number_unless_asked(date):
+    x = column([date])
+    assert not x.is_text
+    assert "date" in refusal(x.numbers).detail
+    assert spelt(x) == [date]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        np.array([5, 7], "m8[ns]"),
+        list(np.array([5, 7], "m8[ns]")),
+        np.ma.masked_array(np.array([5, 7], "m8[ns]"), [False, True]),
+        pd.Series(pd.to_timedelta([1, 2], "D")),
+        [datetime.timedelta(days=1), datetime.timedelta(days=2)],
+        ["P1D", "PT1H30M"],
+    ],
+)
+def test_a_duration_is_never_ticks_or_categories(cells):
+    assert not column(cells).is_text
+    assert "duration" in refusal(column(cells).numbers).detail
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1,420.6", "980", "2,000", None], [1420.6, 980, 2000, np.nan]),
+        (["1.420,6", "0,5", "2.000"], [1420.6, 0.5, 2000]),
+        (["-1,234,567", "1,000"], [-1234567, 1000]),
+        (["12,34,567.5"], [1234567.5]),
+        (["1\u202f420,6", "1,234"], [1420.6, 1.234]),
+        (["1'420.6", 3], [1420.6, 3]),
+    ],
+)
+def test_thousands_separators_that_leave_no_doubt(cells, numbers):
+    np.testing.assert_array_equal(column(cells).numbers(), numbers)
+    assert spelt(column(cells))[0] == cells[0]
+
+
+@pytest.mark.parametrize("cells", [["1,420.6", "1.420,6"], ["1,420.6", "0,5"], ["1,420", "2,000"], ["1,2,3"]])
+def test_thousands_separators_in_doubt(cells):
+    refusal(column(cells).numbers)
+
+
+@pytest.mark.parametrize("odd", ["north pole", "NORTH POLE", "North Pole.", "Ｎorth Pole", "North\u00a0Pole"])
+def test_two_spellings_of_a_label_are_named(odd):
+    x = column(["North Pole", "South", odd, "North Pole"])
+    problem = refusal(x.labels)
+    assert f'"{odd}"' in problem.detail and '"North Pole"' in problem.detail
+    assert problem.row == 2
+    assert len(replace(x, as_written=True).labels().levels) == 3
+
+
+def test_stored_labels_are_not_checked_again():
+    stored = decode(encode(from_python({"g": ["a", "A"], "d": ["Jan-24", "Feb-24"]})))
+    assert spelt(stored["g"]) == ["a", "A"]
+    assert stored["d"].is_text
 
 
 def test_spellings_of_one_label_merge():
@@ -174,7 +274,7 @@ def test_any_json_is_stored_faithfully_and_fails_only_by_refusal(value):
                 yield str(error)
 
     data = from_python({"x": value})
-    assert list(uses(decode(encode(data))["x"])) == list(uses(data["x"]))
+    assert list(uses(decode(encode(data))["x"])) == list(uses(replace(data["x"], as_written=True)))
 
 
 def test_a_frame_is_taken_by_way_of_arrow_as_polars_offers_it():

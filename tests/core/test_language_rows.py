@@ -241,7 +241,7 @@ def test_a_model_without_predictors_predicts_as_many_rows_as_it_is_sent():
 def test_an_unseen_group_gets_one_population_draw_shared_by_its_rows(text, init):
     model = build(text, TABLE)
     values = row_of_values(model, placed(model, **init))
-    known, new, again, other = predict(model, values, {"g": ["b", "A", "A", "z"]}, draws=2000)[1].T
+    known, new, again, other = predict(model, values, {"g": ["b", "New", "New", "z"]}, draws=2000)[1].T
     assert known == pytest.approx(2)
     assert (new == again).all()
     assert stats.kstest(new, stats.norm(10, 2).cdf).pvalue > 1e-3

@@ -44,6 +44,12 @@ SAME = {
     "unnamed index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "decomposed accents": CLEAN.replace("â", "a\u0302").replace("ü", "u\u0308"),
     "capital truth": CLEAN.replace("true", "TRUE").replace("false", "False"),
+    "R's write.table": '"y" "âge" "g" "ok"\n'
+    '"1" 1.5 1 "Zürich" TRUE\n"2" -2.25 2 "b" FALSE\n"3" 300 3 "b" TRUE\n',
+    "R's row names, tabs": (HEADER + "".join(f"r{i},{row}\n" for i, row in enumerate(ROWS.split()))).replace(
+        ",", "\t"
+    ),
+    "R's row names, commas": HEADER + "".join(f"{i},{row}\n" for i, row in enumerate(ROWS.split(), 1)),
     "JSON columns": json.dumps(COLUMNS),
     "JSON rows": json.dumps(
         [dict(zip(COLUMNS, row, strict=True)) for row in zip(*COLUMNS.values(), strict=True)]
@@ -145,6 +151,11 @@ def test_parquet_types():
         (b"g,y\na,1\na,2\nSubtotal,3\nb,4\nb,7\nSubtotal,11\n", "Row 2 .* sums up"),
         (b"g,y\na,1\na,2\na Total,3\nb,4\nb,7\nb Total,11\nGrand Total,14\n", "sums up"),
         (b"g,y\n" + b"a,1.1\nb,2.3\n" * 5 + b",17\n", "last row holds the sum of `y`"),
+        (b"y\tx\tg\n1\t0.9\t0\t\n2\t4.2\t1.5\t\n", "row name from R"),
+        (b'"y","x","g"\n"Fiat",0.9,0,\n"Ford",4.2,1.5,\n', "row name from R"),
+        (b"name,y\nLee, Ann,1\nRoy, Al,2\n", "3 fields"),
+        (b"y\tx\n0.5\t1\ta\n0.7\t2\tb\n", "3 fields"),
+        (b"PK\x03\x04 cut short", "workbook"),
         (CLEAN.encode("latin-1"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         (gzip.compress(CLEAN.encode(), mtime=0), "compressed"),
@@ -187,6 +198,43 @@ def test_the_rest_of_the_table_settles_a_decimal_mark(text):
     assert read(text)["x"].numbers().tolist() == [1.234]
 
 
+@pytest.mark.parametrize("separator", "\t,; ")
+def test_row_names_with_a_blank_last_column_shift_nothing(separator):
+    data = read('"y"|"x"|"g"\n"1"|0.92|0|\n"2"|4.21|1.5|\n"5"|5.22|3|\n'.replace("|", separator))
+    assert [data[name].to_json() for name in "yxg"] == [[0.92, 4.21, 5.22], [0, 1.5, 3], [None] * 3]
+
+
+@pytest.mark.parametrize("text", ["id,y\n1,0.5,\n2,3,\n", '"k","y"\n"1","0.5",\n"2","3",\n'])
+def test_a_column_of_ids_is_not_taken_for_row_names(text):
+    assert read(text)["y"].to_json() == [0.5, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'x,z\n"1,000","1,420.6"\n7,2\n',
+        "x;z\n1.000;1.420,6\n7;2\n",
+        "x;z\n1 000;1\n7;2\n",
+    ],
+)
+def test_one_column_shows_how_the_table_separates_thousands(text):
+    assert read(text)["x"].numbers().tolist() == [1000, 7]
+
+
+def test_version_numbers_do_not_turn_fractions_into_thousands():
+    assert read("x,v\n1.234,1.200.300\n2.345,1.200.301\n")["x"].numbers().tolist() == [1.234, 2.345]
+
+
+@pytest.mark.parametrize("row", [0, 150])
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize(
+    "cell", ["a" * 140_000, '"' + 'one, two; ""x""\n' * 9000 + '"'], ids=["word", "prose"]
+)
+def test_a_long_cell_in_an_unused_column(cell, separator, row):
+    rows = [["y", "note", "x"], *([str(i), cell if i == row else "a", "1"] for i in range(200))]
+    assert read("\n".join(map(separator.join, rows)))["y"].to_json() == list(range(200))
+
+
 def test_no_row_passes_for_a_comment_or_a_quotation():
     data = read('g,y\n#1,1\n\'a,2\nb\',3\n5" nail,4\n"two\nlines",5\nNA,NA\nTotal,9\n')
     assert data["g"].to_json() == ["#1", "'a", "b'", '5" nail', "two\nlines", None, "Total"]
@@ -209,7 +257,10 @@ def test_the_last_cell_of_a_long_column_counts_like_the_first(last):
     "make",
     [
         lambda: parquet({"x": np.zeros(200_000)}),
-        lambda: parquet({"x": pa.DictionaryArray.from_arrays(np.zeros(100_000, np.int8), ["a" * 100_000])}),
+        lambda: parquet(
+            {"x": pa.DictionaryArray.from_arrays(np.zeros(100_000, np.int8), ["a" * 100_000])},
+            store_schema=False,
+        ),
         lambda: b"a,b\n" + b"1,1\n" * 100_000,
         lambda: b'{"x":[' + b"1," * 200_000 + b"1]}",
     ],

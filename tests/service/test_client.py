@@ -74,6 +74,14 @@ def test_a_frame_with_gaps_and_labels_gives_the_librarys_draws(client):
     assert client.draws(job, "a") == {"a": local["a"].tolist()}
 
 
+def test_a_workbook_and_declared_categories(client, small_job, tmp_path):
+    pd.DataFrame({"y": Y}).to_excel(tmp_path / "y.xlsx", index=False)
+    job = client.fit(MODEL, tmp_path / "y.xlsx", seed=1)
+    assert job.result.model_dump()["summary"] == small_job["result"]["summary"]
+    job = client.fit({"formula": "y ~ k"}, {"y": Y, "k": pd.Categorical([1, 2] * 5, [2, 1])}, seed=1)
+    assert "k[1]" in [row.name for row in job.result.summary]
+
+
 def test_infinity_is_refused_with_its_row_and_never_dropped(client):
     with pytest.raises(ServiceError) as refused:
         client.fit(MODEL, pd.DataFrame({"y": [1, math.inf, 2]}), missing="drop")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from mixwell.data import spelling
 from mixwell.data.column import Column, Dictionary
+from mixwell.data.thousands import Grouping, grouping_of
 from mixwell.numerics.arrays import Flags, Floats
 
 # Fractions with more distinct values than this are measurements, whose spelling cannot matter.
@@ -26,14 +27,18 @@ def matches(cells: pa.Array, pattern: str) -> Flags:
     return np.asarray(pc.match_substring_regex(cells, pattern).fill_null(False))
 
 
-def column_of_text(name: str, cells: pa.Array, *, verbatim: bool = False) -> Column:
+def column_of_text(
+    name: str, cells: pa.Array, *, verbatim: bool = False, grouping: Grouping | None = None
+) -> Column:
     """From trimmed cells. The text is kept only if it says more than the numbers do: `01`, `1.10`, a word."""
-    measurements = None if verbatim else _measurements(cells)
+    measurements = None if verbatim or grouping else _measurements(cells)
     if measurements is not None:
         return Column(name, measurements)
     codes, distinct = _encode(cells)
+    grouping = grouping or grouping_of(distinct)
+    verbatim = verbatim or grouping is not None  # `1.000` may be a thousand, and must not become `1`.
     merged, distinct = _encode(distinct if verbatim else _normalised(distinct))
-    numbers = _parse(distinct)
+    numbers = _parse(grouping.plain(distinct) if grouping else distinct)
     plain = matches(distinct, spelling.PLAIN_NUMBER) | matches(distinct, "^(?i:true|false)$")
     if plain.all() and not verbatim:
         return Column(name, np.append(numbers[merged], np.nan)[codes])

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 import numpy as np
 import orjson
@@ -19,7 +19,7 @@ class Labels(NamedTuple):
     codes: Ints
     """Indices into `levels`; -1 where missing."""
     levels: tuple[str, ...]
-    """Sorted: by value if all are numbers, else by code point."""
+    """Those that occur: in their declared order, or by value if all are numbers, or else by code point."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,10 @@ class Column:
     """The JSON that was given, kept where only a Stan program can make sense of it."""
     rows: Ints | None = None
     """The user's row numbers, after `take`."""
+    declared: Literal["unordered", "ordered"] | None = None
+    """Set if the user's table gave the column a categorical type. `texts` is then in the declared order."""
+    as_written: bool = False
+    """Whether to skip the checks for labels that are misspelt, or are quantities in disguise."""
 
     @classmethod
     def of_labels(cls, name: str, labels: Labels) -> "Column":
@@ -83,14 +87,41 @@ class Column:
 
     @cached_property
     def is_text(self) -> bool:
-        """Whether the cells can only be categories: none is a number, or resembles a quantity."""
-        if self.texts is None or not self._used.size or not np.isnan(self.texts.numbers[self._used]).all():
+        """Whether the cells can only be categories: they are declared so, or none resembles a quantity."""
+        if self.texts is None or not self._used.size:
             return False
-        return spelling.are_words(self.texts.pick(self._used))
+        if self.declared:
+            return True
+        if not np.isnan(self.texts.numbers[self._used]).all():
+            return False
+        return self.as_written or spelling.are_words(self.texts.pick(self._used))
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        """The declared levels, with those that no row has. Empty if none were declared."""
+        if not (self.declared and self.texts):
+            return ()
+        return tuple(self.texts.pick(np.arange(len(self.texts.numbers))))
+
+    @property
+    def has_given_order(self) -> bool:
+        """Whether the user chose the order of the categories.
+
+        Libraries order those of an unordered type themselves: by sorting, or as the rows first have them.
+        """
+        if self.declared != "unordered":
+            return self.declared == "ordered"
+        categories, codes = self.categories, self.cells[self.cells >= 0]
+        first_rows = np.unique(codes, return_index=True)[1]
+        as_met = len(first_rows) == len(categories) and (np.diff(first_rows) > 0).all()
+        return not (as_met or list(categories) == sorted(categories))
 
     def numbers(self) -> Floats:
         """NaN exactly where missing, and finite elsewhere."""
         self._check_usable()
+        if self.declared:
+            reason = "is declared as categories, where numbers are needed. Give it a numeric type."
+            raise column_refusal(self.name, reason)
         values = self.numbers_or_nan()
         wrong = ~(np.isfinite(values) | self.missing)
         if wrong.any():
@@ -113,7 +144,10 @@ class Column:
             return Labels(codes, tuple(map(spelling.label_of, values.tolist())))
         renumbered = np.full(len(self.texts.numbers) + 1, -1, np.int64)
         renumbered[self._used] = np.arange(len(self._used))
-        return Labels(np.asarray(renumbered[self.cells]), tuple(self.texts.pick(self._used)))
+        labels = Labels(np.asarray(renumbered[self.cells]), tuple(self.texts.pick(self._used)))
+        if not (self.declared or self.as_written) and (spellings := spelling.two_spellings(labels.levels)):
+            self._refuse_spellings(labels, spellings)
+        return labels
 
     def take(self, rows: Ints) -> "Column":
         """These rows. Errors still name the rows as the user counts them."""
@@ -143,6 +177,18 @@ class Column:
     def _check_usable(self) -> None:
         if self.fault:
             raise column_refusal(self.name, self.fault)
+
+    def _refuse_spellings(self, labels: Labels, spellings: tuple[str, str]) -> NoReturn:
+        """Points at the rarer spelling, which is more likely the mistake."""
+        places = [np.argwhere(np.atleast_1d(labels.codes) == labels.levels.index(s))[:, 0] for s in spellings]
+        rare = int(len(places[1]) <= len(places[0]))
+        row = self.row_number(places[rare][0])
+        reason = (
+            f"holds both {spelling.quoted(spellings[1 - rare])} and, in row {row} (counting from 0), "
+            f"{spelling.quoted(spellings[rare])}. If they are one category, spell them alike. "
+            f"If they are two, write `C({self.name})` to take the labels as written."
+        )
+        raise column_refusal(self.name, reason, row)
 
     def _refuse_cells(self, places: Ints) -> NoReturn:
         cell = self.cells.ravel()[places[:1]]

@@ -3,17 +3,21 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from mixwell.data import spelling
-from mixwell.data.column import Column, Data
-from mixwell.data.table import DEFAULT_LIMITS, check_size, clean_name, collect, table_error
+from mixwell.data.categories import categorical, is_polars_categorical, split_dictionary, undeclared_order
+from mixwell.data.column import Column, Data, Labels
+from mixwell.data.table import DEFAULT_LIMITS, HOLDS_TIMES, check_size, clean_name, collect, table_error
 from mixwell.errors import InputError, Problem, pointer
 from mixwell.schema.limits import Limits
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 _NUMERIC = (int, float, np.integer, np.floating, np.bool_, type(None))
 _NESTED = (list, tuple, dict, np.ndarray)
@@ -35,7 +39,10 @@ def from_python(obj: Any, limits: Limits = DEFAULT_LIMITS) -> Data:
         import pyarrow as pa
 
         table = pa.table(obj)
-        named = zip(table.column_names, (column.to_pylist() for column in table.columns), strict=True)
+        named = (
+            (field.name, _from_arrow(field, cells))
+            for field, cells in zip(table.schema, table.columns, strict=True)
+        )
     else:
         raise table_error("Data must be an object of named values, or a list of row objects.")
     return collect((_column(clean_name(str(name)), value) for name, value in named), limits)
@@ -56,35 +63,100 @@ def _transpose(rows: list[Any] | tuple[Any, ...], limits: Limits) -> Iterable[tu
 def _column(name: str, value: Any) -> Column:
     if isinstance(value, Column):
         return replace(value, name=name)
+    if declared := _declared(name, value):
+        return declared
     cells = _array(value)
     if cells is None or cells.ndim > _MAX_AXES:
         return _irregular(name, value)
     if cells.dtype.kind in "biuf":
         kinds = {cells.dtype.type}
     else:
-        cells = cells.astype(object if cells.dtype.kind in "OUT" else str).astype(object, copy=False)
+        cells = (cells if cells.dtype.kind in "OUT" else _as_text(cells)).astype(object, copy=False)
         kinds = set(map(type, cells.flat))
     if any(issubclass(kind, _NESTED) for kind in kinds):
         return _irregular(name, value)
-    if all(issubclass(kind, _NUMERIC) for kind in kinds):
+    # To NumPy a duration is a kind of integer.
+    if all(issubclass(kind, _NUMERIC) for kind in kinds) and np.timedelta64 not in kinds:
         numbers = _exact_floats(cells)
         if numbers is not None:
             return Column(name, numbers)
     return _text_column(name, cells)
 
 
+def _declared(name: str, value: Any) -> Column | None:
+    """The column, if the type of `value` is categorical."""
+    if isinstance(value, Mapping):
+        return _from_json_categories(name, value) if "categories" in value else None
+    dtype = getattr(value, "dtype", None)
+    if hasattr(dtype, "ordered"):  # pandas
+        array = getattr(value, "array", value)
+        return categorical(_column(name, array.categories), array.codes, ordered=bool(array.ordered))
+    if type(dtype).__name__ == "Categorical":  # Polars, which gives it no order.
+        return undeclared_order(_column(name, value.to_list()))
+    arrow_type = getattr(dtype, "pyarrow_dtype", None) or getattr(value, "type", None)
+    if type(dtype).__name__ != "Enum" and type(arrow_type).__name__ != "DictionaryType":
+        return None
+    import pyarrow as pa
+
+    cells = pa.chunked_array([value] if isinstance(value, pa.Array) else value)
+    categories, codes = split_dictionary(cells)
+    return categorical(_column(name, categories.to_pylist()), codes, ordered=cells.type.ordered)
+
+
+def _from_json_categories(name: str, given: Mapping[str, Any]) -> Column:
+    categories, values, ordered = given["categories"], given.get("values"), given.get("ordered", False)
+    is_valid = isinstance(categories, list | None) and isinstance(values, list) and isinstance(ordered, bool)
+    if not is_valid or given.keys() - {"categories", "values", "ordered"}:
+        form = '{"categories": ["b", "a"], "values": ["a", "b", "a"], "ordered": false}'
+        return Column.unusable(name, 0, f"must declare its categories like {form}.")
+    assert values is not None
+    if categories is None and not ordered:
+        return undeclared_order(_column(name, values))
+    categories = categories or []
+    both = _column(name, [*categories, *values])  # Read together, so that they are spelt alike.
+    if both.fault or len(both.shape) != 1:
+        return Column.unusable(name, len(values), "has categories or values that are not numbers or text.")
+    codes, levels = replace(both, as_written=True).labels()
+    declared, cells = codes[: len(categories)], codes[len(categories) :]
+    if (strays := np.flatnonzero((cells >= 0) & ~np.isin(cells, declared))).size:
+        found = f"holds {spelling.quoted(levels[cells[strays[0]]])} in row {strays[0]} (counting from 0)"
+        return Column.unusable(name, len(values), f"{found}, which is not among its `categories`.")
+    positions = np.full(len(levels) + 1, -1)
+    positions[declared] = np.arange(len(declared))
+    return categorical(Column.of_labels(name, Labels(declared, levels)), positions[cells], ordered=ordered)
+
+
+def _from_arrow(field: "pa.Field", cells: "pa.ChunkedArray") -> Any:
+    """A column of an Arrow table, in a form that `_column` reads."""
+    import pyarrow as pa
+
+    if is_polars_categorical(field):
+        return undeclared_order(_column(field.name, cells.to_pylist()))
+    if pa.types.is_interval(field.type):
+        return Column.unusable(field.name, len(cells), HOLDS_TIMES)
+    return cells if pa.types.is_dictionary(field.type) else cells.to_pylist()
+
+
 def _array(value: Any) -> NDArray[Any] | None:
     if hasattr(value, "isna"):  # pandas has its own missing values, which NumPy does not know.
         plain = value.to_numpy()
-        if plain.dtype.kind in "biuf" and not value.isna().to_numpy().any():
+        if plain.dtype.kind in "biuf" and not np.asarray(value.isna()).any():
             return np.asarray(plain)
         return np.where(value.isna(), np.array(None), value.astype(object))
     if isinstance(value, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(value), np.array(None), value.data)
+        cells = _as_text(value.data) if value.dtype.kind in "mM" else value.data  # Else times become ticks.
+        return np.where(np.ma.getmaskarray(value), np.array(None), cells)
     try:
         return np.asarray(value) if hasattr(value, "__array__") else np.array(value, object)
     except ValueError:
         return None
+
+
+def _as_text(cells: NDArray[Any]) -> NDArray[Any]:
+    if cells.dtype.kind != "m":
+        return cells.astype(str)
+    # `astype` would cut off a duration's unit.
+    return np.array([str(cell) for cell in cells.flat]).reshape(cells.shape)
 
 
 def _exact_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:

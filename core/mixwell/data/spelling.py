@@ -2,14 +2,32 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
 
+from mixwell.data import times
+
 EXACT_INTEGERS = 2**53
 
-# "None" and "-" are left out: they are often real categories.
-MISSING_VALUES = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "\\N")
+# "." is Stata's and SAS's. "None" and "-" are left out: they are often real categories.
+MISSING_VALUES = (
+    "",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NAN",
+    "NaT",
+    "null",
+    "NULL",
+    "\\N",
+    ".",
+)
 TRUTHS = {"false": 0.0, "true": 1.0}
 NUMBER = r"^[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 # The spellings that `label_of` gives back, whose text need not be kept.
@@ -18,10 +36,9 @@ PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]*[1-9]|\.0*)?$"
 _SIGN = r"[-+−–]?"
 _MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _DIGITS = r"[.,]?\d[\d.,'’\s]*"
-_TIME = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m|Z|UTC|[-+]\d\d(:?\d\d)?)?"
-_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = rf"\d{{1,4}}[-/. ](\d\d?|{_MONTH})[-/. ]\d{{1,4}}|{_MONTH} \d\d?,? \d{{4}}"
 _NOT_FINITE = "which is not finite. Correct it or leave it empty."
+_IS_DATE = "which is a date or time. Give it as a number, such as days."
+_IS_DURATION = "which is a duration. Give it as a number in the unit that you want, such as days."
 
 # Cells that were meant as quantities. They must never pass for categories.
 _NEAR_NUMBERS = [
@@ -32,7 +49,10 @@ _NEAR_NUMBERS = [
             r"#(DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?)",
             "which is a spreadsheet's error. Correct it or leave it empty.",
         ),
-        (rf"({_DATE})([T ]{_TIME})?|{_TIME}", "which is a date or time. Give it as a number, such as days."),
+        (r"(?-i:\.[a-z])", "which is one of Stata's codes for a missing value. Leave it empty."),
+        (r"[-－]?[０-９][０-９.,．，]*", "which has full-width digits. Write numbers like 1234.5."),
+        (times.DATE_OR_TIME, _IS_DATE),
+        (times.DURATION, _IS_DURATION),
         (
             rf"{_SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}",
             "where the mark could be a decimal one or separate thousands. Write numbers like 1234.5.",
@@ -48,7 +68,10 @@ _NEAR_NUMBERS = [
         ),
     ]
 ]
+# A label can look like one of these by chance, so they count only if most of a column's labels do.
+_LIKELY_TIMES = re.compile(f"{times.PERIOD}|{times.ISO_DURATION}", re.IGNORECASE)
 _WITH_UNIT = re.compile(rf"{_SIGN}{_DIGITS}(°?[^\W\d]+(?:/\w+)?)")
+_INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\ufeff]")
 _MAX_QUANTITY_LENGTH = 64
 _MAX_QUOTED_LENGTH = 40
 
@@ -68,6 +91,8 @@ def are_words(texts: Sequence[str]) -> bool:
     """Whether these distinct texts, none of which parses as a number, can only be categories."""
     if any(map(_near_number, texts)):
         return False
+    if 2 * sum(bool(_LIKELY_TIMES.fullmatch(text)) for text in texts) > len(texts):
+        return False
     # "5 kg" and "7 kg" are quantities; "1st" and "2nd" are not.
     units = {match and match[1] for match in (_WITH_UNIT.fullmatch(t[:_MAX_QUANTITY_LENGTH]) for t in texts)}
     return None in units or len(units) > 1
@@ -76,7 +101,26 @@ def are_words(texts: Sequence[str]) -> bool:
 def why_not_a_number(text: str) -> str:
     if math.isinf(number_in(text)):
         return _NOT_FINITE
+    if re.fullmatch(times.PERIOD, text, re.IGNORECASE):
+        return _IS_DATE
+    if re.fullmatch(f"{times.ISO_DURATION}|{times.COUNT_OF_UNITS}", text):
+        return _IS_DURATION
     return _near_number(text) or "which is not a number. Correct it, or leave it empty if it is missing."
+
+
+def folded(label: str) -> str:
+    """Equal for labels that differ only by case, width, spacing or a trailing full stop."""
+    plain = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFKC", label)).casefold().split())
+    return plain.rstrip(".。") or plain
+
+
+def two_spellings(labels: Sequence[str]) -> tuple[str, str] | None:
+    """The first two of these distinct labels that are probably one."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (first := seen.setdefault(folded(label), label)) != label:
+            return first, label
+    return None
 
 
 def quoted(text: str) -> str:

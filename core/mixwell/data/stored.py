@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from mixwell.data.column import Column, Data, Dictionary
 
-_TAG = b"MXWDATA1"  # Its last byte is the version.
+# Version 2 adds declared categories. Data without any keeps the bytes of version 1, and so its digest.
+_TAG, _TAG_WITH_CATEGORIES = b"MXWDATA1", b"MXWDATA2"
 _INDEX_START = len(_TAG) + 8
 
 
@@ -34,21 +35,27 @@ def encode(data: Data) -> bytes:
                 "fault": column.fault,
                 "source": column.source,
                 "rows": None if column.rows is None else put(column.rows),
+                **({"declared": column.declared} if column.declared else {}),
             }
             for name, column in data.items()
         }
     )
     index += b" " * (-len(index) % 8)
     stored = io.BytesIO()
-    for chunk in [_TAG, len(index).to_bytes(8, "little"), index, *chunks]:
+    tag = _TAG_WITH_CATEGORIES if any(column.declared for column in data.values()) else _TAG
+    for chunk in [tag, len(index).to_bytes(8, "little"), index, *chunks]:
         stored.write(chunk)  # Unlike one join, this lets other threads run between columns.
     return stored.getvalue()
 
 
 def decode(stored: bytes | memoryview) -> Data:
-    """The columns are views of `stored`."""
+    """The columns are views of `stored`.
+
+    Their labels are taken as written. A job's data was checked when the job was accepted, and a check that
+    has since become stricter must not change or refuse its model.
+    """
     view = memoryview(stored)
-    if view[: len(_TAG)] != _TAG:
+    if view[: len(_TAG)] not in (_TAG, _TAG_WITH_CATEGORIES):
         raise ValueError("This is not data stored by this version of Mixwell.")
     arrays_start = _INDEX_START + int.from_bytes(view[len(_TAG) : _INDEX_START], "little")
 
@@ -63,6 +70,8 @@ def decode(stored: bytes | memoryview) -> Data:
             entry["fault"],
             entry["source"],
             entry["rows"] and get(*entry["rows"]),
+            entry.get("declared"),
+            as_written=True,
         )
         for name, entry in orjson.loads(view[_INDEX_START:arrays_start]).items()
     }

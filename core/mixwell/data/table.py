@@ -12,6 +12,7 @@ from mixwell.schema.limits import Limits
 DEFAULT_LIMITS = Limits()
 MAX_COLUMNS = 10_000
 DUPLICATE = "is there more than once. Give each column its own name."
+HOLDS_TIMES = "holds periods or intervals of time. Give them as numbers, such as days, or as text."
 
 
 def table_error(detail: str, row: int | None = None) -> InputError:

@@ -74,8 +74,9 @@ class ColumnReader:
         if name not in self._numbers:
             axes, column = self.axes_of(name), self.data[name]
             if column.is_text:
+                found = "is declared as categories" if column.declared else "holds text"
                 detail = (
-                    f"Column `{name}` holds text, where numbers are needed. Compare it with a label, as in "
+                    f"Column `{name}` {found}, where numbers are needed. Compare it with a label, as in "
                     f'{name} == "{column.labels().levels[0][:40]}", or declare a parameter for each label: '
                     f"`param effect[{name}]`."
                 )

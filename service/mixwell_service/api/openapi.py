@@ -35,7 +35,7 @@ _JOB_EXAMPLES = {
 }
 _PARTS = {
     "spec": {"type": "string", "description": "The other fields, as a JSON object."},
-    "data": {"type": "string", "format": "binary", "description": "A CSV, TSV, Parquet or JSON file."},
+    "data": {"type": "string", "format": "binary", "description": "A CSV, TSV, .xlsx, Parquet or JSON file."},
     "model": {"type": "string", "format": "binary", "description": "Model text, or a file named `*.stan`."},
 }
 

@@ -20,7 +20,7 @@ def _model_and_data(files: list[Path], formula: str | None, **details: Any) -> t
         raise typer.BadParameter("--family, --prior and --level need --formula.")
     if not 1 <= len(files) <= 2:
         raise typer.BadParameter("Give a model file and its data file, or --formula and a data file.")
-    if files[0].suffix.lower() in (".csv", ".tsv", ".parquet", ".json"):
+    if files[0].suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".json"):
         raise typer.BadParameter("The first file looks like data. Give the model before it, or --formula.")
     return files[0], files[1] if len(files) == 2 else None
 
@@ -56,7 +56,7 @@ def submit(
         list[Path] | None,
         typer.Argument(
             metavar="[MODEL] [DATA]",
-            help="Model text or a .stan file; then CSV, TSV, Parquet or JSON.",
+            help="Model text or a .stan file; then CSV, TSV, .xlsx, Parquet or JSON.",
             exists=True,
             dir_okay=False,
         ),

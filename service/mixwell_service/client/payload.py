@@ -9,8 +9,38 @@ from typing import Any
 from pydantic_core import to_json
 
 
+def _categories(value: Any) -> dict[str, Any] | None:
+    """The JSON form of a column whose type is categorical."""
+    dtype = getattr(value, "dtype", None)
+    if hasattr(dtype, "pyarrow_dtype"):  # pandas, holding an Arrow array
+        value = getattr(value, "array", value).__arrow_array__()
+    if hasattr(getattr(value, "dtype", None), "ordered"):  # pandas
+        array = getattr(value, "array", value)
+        categories = [*map(_label, array.categories.tolist()), None]
+        values = [categories[code] for code in array.codes.tolist()]
+        return {"categories": categories[:-1], "values": values, "ordered": bool(array.ordered)}
+    if type(dtype).__name__ == "Enum":  # Polars
+        return {"categories": value.dtype.categories.to_list(), "values": value.to_list(), "ordered": True}
+    if type(dtype).__name__ == "Categorical":  # Polars, which gives it no order.
+        return {"categories": None, "values": value.to_list()}
+    if type(getattr(value, "type", None)).__name__ == "DictionaryType":  # Arrow
+        listed = (
+            label for chunk in getattr(value, "chunks", [value]) for label in chunk.dictionary.to_pylist()
+        )
+        categories, values = [*map(_label, dict.fromkeys(listed))], [*map(_label, value.to_pylist())]
+        return {"categories": categories, "values": values, "ordered": value.type.ordered}
+    return None
+
+
+def _label(category: Any) -> Any:
+    """A category may be any object, such as the intervals of `pandas.cut`."""
+    return category if isinstance(category, str | int | float | None) else str(category)
+
+
 def _plain(value: Any) -> Any:
     """An array, series or other container as plain lists and dicts."""
+    if declared := _categories(value):
+        return declared
     is_time = getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")
     if hasattr(value, "isna"):  # pandas has its own missing values.
         cells = (value.map(str) if is_time else value).to_numpy(dtype=object, copy=True)
@@ -26,8 +56,11 @@ def _plain(value: Any) -> Any:
         raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
     if hasattr(value, "to_list"):  # Polars
         return value.to_list()
-    # NumPy would turn times into counts of nanoseconds.
-    return (value.astype(str) if is_time else value).tolist()
+    if hasattr(value, "mask") and is_time:
+        return value.filled(value.dtype.type("NaT"))
+    if is_time:  # `tolist` would give counts of nanoseconds, and `astype(str)` cut off a duration's unit.
+        return list(value) if value.ndim else str(value)
+    return value.tolist()
 
 
 def _columns(data: Any) -> Any:

@@ -4,7 +4,7 @@ Gelman, Meng and Stern (1996), "Posterior predictive assessment of model fitness
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -116,7 +116,7 @@ def _against(source: PlotSource, check: _Check) -> tuple[Floats, tuple[str, ...]
             f"{column.shape}. For a column of a matrix, write its number from 0, as in Z[1].",
             "/against",
         )
-    column = column.take(fitted_rows(source.model, check.rows)[check.kept])
+    column = replace(column, as_written=True).take(fitted_rows(source.model, check.rows)[check.kept])
     if column.is_text:
         codes, labels = column.labels()
         values = np.where(codes < 0, np.nan, codes)

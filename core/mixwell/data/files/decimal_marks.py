@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from mixwell.data.cells import column_of_text, matches
 from mixwell.data.column import Column
+from mixwell.data.thousands import GROUPINGS, Grouping, all_match
 
 _WITH_COMMA = r"^[-+]?[0-9]+(,[0-9]+)?([eE][-+]?[0-9]+)?$"
 _WITH_POINT = r"^[-+]?[0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?$"
@@ -22,20 +23,28 @@ class DecimalMarks:
     separator: str
     comma: bool
     point: bool
+    grouping: Grouping | None = None
+    """Set if a cell like `1,234.5` shows both marks, and no column contradicts it."""
 
     @classmethod
     def seen_in(cls, samples: list[pa.Array], separator: str) -> "DecimalMarks":
         comma = any(_shows_decimals(cells, _WITH_COMMA, _GROUPED_BY_COMMA) for cells in samples)
         point = any(_shows_decimals(cells, _WITH_POINT, _GROUPED_BY_POINT) for cells in samples)
-        return cls(separator, comma, point)
+        shown = [grouping for grouping in GROUPINGS if any(map(grouping.is_complete_in, samples))]
+        comma |= any(grouping.decimal_mark == "," for grouping in shown)
+        point |= any(grouping.decimal_mark == "." for grouping in shown)
+        return cls(separator, comma, point, shown[0] if len(shown) == 1 and comma != point else None)
 
     def column(self, name: str, cells: pa.Array) -> Column:
         """From trimmed cells. What stays ambiguous is refused as a number, and still serves as a label."""
+        grouping = self.grouping
+        if grouping and grouping.fits(cells) and matches(cells, f"[{grouping.separators}]").any():
+            return column_of_text(name, cells, grouping=grouping)
         # Between commas, a quoted "1,2" is as likely a list as a number.
-        if self.comma and self.separator != "," and _all(cells, _WITH_COMMA):
-            if not self.point or not _all(cells, _GROUPED_BY_COMMA):
+        if self.comma and self.separator != "," and all_match(cells, _WITH_COMMA):
+            if not self.point or not all_match(cells, _GROUPED_BY_COMMA):
                 return column_of_text(name, pc.replace_substring(cells, ",", "."))
-        elif not self.point and (self.comma or self.separator == ";") and _all(cells, _GROUPED_BY_POINT):
+        elif not self.point and (self.comma or self.separator == ";") and all_match(cells, _GROUPED_BY_POINT):
             return _without_fractions(name, cells)
         return column_of_text(name, cells)
 
@@ -51,10 +60,5 @@ def _without_fractions(name: str, cells: pa.Array) -> Column:
     return replace(column, texts=replace(column.texts, numbers=numbers))
 
 
-def _all(cells: pa.Array, pattern: str) -> bool:
-    parts = (cells[:100], cells)  # Most columns fail at once.
-    return all(pc.all(pc.match_substring_regex(part, pattern), min_count=0).as_py() for part in parts)
-
-
 def _shows_decimals(cells: pa.Array, number: str, grouped: str) -> bool:
-    return _all(cells, number) and bool((matches(cells, "[.,]") & ~matches(cells, grouped)).any())
+    return all_match(cells, number) and bool((matches(cells, "[.,]") & ~matches(cells, grouped)).any())

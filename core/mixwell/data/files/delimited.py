@@ -15,6 +15,7 @@ from mixwell.data.cells import matches, trimmed
 from mixwell.data.column import Column, Data
 from mixwell.data.files.decimal_marks import DecimalMarks
 from mixwell.data.files.header import MAX_LINE_BYTES, NOT_UTF8, Header, find_header
+from mixwell.data.files.row_names import has_row_names
 from mixwell.data.files.totals import refuse_totals
 from mixwell.data.spelling import quoted
 from mixwell.data.table import check_size, collect, table_error
@@ -25,8 +26,9 @@ from mixwell.schema.limits import Limits
 _SAMPLE_ROWS = 2_000
 
 
-def read_delimited(content: bytes, limits: Limits) -> Data:
-    header = find_header(content)
+def read_delimited(content: bytes, limits: Limits, *, is_sheet: bool = False) -> Data:
+    """With `is_sheet`, it is a worksheet that was written out with commas and decimal points."""
+    header = find_header(content, "," if is_sheet else None)
     lines = max(_count(content, b"\n"), _count(content, b"\r"))
     check_size(8 * header.width * lines, limits)
     fields = _split(content, header)
@@ -42,7 +44,9 @@ def read_delimited(content: bytes, limits: Limits) -> Data:
         keep[empty] = False
         for index, cells in enumerate(fields):
             fields[index] = cells.filter(keep)
-    data = collect(_columns(fields, header), limits)
+    if has_row_names(content, header, fields):
+        del fields[0]
+    data = collect(_columns(fields, header, is_sheet), limits)
     refuse_totals(data)
     return data
 
@@ -125,10 +129,12 @@ def _empty_rows(fields: list[pa.ChunkedArray]) -> Ints:
     return rows
 
 
-def _columns(fields: list[pa.ChunkedArray], header: Header) -> Iterator[Column]:
+def _columns(fields: list[pa.ChunkedArray], header: Header, is_sheet: bool) -> Iterator[Column]:
     """Empties `fields` as it goes, to free their memory."""
     samples = [_text(cells[:_SAMPLE_ROWS]) for cells in fields]
     marks = DecimalMarks.seen_in([cells for cells in samples if cells is not None], header.separator)
+    if is_sheet and marks.comma:  # Decimal commas in text cells say nothing of the cells that are numbers.
+        marks = DecimalMarks(header.separator, comma=False, point=True)
     for name in header.names:
         rows, cells = len(fields[0]), _text(fields.pop(0))
         if name:

@@ -14,6 +14,11 @@ from mixwell.data.table import check_width, clean_name, table_error
 NOT_UTF8 = 'is not UTF-8 text. Save the file as "CSV UTF-8".'
 MAX_LINE_BYTES = 2**22
 _SEPARATORS = [",", ";", "\t", "|"]
+_QUOTED_BETWEEN_SPACES = re.compile(
+    r'"[^",;\t|\r\n]*"( "[^"\r\n]*")+[\r\n]'
+)  # A header from R's write.table.
+_QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n])"(?:[^"]++|"")*+"?')
+_LONG_CELL = 200
 _HEADER_SEARCH_ROWS = 100
 _SNIFFED_BYTES = 2**15
 _SNIFFED_SYMBOLS = 4096
@@ -25,18 +30,23 @@ class Header:
     separator: str
     names: list[str]
     width: int
-    """Fields in a row: more than the names, if rows end in a separator."""
+    """Fields in a row: more than the names, if rows end in a separator or start with R's row names."""
     start: int
     """The byte after the header."""
+    is_quoted: bool
+    """Whether the last name is in quotes."""
 
 
-def find_header(content: bytes) -> Header:
+def find_header(content: bytes, separator: str | None = None) -> Header:
+    # The limit is global, and by default a cell of 128 KiB.
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
     skipped = len(codecs.BOM_UTF8) if content.startswith(codecs.BOM_UTF8) else 0
     # Latin-1 gives one character for each byte, so that positions in the text are positions in the file.
     top = content[skipped : skipped + MAX_LINE_BYTES].decode("latin-1")
     if "\0" in top[:_BINARY_CHECK_BYTES]:
-        raise table_error(f"The data file {NOT_UTF8} UTF-16, workbooks and compressed files are not read.")
-    separator = _sniff(top)
+        unread = "UTF-16, compressed files, .xls and workbooks with a password are not read."
+        raise table_error(f"The data file {NOT_UTF8} {unread}")
+    separator = separator or _sniff(top)
     stream = io.StringIO(top, newline="")
     reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
     filled = ((row, reader.line_num, skipped + stream.tell()) for row in reader if _filled_width(row))
@@ -57,12 +67,18 @@ def find_header(content: bytes) -> Header:
         names = [clean_name(name.encode("latin-1").decode()) for name in header[:width]]
     except UnicodeDecodeError:
         raise table_error(f"The data file's header {NOT_UTF8}") from None
-    return Header(separator, names, width, start)
+    return Header(separator, names, width, start, top[: start - skipped].rstrip().endswith('"'))
 
 
 def _sniff(top: str) -> str:
     import clevercsv
 
+    if _QUOTED_BETWEEN_SPACES.match(top):
+        return " "
+    # A long quoted cell would fill the sample with its own commas and line ends.
+    top = _QUOTED_CELL.sub(
+        lambda cell: cell[0] if len(cell[0]) < _LONG_CELL else '"a"', top[: 16 * _SNIFFED_BYTES]
+    )
     # The sniffer's patterns can take minutes on a long cell, so it sees each word or number as one letter.
     sample = re.sub(r'[^,;\t|"\r\n]+', lambda run: "1" if _is_number(run[0]) else "a", top[:_SNIFFED_BYTES])
     dialect = (

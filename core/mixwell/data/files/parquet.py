@@ -1,7 +1,9 @@
 """Parquet files, one column at a time. A small file can hold a huge table, so sizes are checked first."""
 
+import base64
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,19 +11,31 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import types
 
+from mixwell.data.categories import categorical, is_polars_categorical, split_dictionary, undeclared_order
 from mixwell.data.cells import column_of_text, trimmed
 from mixwell.data.column import Column, Data
 from mixwell.data.spelling import EXACT_INTEGERS
-from mixwell.data.table import DUPLICATE, check_size, check_width, clean_name, collect, table_error
+from mixwell.data.table import (
+    DUPLICATE,
+    HOLDS_TIMES,
+    check_size,
+    check_width,
+    clean_name,
+    collect,
+    table_error,
+)
 from mixwell.schema.limits import Limits
 
 _BATCH_ROWS = 65_536
+_EXTENSION = b"ARROW:extension:name"
+_UNITS = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+_NOT_TEXT = "holds neither numbers nor UTF-8 text."
 
 
 def read_parquet(content: bytes, limits: Limits) -> Data:
     try:
         return collect(_columns(pq.ParquetFile(pa.BufferReader(content)), limits), limits)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+    except (pa.ArrowException, OSError, ValueError) as error:
         raise table_error(f"The data file cannot be read as Parquet: {error}") from None
 
 
@@ -40,18 +54,56 @@ def _columns(file: pq.ParquetFile, limits: Limits) -> Iterator[Column]:
     check_size(max(values, unpacked, 8 * metadata.num_rows * len(fields)), limits)
 
     counts = Counter(fields.names)
+    written = _written_types(file)
     for field in fields:
-        name, rows = clean_name(field.name), metadata.num_rows
+        name = clean_name(field.name)
         if name.startswith("__index_level_"):  # An unnamed index of pandas.
             continue
         if counts[field.name] > 1:
-            yield Column.unusable(name, rows, DUPLICATE)
-        elif _is_numeric(field.type) or (_is_list(field.type) and _is_numeric(field.type.value_type)):
-            yield _numeric_column(name, file.read([field.name], use_threads=False)[field.name])
-        elif types.is_nested(field.type):
-            yield Column.unusable(name, rows, "holds nested values, not numbers, text or lists of numbers.")
-        else:
-            yield _text_column(name, file, field.name, longest[field.name], limits)
+            yield Column.unusable(name, metadata.num_rows, DUPLICATE)
+            continue
+        column = _column(name, file, field, longest[field.name], limits)
+        # Parquet keeps the order of categories only if they are text. Others come back as plain values.
+        kind = written.get(field.name, field.type)
+        if types.is_dictionary(kind) and not column.declared:
+            column = undeclared_order(column, ordered=kind.ordered)
+        yield column
+
+
+def _written_types(file: pq.ParquetFile) -> dict[str, pa.DataType]:
+    """The types that the writer's table had. Parquet's own dictionary encoding only saves space."""
+    schema = (file.metadata.metadata or {}).get(b"ARROW:schema")
+    fields = pa.ipc.read_schema(pa.py_buffer(base64.b64decode(schema))) if schema else ()
+    return {field.name: field.type for field in fields}
+
+
+def _column(name: str, file: pq.ParquetFile, field: pa.Field, longest: int, limits: Limits) -> Column:
+    def read() -> pa.ChunkedArray:
+        return file.read([field.name], use_threads=False)[field.name]
+
+    kind, rows = field.type, file.metadata.num_rows
+    # Where pandas is not loaded, its periods look like plain integers.
+    extension = getattr(kind, "extension_name", "").encode() or (field.metadata or {}).get(_EXTENSION)
+    if extension == b"pandas.period":
+        return Column.unusable(name, rows, HOLDS_TIMES)
+    if _is_numeric(kind) or (_is_list(kind) and _is_numeric(kind.value_type)):
+        return _numeric_column(name, read())
+    if types.is_nested(kind):
+        return Column.unusable(name, rows, "holds nested values, not numbers, text or lists of numbers.")
+    if types.is_duration(kind):  # Cast to text, it would be ticks without their unit.
+        ticks = read().combine_chunks().cast(pa.int64()).cast(pa.string())
+        return column_of_text(name, trimmed(pc.binary_join_element_wise(ticks, _UNITS[kind.unit], " ")))
+    if not types.is_dictionary(kind):
+        return _text_column(name, file, field.name, longest, limits)
+    cells, codes = split_dictionary(read())
+    try:
+        categories = column_of_text(name, trimmed(cells))
+    except pa.ArrowInvalid:
+        return Column.unusable(name, rows, _NOT_TEXT)
+    if is_polars_categorical(field):
+        gap = np.nan if categories.texts is None else -1
+        return undeclared_order(replace(categories, cells=np.append(categories.cells, gap)[codes]))
+    return categorical(categories, codes, ordered=kind.ordered)
 
 
 def _is_numeric(kind: pa.DataType) -> bool:
@@ -83,7 +135,7 @@ def _text_column(name: str, file: pq.ParquetFile, path: str, longest: int, limit
         try:
             parts.append(batch[path].cast(pa.large_string()))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            return Column.unusable(name, file.metadata.num_rows, "holds neither numbers nor UTF-8 text.")
+            return Column.unusable(name, file.metadata.num_rows, _NOT_TEXT)
         size += parts[-1].nbytes
         check_size(size, limits)
     return column_of_text(name, trimmed(pa.concat_arrays(parts)))

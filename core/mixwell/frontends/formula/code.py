@@ -131,9 +131,9 @@ def data_column(name: str) -> Code:
     return concatenate("data.", identifier(name))
 
 
-def indicator(name: str, level: str) -> Code:
+def indicator(labels: Code, level: str) -> Code:
     """1 in the rows where a column has this label, and 0 in the others."""
-    return concatenate("(", data_column(name), " == ", string(level), ")")
+    return concatenate("(", labels, " == ", string(level), ")")
 
 
 def printable(text: str) -> str:

@@ -1,16 +1,19 @@
 """The model frame, as R calls it: the complete rows of the columns that a formula uses."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from mixwell.data import Data, Labels
+from mixwell.data import Data, Labels, spelling
 from mixwell.errors import InputError, Problem, column_refusal, suggestion
-from mixwell.frontends.formula.code import Code, Source, concatenate, data_column
+from mixwell.frontends.formula.code import Code, Source, call, concatenate, data_column
 from mixwell.frontends.formula.syntax import Node, formula_error
 from mixwell.frontends.formula.translation import translate
 from mixwell.frontends.text.expressions import evaluate_text
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
 
+AS_CATEGORY = ("C", "factor", "as.factor")
 _MOST_COLUMNS_SHOWN = 20
 
 
@@ -44,6 +47,24 @@ class ModelFrame:
         self.rows = len(kept)
         self.data = used | {name: used[name].take(kept) for name in gaps if incomplete.any()}
         self._first = self.data[first]
+        self._sent, self._as_written = data, set[str]()
+        for wrapper in (node for root in roots for node in root.walk() if node.calls(*AS_CATEGORY)):
+            for node in wrapper.operands:
+                if node.kind == "name" and node.value in self.data:
+                    self.take_as_written(node.value)
+
+    def take_as_written(self, name: str) -> None:
+        """Lets a column keep labels that look like two spellings of one."""
+        self._as_written.add(name)
+        self.data[name] = replace(self.data[name], as_written=True)
+
+    def labels_code(self, name: str) -> Code:
+        """A column as labels. Model text is told to take them as written only if it would refuse them."""
+        if name in self._as_written:
+            levels = replace(self._sent[name], as_written=True).labels().levels
+            if spelling.two_spellings(levels):
+                return call("C", data_column(name))
+        return data_column(name)
 
     def code(self, node: Node) -> Code:
         return translate(node, self._name, self.limits)

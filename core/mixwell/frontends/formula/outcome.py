@@ -1,11 +1,11 @@
 """The outcome: the left of `~`."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mixwell.data import from_python
+from mixwell.data import Column, from_python
 from mixwell.data.spelling import number_in, quoted
 from mixwell.errors import column_refusal
 from mixwell.frontends.formula.code import Code, data_column, indicator, listed, number, total
@@ -75,6 +75,8 @@ def _ranked(node: Node, formula: Formula, frame: ModelFrame) -> Outcome:
     if node.kind != "name":
         raise formula_error("An outcome with levels must be a column as it stands.", node)
     name, column = node.value, data_column(node.value).at(node.source)
+    if formula.levels is not None:  # Any other spelling is refused below.
+        frame.take_as_written(name)
     codes, present = frame.labels(name)
     levels = _order(name, present, formula, frame)
     for code, level in enumerate(present):
@@ -94,7 +96,8 @@ def _ranked(node: Node, formula: Formula, frame: ModelFrame) -> Outcome:
         # Rising numbers keep their own scale, so that ratings of 1 to 5 are predicted as such.
         printed = listed("[", [number(score, _EXACT_DIGITS) for score in scores], "]")
         return Outcome(name, column, ranks, levels, arguments={"scores": printed})
-    steps = [(rank, indicator(name, level)) for rank, level in enumerate(levels) if level in present]
+    labels = frame.labels_code(name)
+    steps = [(rank, indicator(labels, level)) for rank, level in enumerate(levels) if level in present]
     terms = [test if rank == 1 else number(rank) * test for rank, test in steps if rank or len(steps) == 1]
     return Outcome(name, total(terms).at(node.source), ranks, levels, recoded=True)
 
@@ -102,13 +105,21 @@ def _ranked(node: Node, formula: Formula, frame: ModelFrame) -> Outcome:
 def _order(name: str, present: tuple[str, ...], formula: Formula, frame: ModelFrame) -> tuple[str, ...]:
     if formula.levels is not None:
         # Read as cells are, so that "TRUE" and "2.0" match their column.
-        codes, spelt = from_python({name: formula.levels})[name].labels()
-        if len(spelt) != len(codes):
+        codes, spelt = replace(from_python({name: formula.levels})[name], as_written=True).labels()
+        read = [spelt[code] if code >= 0 else "" for code in codes]
+        # Stored data may have a label that is now read as missing.
+        levels = tuple(
+            str(given) if not level and given in present else level
+            for given, level in zip(formula.levels, read, strict=True)
+        )
+        if "" in levels or len(set(levels)) < len(levels):
             raise formula_error("`levels` must all differ, and none may be empty or NA.", pointer=_LEVELS)
-        levels = tuple(spelt[code] for code in codes)
+    elif declared := _declared_order(frame.data[name], present, FAMILIES[formula.family].outcome == "binary"):
+        levels = declared
     elif frame.data[name].is_text:
         shown = ", ".join(map(quoted, present[:10]))
         detail = f"The outcome `{name}` is text ({shown}). Give its order in `levels`, lowest first."
+        detail += " Or make its type an ordered one." * bool(frame.data[name].declared)
         raise formula_error(detail, pointer=_LEVELS)
     else:
         frame.data[name].numbers()  # Refuses a stray word.
@@ -119,3 +130,16 @@ def _order(name: str, present: tuple[str, ...], formula: Formula, frame: ModelFr
         detail = f"The family {formula.family} needs {needed} levels, but `{name}` has {len(levels):,}."
         raise formula_error(detail, pointer=_LEVELS)
     return levels
+
+
+def _declared_order(column: Column, present: tuple[str, ...], is_binary: bool) -> tuple[str, ...]:
+    """The levels that the column's type gives, if it gives any."""
+    categories = column.categories
+    if is_binary and len(categories) > 2:
+        categories = present
+    # Unless it is an ordered type, an outcome of 0 and 1 must not swap them.
+    if column.declared == "ordered" or (column.has_given_order and not is_binary):
+        return categories
+    if np.isfinite([number_in(category) for category in categories]).all():
+        return tuple(sorted(categories, key=number_in))
+    return categories if is_binary else ()

@@ -156,6 +156,11 @@ class _Resolver:
         self._defined[name] = statement.value
 
     def _meaning(self, expression: Expression) -> Expression:
+        if expression.calls("C"):
+            if [operand.kind for operand in expression.operands] != ["column"] or expression.keywords:
+                raise error_at(expression, "`C` takes one column, as in `C(site)`.")
+            expression.operands[0].as_category = True
+            return expression.operands[0]
         if expression.kind != "name":
             return expression
         name = unquoted(expression.value)

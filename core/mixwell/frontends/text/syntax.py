@@ -25,6 +25,8 @@ class Expression:
     keywords: tuple[str, ...] = ()
     """The names of a call's last operands."""
     reads_data: bool = False
+    as_category: bool = False
+    """Of a column: whether it was written `C(g)`."""
     serial: int = field(default_factory=itertools.count().__next__)
     """Larger than that of any operand."""
 

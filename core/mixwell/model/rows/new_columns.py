@@ -33,7 +33,7 @@ def new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Col
         raise refusal("The new data has no rows.", "/data")
     columns = {}
     for name in names:
-        column, shape = data[name], (count, *training[name].shape[1:])
+        column, shape = replace(data[name], as_written=True), (count, *training[name].shape[1:])
         if not column.shape and len(shape) == 1:
             column = replace(column, cells=np.broadcast_to(column.cells, shape))
         if column.shape != shape:
@@ -61,7 +61,7 @@ def _known_labels(training: CheckedModel, name: str) -> set[str]:
 def _respelt(column: Column, known: set[str]) -> Column:
     """A column of truth values alone is stored as 1 and 0, so `true` has either label, by its neighbours.
 
-    Other spellings of one number are refused: `007` may be the group `7`, or another.
+    Other spellings of a known label are refused: `007` may be the group `7`, and `north` be `North`.
     """
     spellings = defaultdict(list)
     for label in sorted(known):
@@ -86,10 +86,10 @@ def _respelt(column: Column, known: set[str]) -> Column:
 
 
 def _value_of(label: str) -> float | str:
-    """Equal for the spellings of one number. Long ids keep their digits, which a float would lose."""
+    """Equal for the spellings of one word or number. Long ids keep their digits, which a float would lose."""
     number = spelling.number_in(label)
     if np.isnan(number):
-        return label
+        return spelling.folded(label)
     return number if abs(number) < spelling.EXACT_INTEGERS else label.lstrip("+0")
 
 
@@ -98,7 +98,7 @@ def _ambiguity(column: Column, row: int, label: str, truths: list[str], twins: l
     advice = (
         "Fit again with one spelling for each truth value."
         if truths
-        else "If it is, send it as text spelt that way; if not, give it a label that is not the same number."
+        else "If it is, send it as text spelt that way; if not, give it a clearly different label."
     )
     found = f"holds {spelling.quoted(label)} in row {row} (counting from 0)"
     return column_refusal(column.name, f"{found}, which may be the training data's {shown}. {advice}", row)

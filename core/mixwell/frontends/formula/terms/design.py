@@ -12,11 +12,9 @@ from dataclasses import dataclass, replace
 from mixwell.errors import InputError, column_refusal
 from mixwell.frontends.formula.code import Code, indicator, printable, product
 from mixwell.frontends.formula.expansion import Side, check_count
-from mixwell.frontends.formula.frame import ModelFrame
+from mixwell.frontends.formula.frame import AS_CATEGORY, ModelFrame
 from mixwell.frontends.formula.syntax import Node, formula_error
 from mixwell.frontends.formula.translation import label
-
-_AS_CATEGORY = ("C", "factor", "as.factor")
 
 _Coding = dict[str, bool]
 """For each factor of a subterm, whether it keeps its first level."""
@@ -99,7 +97,7 @@ def design_columns(chosen: list[Subterm]) -> list[DesignColumn]:
 
 def column_named(node: Node) -> str:
     """The column in `g` or `C(g)`."""
-    inner = node.sole_operand() if node.calls(*_AS_CATEGORY) else node
+    inner = node.sole_operand() if node.calls(*AS_CATEGORY) else node
     if inner.kind != "name":
         raise formula_error(f"A category or group must be a column, which `{label(inner)}` is not.", inner)
     return inner.value
@@ -134,7 +132,8 @@ def _category(node: Node, frame: ModelFrame) -> Variable:
     name = column_named(node)
     levels = frame.labels(name).levels
     frame.limits.enforce("max_parameters", len(levels), f"The number of levels of `{name}`", "/data")
-    return Variable(label(node), {level: indicator(name, level).at(node.source) for level in levels}, name)
+    labels = frame.labels_code(name)
+    return Variable(label(node), {level: indicator(labels, level).at(node.source) for level in levels}, name)
 
 
 def _contrasts(category: Variable) -> Variable:
@@ -163,5 +162,5 @@ def _numeric(node: Node, frame: ModelFrame) -> Variable:
     return Variable(name, {None: code})
 
 
-BASES: dict[str, Callable[[Node, ModelFrame], Variable]] = dict.fromkeys(_AS_CATEGORY, _category)
+BASES: dict[str, Callable[[Node, ModelFrame], Variable]] = dict.fromkeys(AS_CATEGORY, _category)
 """Functions that turn their argument into several columns, by name."""

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from mixwell.frontends.formula.code import Code, call, concatenate, data_column, joined, listed
+from mixwell.frontends.formula.code import Code, call, concatenate, joined, listed
 from mixwell.frontends.formula.expansion import Group
 from mixwell.frontends.formula.frame import ModelFrame
 from mixwell.frontends.formula.parameters import Parameter
@@ -94,7 +94,7 @@ def _index(group: Group, frame: ModelFrame) -> Code:
     factors = []
     for node in group.by.values():
         frame.labels(column_named(node))  # Refuses what is not one label for each row.
-        factors.append(data_column(column_named(node)).at(node.source))
+        factors.append(frame.labels_code(column_named(node)).at(node.source))
     return factors[0] if len(factors) == 1 else call("interaction", *factors).at(factors[0].source)
 
 
