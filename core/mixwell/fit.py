@@ -13,6 +13,7 @@ from mixwell.errors import InputError
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
+from mixwell.schema.outputs import Evidence
 from mixwell.schema.result import Result
 from mixwell.schema.spec import SEED_LIMIT, BaggingSpec, FitSpec, Formula, StanProgram
 from mixwell.schema.validation import problems_in
@@ -32,6 +33,12 @@ class Fit:
     def converged(self) -> bool:
         """What the service calls `succeeded`."""
         return self.result.diagnostics.converged
+
+    def evidence(self) -> Evidence:
+        """The log marginal likelihood. `mixwell.analysis.evidence.compare` ranks several."""
+        from mixwell.analysis.evidence import evidence
+
+        return evidence(self.model, self.draws, self.result)
 
     def __getitem__(self, name: str) -> Floats:
         """A variable's draws, as chains × draws × its shape."""

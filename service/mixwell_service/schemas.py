@@ -87,9 +87,11 @@ class PredictionRequest(Strict):
 
 
 class ComparisonRequest(Strict):
-    """Jobs to rank by PSIS-LOO. They must explain the same observations."""
+    """Jobs to rank. They must explain the same observations."""
 
     jobs: list[str] = Field(min_length=2, max_length=100)
+    by: Literal["loo", "evidence"] = "loo"
+    """PSIS-LOO, or the marginal likelihood with Bayes factors."""
 
 
 class ProblemDocument(Documented):

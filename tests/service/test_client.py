@@ -101,6 +101,8 @@ def test_outputs_of_a_fit_from_files(client, tmp_path):
     level = client.fit("param m ~ normal(0, 50); y ~ normal(m, 12)", tmp_path / "line.csv", seed=1)
 
     assert [row.job for row in client.compare([level, line.id]).ranking] == [line.id, level.id]
+    best, _ = client.compare([level, line], by="evidence").ranking
+    assert (best.job, best.log_evidence) == (line.id, client.evidence(line).log_evidence)
     assert len(client.loo(line, pointwise=True).pointwise.elpd) == 20
     assert client.predict(line, {"x": np.array([10])}).predictions[0].mean == pytest.approx(20, abs=0.2)
     saved = pd.read_parquet(client.save_draws(line, tmp_path / "draws.parquet"))

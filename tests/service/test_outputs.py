@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.parquet
 import pytest
 
+import mixwell
 from benchmarks.stack import eventually, metric
 from tests.service.support import WAIT, draws_of, fit, problem
 
@@ -82,6 +83,23 @@ def test_a_comparison_prefers_the_right_model(api, curve, line, small_job):
     assert other["elpd_diff"] < -4 * other["se_diff"]
     for ids in ([curve["id"], small_job["id"]], [curve["id"], curve["id"]]):
         problem(api.post("/v1/comparisons", json={"jobs": ids}, headers=WAIT), 422, "invalid-input")
+
+
+def test_evidence_ranks_jobs_and_names_one_that_has_none(api, curve, line, small_job):
+    def compared(*jobs):
+        body = {"jobs": [job["id"] for job in jobs], "by": "evidence"}
+        return api.post("/v1/comparisons", json=body, headers=WAIT)
+
+    found = get(api, curve, "evidence").json()
+    assert found == mixwell.sample(MODEL.format(2), DATA, seed=1).evidence().model_dump()
+    best, other = compared(line, curve).raise_for_status().json()["ranking"]
+    assert (best["job"], best["log_evidence"]) == (curve["id"], found["log_evidence"])
+    assert other["log_bayes_factor"] == other["log_evidence"] - best["log_evidence"] < -10
+    problem(compared(curve, small_job), 422, "invalid-input")
+    flat = fit(api, {"model": "param level; y ~ normal(level, 1)", "data": DATA})
+    (error,) = compared(curve, flat).json()["errors"]
+    assert error["pointer"] == "/jobs/1"
+    assert error["detail"].startswith(f"Job {flat['id']}: `level` has an improper prior")
 
 
 def test_predictions_come_at_once_or_by_location(api, curve):

@@ -3,12 +3,8 @@
 import math
 import time
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
-from typing import Any, cast
-
-from threadpoolctl import ThreadpoolController
+from typing import cast
 
 from mixwell.analysis import diagnostics
 from mixwell.data import Data, from_python
@@ -24,6 +20,7 @@ from mixwell.engine.stages.sampling import Sampling
 from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
 from mixwell.inference.methods import METHODS
+from mixwell.numerics.blas import one_thread
 from mixwell.schema.limits import Limits
 from mixwell.schema.result import Timing
 from mixwell.schema.spec import BAG_DRAWS, FitSpec, SamplerSpec
@@ -42,16 +39,6 @@ class Plan(states.State):
     """As it will be when the stage's tasks are done."""
 
 
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
-
-
-def _one_thread() -> AbstractContextManager[object]:
-    """Matrices here are small, and BLAS rounds differently with more threads."""
-    return cast(AbstractContextManager[object], _thread_pools().limit(limits=1, user_api="blas"))
-
-
 class Run:
     """Holds the model and its machine code. All else comes in and goes out as bytes.
 
@@ -63,7 +50,7 @@ class Run:
         self.model, self._model_text = model_and_text(spec, data, limits)
         check_model(self.model, spec, limits)
         self._posterior = Posterior(self.model, spec.sampler, limits, spec.bagging)
-        with _one_thread():
+        with one_thread():
             self._posterior.density(self.model.first_centring)
         # Every process that builds the model hears this, and only the first passes it on.
         self._printed_on_building = self.model.take_output()[:OUTPUT_CHARACTERS]
@@ -78,7 +65,7 @@ class Run:
         `SamplingError` if there are none.
         """
         deadline, streams = time.perf_counter() + seconds, Streams(read)
-        with _one_thread():
+        with one_thread():
             if plan is None:
                 work, before = self._first_work(), 0.0
                 after = self._progress(before, work.stage)
@@ -109,7 +96,7 @@ class Run:
         """Work on one task for about `seconds`, and at least a little."""
         state: Task = states.load(task)
         deadline, streams = time.perf_counter() + seconds, Streams()
-        with _one_thread():
+        with one_thread():
             if state.fraction < 1:
                 state.advance(self._posterior, streams)
             self._work_on(state, streams, deadline)

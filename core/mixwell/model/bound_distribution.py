@@ -1,5 +1,6 @@
 """A distribution that is bound to its arguments."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +13,7 @@ from mixwell.distributions.base import Distribution, Domain, Value
 from mixwell.model.places import Misuse, Place
 from mixwell.model.quantities import Quantity
 from mixwell.model.tensors.axes import Axes, common_axes
-from mixwell.model.tensors.tensor import Tensor, stretched
+from mixwell.model.tensors.tensor import Tensor, scalar, stretched
 from mixwell.numerics.arrays import Floats
 
 _RANKS = ("a number", "a vector", "a matrix")
@@ -40,6 +41,12 @@ class BoundDistribution:
     @property
     def domains(self) -> Iterator[tuple[Domain, Tensor]]:
         return zip(self.distribution.arguments.values(), self.args, strict=True)
+
+    @property
+    def is_alike(self) -> bool:
+        """Whether it describes single numbers, with the same arguments for all."""
+        is_scalar = not self.distribution.support.rank
+        return is_scalar and not any(arg.rank > domain.rank for domain, arg in self.domains)
 
     def event_axes(self, x: Tensor) -> Axes:
         """The axes of the value `x` and of the arguments that one term spans."""
@@ -92,6 +99,20 @@ class BoundDistribution:
             for value, args in self.pieces(x)
         )
         return Tensor(tuple(fill(line, rows) for line in lines), self.batch)
+
+    def log_masses(self, x: Tensor, lower: Tensor | None, upper: Tensor | None) -> tuple[Node, ...] | None:
+        """For each column of terms, the log probability between the bounds. None if it cannot be had."""
+        if self.distribution.support.rank:
+            return None
+        least, most = (
+            stretched(lower or scalar(-math.inf), self.batch),
+            stretched(upper or scalar(math.inf), self.batch),
+        )
+        masses = [
+            terms.log_mass(self.distribution, a, b, args)
+            for a, b, (_, args) in zip(least, most, self.pieces(x), strict=True)
+        ]
+        return None if None in masses else tuple(mass for mass in masses if mass is not None)
 
     def operations(self, x: Tensor) -> int:
         """Roughly how many its log density takes."""

@@ -12,7 +12,8 @@ from mixwell.errors import Problem
 from mixwell.model.checked import Binding, CheckedModel, Role
 from mixwell.model.explanation import explain
 from mixwell.model.init_values import place_at_init
-from mixwell.model.interface import Model, Pointwise, Predictor, Resampler
+from mixwell.model.interface import Joint, Model, Pointwise, Predictor, Resampler
+from mixwell.model.joint.graph import joint_of
 from mixwell.model.places import Reword, rewording
 from mixwell.model.rows.pointwise import RowLikelihood
 from mixwell.model.rows.prediction import predictor
@@ -131,6 +132,10 @@ class GraphModel:
     def pointwise(self) -> Pointwise:
         with rewording(self._reword):
             return RowLikelihood(self.checked)
+
+    def joint(self, values: Floats) -> Joint:
+        with rewording(self._reword):
+            return joint_of(self.checked, self.space)
 
     def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> Predictor:
         with rewording(self._reword):

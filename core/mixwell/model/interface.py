@@ -4,15 +4,17 @@ A *position* is a point in the unconstrained space where samplers move. *Values*
 on their own scale, laid out as `Model.variables` says. Arrays of either hold one draw in each row.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
 from mixwell.data import Data
 from mixwell.errors import Problem
-from mixwell.numerics.arrays import Floats
+from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
+from mixwell.schema.result import Notice
 from mixwell.schema.variables import Variable
 
 
@@ -68,6 +70,24 @@ class Resampler(Protocol):
 
     def bag(self, rng: np.random.Generator, size: int) -> "Model":
         """The model on `size` units drawn with replacement."""
+
+
+@dataclass(frozen=True)
+class Joint:
+    """What the evidence needs beside the model's density."""
+
+    log_constant: float
+    """Added to the log density, this gives that of the data and the position, with every constant."""
+    constant_se: float
+    """0 unless part of it was simulated."""
+    whole: Flags
+    """Which coordinates of a position are whole numbers."""
+    positions: Callable[[Floats, Floats], Floats]
+    """From values and a centring. Not finite where a value has been rounded onto its bound."""
+    fingerprint: str
+    """Of the observations or, if the model shows none, of all its data."""
+    has_observations: bool
+    warnings: Sequence[Notice] = ()
 
 
 class Model(Protocol):
@@ -127,6 +147,9 @@ class Model(Protocol):
         """What the model has printed since the last call."""
 
     def pointwise(self) -> Pointwise: ...
+
+    def joint(self, values: Floats) -> Joint:
+        """`values` are some posterior draws, at which a model may check its constants."""
 
     def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> Predictor:
         """For new `data`, or with None for the training rows. `rng` draws the effects of unseen groups."""

@@ -74,6 +74,38 @@ class Comparison(Documented):
     warnings: list[Notice]
 
 
+class Evidence(Documented):
+    """The marginal likelihood, by bridge sampling."""
+
+    log_evidence: float
+    """The natural log of the density of the observations under the model, with every constant."""
+    se: float
+    """Its Monte Carlo standard error."""
+    warnings: list[Notice]
+    fingerprint: str
+    """Equal for jobs that explain the same observations, and so can be compared."""
+    has_observations: bool
+    """False if the model shows no outcome. The fingerprint is then of all the job's data."""
+
+
+class RankedByEvidence(Documented):
+    job: str
+    log_evidence: float
+    se: float
+    log_bayes_factor: float
+    """This job's log evidence less the best one's: 0 or negative."""
+    se_diff: float
+    """The Monte Carlo standard error of that difference."""
+    probability: float
+    """That this is the true model, if one of these is, and all were equally likely beforehand."""
+
+
+class EvidenceComparison(Documented):
+    ranking: list[RankedByEvidence]
+    """Best first."""
+    warnings: list[Notice]
+
+
 class Spread(Documented):
     mean: Figure
     sd: Figure

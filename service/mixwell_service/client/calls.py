@@ -6,14 +6,23 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar, overload
 from urllib.parse import quote
 
 import httpx
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from mixwell.schema.outputs import Comparison, ExportFormat, ExportGroup, Loo, PlotKind, Predictions
+from mixwell.schema.outputs import (
+    Comparison,
+    Evidence,
+    EvidenceComparison,
+    ExportFormat,
+    ExportGroup,
+    Loo,
+    PlotKind,
+    Predictions,
+)
 from mixwell.schema.spec import BaggingSpec, Formula, StanProgram
 from mixwell_service.client.payload import request_body
 from mixwell_service.client.transport import LONGEST_WAIT_SECONDS, Reader, ServiceError, Transport, into_file
@@ -202,9 +211,20 @@ class Client:
     def loo(self, job: JobOrId, *, pointwise: bool = False) -> Loo:
         return self._transport.output("GET", _path(job, "loo"), _as(Loo), params={"pointwise": pointwise})
 
-    def compare(self, jobs: Sequence[JobOrId]) -> Comparison:
-        """Rank fits of the same observations by PSIS-LOO, best first."""
-        body = {"jobs": [_id(job) for job in jobs]}
+    def evidence(self, job: JobOrId) -> Evidence:
+        return self._transport.output("GET", _path(job, "evidence"), _as(Evidence))
+
+    @overload
+    def compare(self, jobs: Sequence[JobOrId], *, by: Literal["loo"] = "loo") -> Comparison: ...
+
+    @overload
+    def compare(self, jobs: Sequence[JobOrId], *, by: Literal["evidence"]) -> EvidenceComparison: ...
+
+    def compare(self, jobs: Sequence[JobOrId], *, by: str = "loo") -> Comparison | EvidenceComparison:
+        """Rank fits of the same observations by PSIS-LOO or by evidence, best first."""
+        body = {"jobs": [_id(job) for job in jobs], "by": by}
+        if by == "evidence":
+            return self._transport.output("POST", "/v1/comparisons", _as(EvidenceComparison), json=body)
         return self._transport.output("POST", "/v1/comparisons", _as(Comparison), json=body)
 
     def predict(self, job: JobOrId, data: Any, *, seed: int | None = None) -> Predictions:

@@ -133,6 +133,11 @@ class LooRequest(BaseModel):
 
 class CompareRequest(BaseModel):
     kind: Literal["comparison"] = "comparison"
+    by: Literal["loo", "evidence"] = "loo"
+
+
+class EvidenceRequest(BaseModel):
+    kind: Literal["evidence"] = "evidence"
 
 
 class PredictRequest(BaseModel):
@@ -164,7 +169,13 @@ class ExportRequest(BaseModel):
 
 
 OutputRequest = Annotated[
-    LooRequest | CompareRequest | PredictRequest | PlotRequest | ReportRequest | ExportRequest,
+    LooRequest
+    | EvidenceRequest
+    | CompareRequest
+    | PredictRequest
+    | PlotRequest
+    | ReportRequest
+    | ExportRequest,
     Field(discriminator="kind"),
 ]
 StoredRequest = FitSpec | OutputRequest

@@ -66,6 +66,8 @@ class Priors:
         self._given = given
         self._keys = {_normalised(key): key for key in given}
         self._settable: list[str] = []
+        self.defaulted: list[str] = []
+        """The names that were left to their default priors."""
 
     def __contains__(self, name: str) -> bool:
         return self._key(name) is not None
@@ -75,6 +77,7 @@ class Priors:
         self._settable += names
         key = next(filter(None, map(self._key, names)), None)
         if key is None:
+            self.defaulted.append(names[0])
             return parameter
         place = pointer("model", "priors", key)
         try:

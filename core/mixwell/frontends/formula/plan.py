@@ -50,6 +50,8 @@ class Plan:
     outcome: Outcome
     predictors: Mapping[str, LinearPredictor]
     """By the family's parameters, `mu` first."""
+    defaulted: tuple[str, ...]
+    """The names whose priors are the defaults."""
 
 
 def make_plan(formula: Formula, data: Data, limits: Limits) -> Plan:
@@ -76,7 +78,7 @@ def make_plan(formula: Formula, data: Data, limits: Limits) -> Plan:
         outcome = replace(outcome, name=context.names.fresh(f"{outcome.label}_rank"))
     context.priors.check_all_applied()
     title = f"{printable(' '.join(formula.formula.split()))}, family {formula.family}"
-    return Plan(title, family, outcome, predictors)
+    return Plan(title, family, outcome, predictors, tuple(context.priors.defaulted))
 
 
 def _right_side(left: Node, right: Node, family: Family, data: Data) -> Side:

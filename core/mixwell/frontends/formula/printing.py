@@ -13,6 +13,7 @@ from mixwell.schema.limits import Limits
 
 class PrintedModel:
     def __init__(self, plan: Plan, limits: Limits) -> None:
+        self.defaulted = plan.defaulted
         self._pieces: list[Piece] = []
         length = 0
         for statement in _statements(plan):

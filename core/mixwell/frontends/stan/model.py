@@ -139,6 +139,13 @@ class StanModel:
             outcomes = set(data)
         return _StoredLikelihood(columns, fingerprint_of(np.array(data[n], np.float64) for n in outcomes))
 
+    def joint(self, values: Floats) -> NoReturn:
+        raise refusal(
+            "The evidence needs every constant, and a Stan program drops those of `~`. "
+            "Give the model as model text or a formula.",
+            POINTER,
+        )
+
     def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> NoReturn:
         raise refusal(
             "Prediction needs to know the rows of the data, and a Stan program does not say what they are. "

@@ -10,7 +10,6 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, fill, placeholder
 from mixwell.distributions.base import Bound
-from mixwell.distributions.terms import log_mass
 from mixwell.errors import suggestion
 from mixwell.frontends.text.checks import check_domains
 from mixwell.frontends.text.distributions import bound_distribution
@@ -22,7 +21,7 @@ from mixwell.model.places import Misuse, error_at, located
 from mixwell.model.quantities import Quantity
 from mixwell.model.sites import Site
 from mixwell.model.tensors.axes import Axes, Levels, TensorAxis, common_axes
-from mixwell.model.tensors.tensor import Tensor, elementwise, scalar, stretched
+from mixwell.model.tensors.tensor import Tensor, elementwise, scalar
 from mixwell.model.transforms import Constraint
 from mixwell.numerics.arrays import Floats
 
@@ -215,21 +214,11 @@ def _log_masses(
     distribution, support = prior.distribution, prior.distribution.support
     structure = constraint.structure
     # Sorting draws that are alike and independent only multiplies their density by a constant.
-    alike = not support.rank and not any(arg.rank > domain.rank for domain, arg in prior.domains)
-    if structure in (None, support.structure) or (structure == "ordered" and alike) or support.whole:
+    if structure in (None, support.structure) or (structure == "ordered" and prior.is_alike) or support.whole:
         if not written.bounds:
             return ()
-        if not support.rank:
-            lower, upper = (
-                stretched(bound or scalar(end), prior.batch)
-                for bound, end in ((constraint.lower, -math.inf), (constraint.upper, math.inf))
-            )
-            masses = [
-                log_mass(distribution, a, b, args)
-                for a, b, (_, args) in zip(lower, upper, prior.pieces(x), strict=True)
-            ]
-            if None not in masses:
-                return tuple(mass for mass in masses if mass is not None)
+        if masses := prior.log_masses(x, constraint.lower, constraint.upper):
+            return masses
     raise Misuse(
         f"This constraint cuts off a share of {distribution.name} that depends on other parameters, and that "
         "share cannot be computed. Use constant arguments and bounds, or a prior whose support fits."

@@ -8,7 +8,16 @@ from starlette.concurrency import run_in_threadpool
 
 from mixwell.data import Data
 from mixwell.errors import Problem
-from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Comparison, Loo, PlotFormat, PlotKind, Predictions
+from mixwell.schema.outputs import (
+    PLOT_MEDIA_TYPES,
+    Comparison,
+    Evidence,
+    EvidenceComparison,
+    Loo,
+    PlotFormat,
+    PlotKind,
+    Predictions,
+)
 from mixwell_service.api.access import (
     Credentials,
     FinishedJob,
@@ -35,6 +44,7 @@ from mixwell_service.api.views import overview
 from mixwell_service.schemas import ComparisonRequest, PredictionRequest
 from mixwell_worker.store.records import (
     CompareRequest,
+    EvidenceRequest,
     LooRequest,
     PlotRequest,
     PredictRequest,
@@ -128,19 +138,25 @@ async def get_loo(
     return await request_output(request, context, [job], LooRequest(pointwise=pointwise), wait)
 
 
+@router.get("/jobs/{job_id}/evidence", response_model=Evidence, responses=output_responses())
+async def get_evidence(request: Request, context: AppContext, job: FinishedJob, wait: Wait) -> Response:
+    """The log marginal likelihood, by bridge sampling. It needs proper priors and a job that succeeded."""
+    return await request_output(request, context, [job], EvidenceRequest(), wait)
+
+
 @router.post(
     "/comparisons",
-    response_model=Comparison,
+    response_model=Comparison | EvidenceComparison,
     openapi_extra=COMPARISON_BODY,
     responses=output_responses(*BODY_ERRORS),
 )
 async def compare_jobs(request: Request, context: AppContext, owner: Owner, wait: Wait) -> Response:
-    """Rank jobs by PSIS-LOO, best first. Jobs on different observations are refused."""
-    ids = await read_body(request, context, ComparisonRequest, lambda body, _: body.jobs)
+    """Rank jobs by PSIS-LOO or by evidence, best first. Jobs on different observations are refused."""
+    ids, by = await read_body(request, context, ComparisonRequest, lambda body, _: (body.jobs, body.by))
     if len(set(ids)) < len(ids):
         raise ApiError("invalid-input", problems=[Problem(detail="List each job once.", pointer="/jobs")])
     jobs = [await with_result(await find_job(context, job_id, owner)) for job_id in ids]
-    return await request_output(request, context, jobs, CompareRequest(), wait)
+    return await request_output(request, context, jobs, CompareRequest(by=by), wait)
 
 
 @router.post(
@@ -160,7 +176,11 @@ async def predict(request: Request, context: AppContext, job: FinishedJob, wait:
     )
 
 
-@router.get("/outputs/{output_id}", response_model=Predictions | Comparison, responses=output_responses())
+@router.get(
+    "/outputs/{output_id}",
+    response_model=Predictions | Comparison | EvidenceComparison,
+    responses=output_responses(),
+)
 async def get_output(
     request: Request,
     context: AppContext,
