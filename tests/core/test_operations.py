@@ -12,7 +12,7 @@ from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import OPERATIONS, apply, constant, fill, placeholder, walk
 from mixwell.compiler.native import NativeDensity
 from mixwell.compiler.ranges import evident_range, is_evidently_whole
-from mixwell.compiler.rewrite import substitute, window
+from mixwell.compiler.rewrite import fixed_elements, substitute, window
 from mixwell.numerics.density import log_density
 
 SIZE = 11
@@ -127,6 +127,8 @@ def test_windows_substitution_and_bounds_hold(name):
         np.testing.assert_allclose(value_of(window([node], start, stop)[0], given), values[:, start:stop])
     other = placeholder("other", POSITION.size)
     assert substitute([node], {POSITION: other})[0] is build(name, other)
+    fixed = np.broadcast_to(value_of(fixed_elements(node)), values.shape)
+    np.testing.assert_allclose(values[~np.isnan(fixed)], fixed[~np.isnan(fixed)])
     low, high = evident_range(node)
     assert low <= values.min() and values.max() <= high
     assert not is_evidently_whole(node) or (values % 1 == 0).all()

@@ -15,7 +15,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
-from mixwell.compiler.graph import OPERATIONS, Node, make
+from mixwell.compiler.graph import OPERATIONS, Node, fill, make
 
 if TYPE_CHECKING:
     from mixwell.compiler.codegen.lanes import Lanes, RowLoop
@@ -79,6 +79,10 @@ class Operation(ABC):
     def bounds(self, node: Node, of_arg: Callable[[Node], Interval]) -> Interval:
         """An interval that holds every element but NaN."""
         return of_arg(node.args[0]) if self.rearranges else UNBOUNDED
+
+    def fixed(self, node: Node, args: Sequence[Node]) -> Node:
+        """The elements that no parameter moves, with NaN for the others, given the same of its arguments."""
+        return self.rebuild(node, args) if self.rearranges else fill(math.nan, node.size)
 
     def expand(self, node: Node, args: Sequence[Node]) -> Node | None:
         """The same value from simpler operations, if it has no code of its own."""

@@ -38,6 +38,14 @@ def _aligned_args(node: Node) -> Sequence[Node]:
     return node.operation.aligned(node) if node.size > 1 and isinstance(node.operation, RowWise) else ()
 
 
+def fixed_elements(root: Node) -> Node:
+    """Constant propagation by element: a node of data that is NaN wherever a parameter may move `root`."""
+    fixed: dict[Node, Node] = {}
+    for node in walk([root], lambda node: node.args if node.varies else ()):
+        fixed[node] = node.operation.fixed(node, [fixed[arg] for arg in node.args]) if node.varies else node
+    return fixed[root]
+
+
 def expand(nodes: Sequence[Node]) -> list[Node]:
     """The same values from operations that have code of their own. What does not vary is left to NumPy.
 

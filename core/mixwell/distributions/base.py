@@ -35,6 +35,10 @@ class Domain:
     among: Callable[..., Columns] | None = None
     """From the distribution's arguments, the only values allowed."""
 
+    @property
+    def discrete(self) -> bool:
+        return self.whole or self.among is not None
+
 
 REAL = Domain("a finite number")
 POSITIVE = Domain("positive", lower=0, open_lower=True)
@@ -68,6 +72,10 @@ class Distribution:
     """With `log_cdf`, allows truncation and censoring."""
     in_scipy: Callable[..., Any] | None = None
     """(scipy.stats, *arguments as arrays) to a frozen distribution. For truncation where there is no cdf."""
+    by_mass: Callable[..., Node] | None = None
+    """(x, *arguments) to 1 where `log_density` is a probability, if the support does not settle that."""
+    has_point_masses: bool = False
+    """Whether it has both a density and single values of positive probability."""
     location_scale: bool = False
     """Whether the last two arguments shift and scale a density that is symmetric about 0."""
     summary: str = ""

@@ -12,26 +12,33 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Node
+from mixwell.compiler.rewrite import fixed_elements
 from mixwell.distributions.base import FLAG, SIMPLEX, Bound, Distribution, Domain, Value
 from mixwell.distributions.domains import bound_of
 from mixwell.distributions.drawing import draw_category
-from mixwell.distributions.guards import log_tail, log_terms
+from mixwell.distributions.guards import log_tail, log_terms, scored_by_mass
 from mixwell.distributions.special import log_of, log_sum
 from mixwell.distributions.vectors import elements, is_constant
 from mixwell.numerics.arrays import Floats
 
 
 def _among_more_arguments(domain: Domain, own: slice) -> Domain:
-    """The domain, with bounds that pick their distribution's arguments out of a longer list."""
+    """The domain, with functions that pick their distribution's arguments out of a longer list."""
 
-    def moved(bound: Bound) -> Bound:
-        return (lambda *args: bound(*args[own])) if callable(bound) else bound
+    def moved(function: Any) -> Any:
+        return (lambda *args: function(*args[own])) if callable(function) else function
 
-    return replace(domain, lower=moved(domain.lower), upper=moved(domain.upper))
+    fields = ("lower", "upper", "length", "among")
+    return replace(domain, **{field: moved(getattr(domain, field)) for field in fields})
 
 
 def mixture(components: Sequence[Distribution]) -> Distribution:
-    """Its arguments are the weights, then each component's. Raises ValueError if the ranks differ."""
+    """Its arguments are the weights, then each component's. Raises ValueError if the ranks differ.
+
+    A value that some component can give a positive probability is scored by probabilities alone, since a
+    density gives a single value none (Gottardo and Raftery 2008, "Markov chain Monte Carlo with mixtures of
+    mutually singular distributions").
+    """
     rank = components[0].support.rank
     if any(component.support.rank != rank for component in components):
         raise ValueError("A mixture's components must all describe numbers, or all vectors.")
@@ -43,13 +50,20 @@ def mixture(components: Sequence[Distribution]) -> Distribution:
             arguments[f"{name} of component {k}"] = _among_more_arguments(domain, own)
     support = _union([_among_more_arguments(component.support, own) for component, own in parts])
 
-    def weighted(term: Callable[..., Node], x: Value, *args: Value) -> Node:
+    def weighted(term: Callable[..., Node], x: Value, args: Sequence[Value]) -> list[Node]:
         pairs = zip(elements(args[0]), parts, strict=True)
-        return log_sum([term(component, x, args[own]) + log_of(weight) for weight, (component, own) in pairs])
+        return [term(component, x, args[own]) + log_of(weight) for weight, (component, own) in pairs]
 
-    def log_density(component: Distribution, x: Value, args: Sequence[Value]) -> Node:
+    def component_terms(component: Distribution, x: Value, args: Sequence[Value]) -> Node:
         trusted = [*args, x] if component.support == support else [arg for arg in args if arg is not x]
         return log_terms(component, x, args, trusted)
+
+    def score(x: Value, args: Sequence[Value]) -> tuple[Node, Node]:
+        by_mass = [scored_by_mass(component, x, args[own]) for component, own in parts]
+        return _sum_of_like_terms(weighted(component_terms, x, args), by_mass)
+
+    def tail(x: Node, *args: Value, upper: bool) -> Node:
+        return log_sum(weighted(partial(log_tail, upper=upper), x, args))
 
     def along_components(weights: Floats) -> Iterator[Floats]:
         return (weights[(..., k, *[None] * rank)] for k in range(len(parts)))
@@ -69,12 +83,30 @@ def mixture(components: Sequence[Distribution]) -> Distribution:
         "mixture",
         arguments,
         support,
-        partial(weighted, log_density),
+        lambda x, *args: score(x, args)[0],
         draw=draw if all(component.draw for component in components) else None,
         mean=mean if all(component.mean for component in components) else None,
-        log_cdf=partial(weighted, partial(log_tail, upper=False)) if has_cdf else None,
-        log_ccdf=partial(weighted, partial(log_tail, upper=True)) if has_cdf else None,
+        log_cdf=partial(tail, upper=False) if has_cdf else None,
+        log_ccdf=partial(tail, upper=True) if has_cdf else None,
+        by_mass=lambda x, *args: score(x, args)[1],
+        has_point_masses=len({component.support.discrete for component in components}) > 1
+        or any(component.has_point_masses for component in components),
     )
+
+
+def _sum_of_like_terms(terms: list[Node], by_mass: list[Node]) -> tuple[Node, Node]:
+    """The log sum of the probabilities or else of the densities, and where it is the former.
+
+    That choice must not depend on the parameters, or their values would be compared in different units. So a
+    probability wins unless it is 0 whatever they are, as poisson(0) is away from 0.
+    """
+    if len(set(by_mass)) == 1:
+        return log_sum(terms), by_mass[0]
+    pairs = list(zip(terms, by_mass, strict=True))
+    possible = [ops.where(fixed_elements(term) <= -math.inf, 0, is_mass) for term, is_mass in pairs]
+    on_mass = reduce(ops.maximum, [*possible, reduce(ops.minimum, by_mass)])
+    kept = [ops.where(is_mass, term, ops.where(on_mass, -math.inf, term)) for term, is_mass in pairs]
+    return log_sum(kept), on_mass
 
 
 def _union(supports: list[Domain]) -> Domain:
@@ -122,6 +154,9 @@ def censored(distribution: Distribution) -> Distribution:
                 terms = ops.where(flags, tail(ops.where(flags, x, math.nan), *args[own]), terms)
         return terms
 
+    def by_mass(x: Node, *args: Any) -> Node:
+        return ops.where(args[-2] + args[-1], 1, scored_by_mass(distribution, x, args[own]))
+
     draw, mean = distribution.draw, distribution.mean
     return Distribution(
         f"censored {distribution.name}",
@@ -130,4 +165,5 @@ def censored(distribution: Distribution) -> Distribution:
         log_density,
         draw=(lambda rng, shape, *arrays: draw(rng, shape, *arrays[own])) if draw else None,
         mean=(lambda *arrays: mean(*arrays[own])) if mean else None,
+        by_mass=by_mass,
     )

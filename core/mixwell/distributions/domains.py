@@ -68,7 +68,13 @@ def violation(domain: Domain, value: Value, args: Sequence[Value]) -> int | None
 
 
 def shape_problem(distribution: Distribution, x: Value, args: Sequence[Value]) -> str | None:
-    """Why the lengths of the vectors and matrices do not fit the distribution, if they do not."""
+    """Why the value and the arguments do not fit the distribution, whatever their numbers, if they do not."""
+    if distribution.has_point_masses and any(node.varies for node in nodes_of(x)):
+        return (
+            "A mixture of discrete and continuous components can describe only data, since no sampler lands "
+            "on a single value. For a parameter that may be exactly 0, multiply a continuous parameter by "
+            "one with a `bernoulli` prior."
+        )
     named = {"the value": (distribution.support, x)}
     named |= {
         name: (domain, arg) for (name, domain), arg in zip(distribution.arguments.items(), args, strict=True)

@@ -6,7 +6,7 @@ from functools import reduce
 
 from mixwell.compiler import ops
 from mixwell.compiler.evaluate import value_of
-from mixwell.compiler.graph import Node, common_size, fill
+from mixwell.compiler.graph import Node, common_size, constant, fill
 from mixwell.distributions.base import Distribution, Domain, Value
 from mixwell.distributions.domains import bound_of, conditions, shape_problem
 from mixwell.distributions.vectors import is_constant, nodes_of
@@ -40,6 +40,14 @@ def log_terms(
             terms += ops.where(valid, 0, math.nan)
     by_row = [nodes_of(value) for domain, value in [(support, x), *pairs] if _runs_along_rows(domain, value)]
     return fill(terms, common_size(node for nodes in by_row for node in nodes))
+
+
+def scored_by_mass(distribution: Distribution, x: Value, args: Sequence[Value]) -> Node:
+    """1 where `log_terms` gives a probability, and 0 where a density. A scalar if all rows are alike.
+
+    The two have different units, so they can be neither added nor compared.
+    """
+    return distribution.by_mass(x, *args) if distribution.by_mass else constant(distribution.support.discrete)
 
 
 def _runs_along_rows(domain: Domain, value: Value) -> bool:

@@ -3,7 +3,16 @@
 from mixwell.distributions.combining import censored, mixture
 from mixwell.distributions.domains import shape_problem, violation
 from mixwell.distributions.drawing import draw_truncated
-from mixwell.distributions.guards import log_terms
+from mixwell.distributions.guards import log_terms, scored_by_mass
 from mixwell.distributions.truncation import log_mass
 
-__all__ = ["censored", "draw_truncated", "log_mass", "log_terms", "mixture", "shape_problem", "violation"]
+__all__ = [
+    "censored",
+    "draw_truncated",
+    "log_mass",
+    "log_terms",
+    "mixture",
+    "scored_by_mass",
+    "shape_problem",
+    "violation",
+]

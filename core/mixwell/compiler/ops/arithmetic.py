@@ -31,12 +31,17 @@ def _simplify_mul(a: Node, b: Node) -> Node | None:
     return square(a) if a is b else _simplify_by_sign(a, b)
 
 
+def _product_shortcut(a: Node, b: Node) -> Node:
+    return where(a, where(b, a * b, 0), 0)
+
+
 add = Elementwise(
     "add",
     np.add,
     lambda y, a, b: (1, 1),
     code=instruction("fadd"),
     simplify=_simplify_add,
+    shortcut=lambda a, b: where(abs(a) >= math.inf, a, where(abs(b) >= math.inf, b, a + b)),
     stays_finite=True,
     absorbs=False,
     interval=lambda a, b: (a[0] + b[0], a[1] + b[1]),
@@ -57,6 +62,7 @@ mul = Elementwise(
     lambda y, a, b: (b, a),
     code=instruction("fmul"),
     simplify=_simplify_mul,
+    shortcut=_product_shortcut,
     stays_finite=True,
     absorbs=False,
     interval=lambda a, b: (0, a[1] * b[1]) if a[0] >= 0 and b[0] >= 0 else UNBOUNDED,
@@ -67,6 +73,7 @@ div = Elementwise(
     lambda y, a, b: (1 / b, -y * (1 / b)),
     code=instruction("fdiv"),
     simplify=_simplify_by_sign,
+    shortcut=lambda a, b: where(a, a / b, 0),
     interval=lambda a, b: _NON_NEGATIVE if a[0] >= 0 and b[0] >= 0 else UNBOUNDED,
 )
 
@@ -88,6 +95,7 @@ times = Elementwise(
     lambda y, a, b: (finite_or_zero(b), a),
     code=_times_code,
     simplify=_simplify_times,
+    shortcut=_product_shortcut,
     stays_finite=True,
 )
 """a × b, but 0 wherever a is 0, even if b is infinite or NaN."""

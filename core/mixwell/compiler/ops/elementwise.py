@@ -32,6 +32,8 @@ class Elementwise(RowWise):
     """(*arguments) to a simpler node, if that changes no value and hides no NaN."""
     interval: Interval | Callable[..., Interval] = UNBOUNDED
     """Of its values: fixed, or from the arguments' intervals."""
+    shortcut: Callable[..., Node] | None = None
+    """(*arguments) to the value where some arguments settle it, as 0 does a product. NaN means unknown."""
     work: float = VECTOR_COST
     whole_valued: bool = False
     stays_finite: bool = False
@@ -81,6 +83,14 @@ class Elementwise(RowWise):
 
     def bounds(self, node: Node, of_arg: Callable[[Node], Interval]) -> Interval:
         return self.interval(*map(of_arg, node.args)) if callable(self.interval) else self.interval
+
+    def fixed(self, node: Node, args: Sequence[Node]) -> Node:
+        if self.shortcut:
+            return self.shortcut(*args)
+        value = self(*args)
+        for arg in args:
+            value = apply("where", apply("equal", arg, arg), value, np.nan)
+        return value
 
     def expand(self, node: Node, args: Sequence[Node]) -> Node | None:
         return self.expansion(*args) if self.expansion else None

@@ -62,6 +62,9 @@ where: Elementwise = _Choice(
         lanes.count, lanes.is_nonzero(node.args[0]), a, b
     ),
     simplify=lambda condition, a, b: None if condition.number is None else a if condition.number else b,
+    shortcut=lambda condition, a, b: where(
+        equal(condition, condition), where(condition, a, b), where(equal(a, b), a, math.nan)
+    ),
 )
 
 

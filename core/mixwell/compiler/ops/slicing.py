@@ -83,6 +83,8 @@ class _Concat(Operation):
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return self(args)
 
+    fixed = rebuild
+
     def cost(self, node: Node) -> float:
         return 0
 
