@@ -8,9 +8,13 @@ import mixwell
 from mixwell.compiler import ops
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Node, constant, fill, placeholder
+from mixwell.data import from_python
 from mixwell.distributions import DISTRIBUTIONS
 from mixwell.distributions.terms import censored, log_terms, mixture, scored_by_mass
+from mixwell.engine.prepare import load_model
 from mixwell.errors import InputError
+from mixwell.schema.limits import Limits
+from mixwell.schema.spec import FitSpec
 
 POSITION = placeholder("position", 3)
 GIVEN = {POSITION: np.array([0.3, 1.5, 0.0])}
@@ -102,7 +106,7 @@ def test_exact_zeros_inside_a_normal_have_their_own_share():
         {"y": y},
         seed=1,
     )
-    assert fit.converged
+    assert fit.converged and fit.result.language_version == 2
     assert fit["p"].mean() == pytest.approx(stats.beta(66, 136).mean(), abs=0.004)
     assert fit["mu"].mean() == pytest.approx(y[65:].mean(), abs=0.004)
     assert fit["s"].mean() == pytest.approx(y[65:].std(), rel=0.03)
@@ -118,3 +122,13 @@ def test_exact_zeros_inside_a_normal_have_their_own_share():
 def test_a_parameter_cannot_have_a_point_mass(model):
     with pytest.raises(InputError, match="can describe only data"):
         mixwell.sample(model, {})
+    assert load_model(FitSpec(model=model), {}, Limits(), language_version=1).dimension == 1
+
+
+@pytest.mark.parametrize(("version", "at_zero"), [(1, 0.3 + 0.7 * stats.norm.pdf(0)), (2, 0.3)])
+def test_rows_of_a_stored_job_are_scored_as_they_were_fitted(version, at_zero):
+    spec = FitSpec(model="param p ~ beta(1, 1); y ~ mixture([p, 1 - p], poisson(0), normal(0, 1))")
+    model = load_model(spec, from_python({"y": [1, 0, 2]}), Limits(), version)
+    terms = model.pointwise().log_likelihood(np.array([[0.3]]), 1, 3)
+    np.testing.assert_allclose(np.exp(terms), [[at_zero, 0.7 * stats.norm.pdf(2)]])
+    assert model.predictor(np.array([[0.3]]), None, None).rows == 3

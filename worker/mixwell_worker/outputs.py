@@ -40,7 +40,7 @@ class _Fit:
 
     @cached_property
     def model(self) -> Model:
-        return load_model(self.spec, self.data, self._limits)
+        return load_model(self.spec, self.data, self._limits, self.result.language_version)
 
     @property
     def parts(self) -> dict[str, Any]:

@@ -32,12 +32,13 @@ def _among_more_arguments(domain: Domain, own: slice) -> Domain:
     return replace(domain, **{field: moved(getattr(domain, field)) for field in fields})
 
 
-def mixture(components: Sequence[Distribution]) -> Distribution:
+def mixture(components: Sequence[Distribution], *, masses_win: bool = True) -> Distribution:
     """Its arguments are the weights, then each component's. Raises ValueError if the ranks differ.
 
     A value that some component can give a positive probability is scored by probabilities alone, since a
     density gives a single value none (Gottardo and Raftery 2008, "Markov chain Monte Carlo with mixtures of
-    mutually singular distributions").
+    mutually singular distributions"). Without `masses_win` the two are added, which is wrong, but is how
+    stored jobs of language version 1 were fitted.
     """
     rank = components[0].support.rank
     if any(component.support.rank != rank for component in components):
@@ -60,7 +61,9 @@ def mixture(components: Sequence[Distribution]) -> Distribution:
 
     def score(x: Value, args: Sequence[Value]) -> tuple[Node, Node]:
         by_mass = [scored_by_mass(component, x, args[own]) for component, own in parts]
-        return _sum_of_like_terms(weighted(component_terms, x, args), by_mass)
+        terms = weighted(component_terms, x, args)
+        like_terms, on_mass = _sum_of_like_terms(terms, by_mass)
+        return like_terms if masses_win else log_sum(terms), on_mass
 
     def tail(x: Node, *args: Value, upper: bool) -> Node:
         return log_sum(weighted(partial(log_tail, upper=upper), x, args))
@@ -78,6 +81,7 @@ def mixture(components: Sequence[Distribution]) -> Distribution:
         means = [component.mean(*arrays[own]) for component, own in parts if component.mean]
         return sum(weight * mean for weight, mean in zip(along_components(arrays[0]), means, strict=True))
 
+    kinds = {component.support.discrete for component in components}
     has_cdf = all(component.log_cdf for component in components)
     return Distribution(
         "mixture",
@@ -89,8 +93,7 @@ def mixture(components: Sequence[Distribution]) -> Distribution:
         log_cdf=partial(tail, upper=False) if has_cdf else None,
         log_ccdf=partial(tail, upper=True) if has_cdf else None,
         by_mass=lambda x, *args: score(x, args)[1],
-        has_point_masses=len({component.support.discrete for component in components}) > 1
-        or any(component.has_point_masses for component in components),
+        has_point_masses=masses_win and (len(kinds) > 1 or any(c.has_point_masses for c in components)),
     )
 
 

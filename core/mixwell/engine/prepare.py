@@ -43,7 +43,10 @@ def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
     )
 
 
-def load_model(spec: FitSpec, data: Data, limits: Limits) -> Model:
+def load_model(spec: FitSpec, data: Data, limits: Limits, language_version: int) -> Model:
+    """The model of a finished job, as it was read when the job was fitted."""
+    if isinstance(spec.model, str):
+        return TextModel(spec.model, data, spec.missing, limits, language_version=language_version)
     return model_and_text(spec, data, limits)[0]
 
 

@@ -128,6 +128,10 @@ class Bagging(Documented):
     """One for each bag."""
 
 
+LANGUAGE_VERSION = 2
+"""Rises when a text that was valid changes its meaning. 2: a mixture's point masses win at their points."""
+
+
 class Result(Documented):
     method: MethodName
     """The sampler that made the draws; never `auto`."""
@@ -142,6 +146,8 @@ class Result(Documented):
     bagging: Bagging | None = None
     model_text: str | None = None
     """What a formula became, with its priors. It can be submitted as it stands."""
+    language_version: int = 1
+    """Of the rules by which model text was read. The job's LOO, plots and predictions keep to them."""
     dropped_rows: list[int] = []
     """Rows, from 0, that `missing: drop` left out."""
     output: str | None = None

@@ -12,7 +12,7 @@ from mixwell.engine.stages.checks import Review
 from mixwell.engine.warnings import warnings_of
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.numerics.arrays import Floats
-from mixwell.schema.result import Diagnostics, Result, Spectrum, SummaryRow, Timing, Tuning
+from mixwell.schema.result import LANGUAGE_VERSION, Diagnostics, Result, Spectrum, SummaryRow, Timing, Tuning
 from mixwell.schema.variables import Variable, column_names
 
 _SPECTRUM_DIMENSIONS = 300
@@ -49,6 +49,7 @@ def result_of(posterior: Posterior, attempt: Attempt, review: Review, timing: Ti
         diagnostics=diagnostics,
         tuning=tuning,
         timing=timing,
+        language_version=LANGUAGE_VERSION,
         dropped_rows=model.dropped_rows,
         output=output or None,
     )

@@ -123,7 +123,7 @@ def _written_constraint(scope: Scope, call: Expression, x: Tensor) -> Constraint
 def _prior(scope: Scope, call: Expression, x: Tensor) -> BoundDistribution:
     if call.calls("censored"):
         raise Misuse("`censored` describes observations. To truncate a prior, give a constraint.")
-    prior = scope.over(bound_distribution(call, partial(quantity_of, scope)), x)
+    prior = scope.over(bound_distribution(call, partial(quantity_of, scope), scope.language_version), x)
     if len(prior.batch) + prior.distribution.support.rank > x.rank:
         shapes = ", ".join(str(arg.shape) for arg in prior.args)
         raise Misuse(f"Arguments of the shapes {shapes} do not fit a parameter of shape {x.shape}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from mixwell.distributions import DISTRIBUTIONS, terms
 from mixwell.distributions.base import Distribution
@@ -18,7 +19,7 @@ _CENSORED_ARGUMENTS = ("distribution", "left", "right")
 Evaluate = Callable[[Expression], Quantity]
 
 
-def bound_distribution(call: Expression, value: Evaluate) -> BoundDistribution:
+def bound_distribution(call: Expression, value: Evaluate, language_version: int) -> BoundDistribution:
     """`value` evaluates an argument."""
     if call.kind != "call":
         raise error_at(call, "A distribution is needed here, such as `normal(0, 1)`.")
@@ -26,14 +27,12 @@ def bound_distribution(call: Expression, value: Evaluate) -> BoundDistribution:
         if call.keywords or len(call.operands) < 3:
             raise error_at(call, "Write `mixture(weights, distribution, distribution, ...)`.")
         weights, *rest = call.operands
-        parts = [bound_distribution(part, value) for part in rest]
-        mixed = _combined(
-            call, lambda: terms.mixture([p.distribution for p in parts]), [weights], parts, [], value
-        )
-        return replace(mixed, is_mixture=True)
+        parts = [bound_distribution(part, value, language_version) for part in rest]
+        combine = partial(terms.mixture, [p.distribution for p in parts], masses_win=language_version >= 2)
+        return replace(_combined(call, combine, [weights], parts, [], value), is_mixture=True)
     if call.value == "censored":
         found = arguments_of(call, _CENSORED_ARGUMENTS, required=1)
-        inner = bound_distribution(found["distribution"], value)
+        inner = bound_distribution(found["distribution"], value, language_version)
         flags = [found.get(side) for side in ("left", "right")]
         censored = _combined(call, lambda: terms.censored(inner.distribution), [], [inner], flags, value)
         return replace(censored, uncensored=inner.uncensored or inner)

@@ -22,8 +22,10 @@ from mixwell.model.tensors.tensor import Tensor
 from mixwell.schema.limits import Limits
 
 
-def lower(statements: Sequence[Statement], limits: Limits, binding: Binding) -> CheckedModel:
-    scope = Scope(binding, limits)
+def lower(
+    statements: Sequence[Statement], limits: Limits, language_version: int, binding: Binding
+) -> CheckedModel:
+    scope = Scope(binding, limits, language_version)
     wanted = None if binding.only is None else {part.place for part in binding.only}
     parts: list[Part] = []
     for statement in statements:
@@ -41,7 +43,7 @@ def lower(statements: Sequence[Statement], limits: Limits, binding: Binding) -> 
         column_axes=scope.reader.axes,
         labels={q.grouping: scope.reader.labels(q.grouping) for q in scope.groupings.values()},
         limits=limits,
-        bind=partial(lower, statements, limits),
+        bind=partial(lower, statements, limits, language_version),
     )
     _share_rows(model.observations)
     if not binding.has_gaps:
@@ -77,7 +79,7 @@ def _factor(scope: Scope, statement: Statement, source: Expression, call: Expres
     else:
         blank = Tensor((fill(0, rows),), (TensorAxis(rows),))
         x, call = Quantity(source, source.serial, blank.axes, blank), without_censoring(call)
-    distribution = scope.over(bound_distribution(call, evaluate_argument), x.tensor)
+    distribution = scope.over(bound_distribution(call, evaluate_argument, scope.language_version), x.tensor)
     if not scope.binding.has_gaps:
         check_domains(scope, distribution, x.tensor, x if rows is None else None)
     return Factor(statement, statement.name, Role.POTENTIAL if x.varies else Role.LIKELIHOOD, x, distribution)

@@ -16,13 +16,15 @@ from mixwell.model.tensors.axes import Axes, common_axes, shape_of
 from mixwell.model.tensors.tensor import Tensor
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
+from mixwell.schema.result import LANGUAGE_VERSION
 
 # Evaluating a node again costs this much less than making one.
 _EVALUATIONS_PER_OPERATION = 8
 
 
 class Scope:
-    def __init__(self, binding: Binding, limits: Limits) -> None:
+    def __init__(self, binding: Binding, limits: Limits, language_version: int = LANGUAGE_VERSION) -> None:
+        self.language_version = language_version
         self.binding, self.limits, self.reader = binding, limits, ColumnReader(binding.data)
         self.numbers: dict[Place, Quantity] = {
             quantity.place: quantity for quantity in binding.fixed if quantity.numbers

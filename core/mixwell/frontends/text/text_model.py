@@ -14,6 +14,7 @@ from mixwell.model.graph_model import CompiledDensity, GraphModel
 from mixwell.model.places import Reword, rewording
 from mixwell.model.rows.dropping import without_gaps
 from mixwell.schema.limits import Limits
+from mixwell.schema.result import LANGUAGE_VERSION
 
 
 class TextModel(GraphModel):
@@ -26,12 +27,13 @@ class TextModel(GraphModel):
         missing: Literal["refuse", "drop"] = "refuse",
         limits: Limits = DEFAULT_LIMITS,
         reword: Reword = lambda problem: problem,
+        language_version: int = LANGUAGE_VERSION,
     ) -> None:
         """A front end that writes model text can `reword` every problem in the terms of its own source."""
         with rewording(reword):
             statements = parse(text, data, limits)
             data = _with_types(statements, data)
-            bind = partial(lower, statements, limits)
+            bind = partial(lower, statements, limits, language_version)
             checked, dropped_rows = without_gaps(bind, data, column_names(statements), missing)
         super().__init__(CompiledDensity(checked), dropped_rows, reword)
 
