@@ -194,3 +194,25 @@ def test_a_bad_choice_is_refused(walk, kind, options, message):
 def test_a_plot_that_the_job_cannot_give_is_refused(kind, message):
     with pytest.raises(InputError, match=message):
         plot(kind, **parts(mixwell.sample("param x ~ normal(0, 1)", seed=1)))
+
+
+def test_a_count_with_a_long_tail_keeps_a_bar_for_each_value():
+    y = np.array([0] * 140 + [1] * 30 + [2] * 20 + list(range(3, 12)) + [900])
+    fit = mixwell.sample("param r ~ gamma(2, 1); y ~ poisson(r)", {"y": y}, draws=100, seed=1)
+    axes = panels(predictive.predictive, fit)[0]
+    rows = {round(bar.get_center()[0]): round(200 * bar.get_height()) for bar in axes.patches}
+    assert [rows[value] for value in (0, 1, 2, 3, max(rows))] == [140, 30, 20, 1, 1]
+    assert axes.get_xticklabels()[-1].get_text() == f"≥{max(rows)}"
+
+
+def test_zeros_stay_apart_among_counts_too_spread_for_bars():
+    y = np.r_[np.zeros(20), np.arange(1, 8000, 100)]
+    fit = mixwell.sample("param r ~ normal(0, 10); y ~ poisson_log(r)", {"y": y}, draws=100, seed=1)
+    x, density = panels(predictive.predictive, fit)[0].lines[-1].get_data()
+    assert (x[0], density[0]) == (0, 0.2)
+
+
+def test_unordered_categories_have_no_residuals():
+    fit = mixwell.sample("param p[3]: simplex; y ~ categorical(p)", {"y": [0, 2, 2, 1]}, draws=20, seed=1)
+    (axes,) = panels(predictive.predictive, fit)
+    assert [bar.get_height() for bar in axes.patches] == [0.25, 0.25, 0.5]

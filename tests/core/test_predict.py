@@ -88,3 +88,18 @@ def test_an_outcome_with_no_mean_has_null_expectations():
     ][0]
     assert set(row["expected"].values()) == {None}
     assert row["q95"] - row["q5"] == pytest.approx(2 * stats.cauchy.ppf(0.95), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    ["categorical(p)", "categorical_logit(log(p))", "mixture([0.5, 0.5], categorical(p), categorical(p))"],
+)
+def test_the_codes_of_unordered_categories_are_not_summarised(likelihood):
+    fit = mixwell.sample(f"param p[3]: simplex; y ~ {likelihood}", {"y": [0, 2, 2, 1, 0]}, draws=20, seed=1)
+    (row,) = json.loads(predict(fit.model, fit.draws, from_python([{}]), 1).model_dump_json())["predictions"]
+    assert set(row.pop("expected").values()) == set(row.values()) == {None}
+
+
+def test_two_categories_keep_the_probability_of_the_second():
+    fit = mixwell.sample("param p[2]: simplex; y ~ categorical(p)", {"y": [1] * 7 + [0]}, seed=1)
+    assert predictions(fit, [{}])[0].expected.mean == pytest.approx(0.8, abs=0.02)

@@ -4,6 +4,7 @@ Vehtari, Gelman and Gabry (2017), "Practical Bayesian model evaluation using lea
 and WAIC".
 """
 
+import itertools
 import math
 from collections.abc import Mapping
 
@@ -72,7 +73,8 @@ def loo(model: Model, draws: Draws) -> Loo:
         pareto_k=pareto_k,
         warnings=warnings,
         fingerprint=pointwise.fingerprint,
-        pointwise=PointwiseLoo(elpd=elpd.tolist(), pareto_k=k.tolist()),
+        scored_by=pointwise.scoring.kinds,
+        pointwise=PointwiseLoo(elpd=elpd.tolist(), pareto_k=k.tolist(), scored_by=pointwise.scoring.rows),
     )
 
 
@@ -93,6 +95,7 @@ def compare(fits: Mapping[str, Loo]) -> Comparison:
         if fit.pointwise is None:
             raise refusal(f"The LOO of {job} lacks the pointwise entries that a comparison needs.")
         terms[job] = np.array(fit.pointwise.elpd)
+    unchecked = _check_scoring(fits)
     jobs = sorted(fits, key=lambda job: -fits[job].elpd)
     ranking = [
         Ranked(
@@ -108,6 +111,12 @@ def compare(fits: Mapping[str, Loo]) -> Comparison:
     warnings = [
         Notice(code=w.code, message=f"Job {job}: {w.message}") for job in jobs for w in fits[job].warnings
     ]
+    if unchecked:
+        message = (
+            f"It is not known which rows of {', '.join(unchecked)} are scored by a probability. "
+            "The ranking holds only if all jobs score each row alike, and censor the same rows."
+        )
+        warnings.append(Notice(code="scoring_unknown", message=message))
     if close := [
         row.job for row in ranking[1:] if -row.elpd_diff < max(_MIN_CLEAR_DIFFERENCE, 2 * row.se_diff)
     ]:
@@ -116,6 +125,27 @@ def compare(fits: Mapping[str, Loo]) -> Comparison:
         )
         warnings.append(Notice(code="no_clear_winner", message=message))
     return Comparison(ranking=ranking, warnings=warnings)
+
+
+def _check_scoring(fits: Mapping[str, Loo]) -> list[str]:
+    """Refuses to rank a density against a probability. Gives the jobs whose rows could not all be checked."""
+    rows = {job: fit.pointwise and fit.pointwise.scored_by for job, fit in fits.items()}
+    for (_, a), (index, b) in itertools.combinations(enumerate(fits), 2):
+        these, those, kinds = rows[a], rows[b], (fits[a].scored_by, fits[b].scored_by)
+        if these and those and these != those:
+            row = next(row for row, pair in enumerate(zip(these, those, strict=True)) if pair[0] != pair[1])
+            found = f"Fitted row {row} (from 0) is `{these[row]}` in job {a} and `{those[row]}` in {b}."
+        elif all(kinds) and kinds[0] != kinds[1] and min(map(len, kinds)) == 1:
+            shown = [" and ".join(f"`{kind}`" for kind in each) for each in kinds]
+            found = f"Rows are {shown[0]} in job {a} and {shown[1]} in {b}."
+        else:
+            continue
+        raise refusal(
+            f"The jobs score their rows differently. {found} Such scores cannot be ranked: compare models "
+            "that are all discrete or all continuous, with the same censored rows and point masses.",
+            f"/jobs/{index}",
+        )
+    return [job for job in fits if not rows[job]]
 
 
 def _standard_error_of_sum(terms: Floats) -> float:

@@ -25,7 +25,12 @@ def predict(model: Model, draws: Draws, data: Data | None, seed: int) -> Predict
     predictor = model.predictor(values, data, rng)
     rows = []
     for start, stop in row_ranges(predictor.rows, len(values)):
-        outcomes, expectations = map(_spreads, predictor.draw(start, stop, rng))
+        blocks = predictor.draw(start, stop, rng)
+        if (
+            predictor.is_nominal
+        ):  # Any mean or quantile would change if the categories were numbered otherwise.
+            blocks = (np.full((1, stop - start), np.nan),) * 2
+        outcomes, expectations = map(_spreads, blocks)
         rows += [{**outcome, "expected": e} for outcome, e in zip(outcomes, expectations, strict=True)]
     return Predictions.model_validate(
         {"outcome": predictor.outcome, "draws": len(values), "predictions": rows}

@@ -27,6 +27,8 @@ class Domain:
     open_lower: bool = False
     open_upper: bool = False
     whole: bool = False
+    nominal: bool = False
+    """Whether the values are codes for categories, whose size and order mean nothing."""
     rank: Literal[0, 1, 2] = 0
     """0: a `Node`, element by element. 1: a vector, as a `Node` or as `Columns`. 2: `Columns`."""
     structure: Literal["simplex", "ordered", "cholesky", "cholesky_corr"] | None = None

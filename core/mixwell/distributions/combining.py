@@ -125,6 +125,7 @@ def _union(supports: list[Domain]) -> Domain:
         open_lower=not callable(lower) and all(s.open_lower for s in supports if s.lower == lower),
         open_upper=not callable(upper) and all(s.open_upper for s in supports if s.upper == upper),
         whole=all(support.whole for support in supports),
+        nominal=any(support.nominal for support in supports),
         rank=supports[0].rank,
     )
 

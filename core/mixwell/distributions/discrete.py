@@ -41,6 +41,7 @@ _CATEGORY = Domain(
     lower=0,
     upper=lambda vector: constant(length(vector) - 1),
     whole=True,
+    nominal=True,
 )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from mixwell.data import Data
 from mixwell.errors import Problem
+from mixwell.model.rows.scoring import Scoring
 from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.result import Notice
@@ -27,6 +28,9 @@ class Pointwise(Protocol):
     @property
     def fingerprint(self) -> str:
         """Equal for two models only if they explain the same observations."""
+
+    @property
+    def scoring(self) -> Scoring: ...
 
     def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
         """Draws × rows, for the rows from `start` to `stop`."""
@@ -48,6 +52,10 @@ class Predictor(Protocol):
     @property
     def censoring(self) -> Floats | None:
         """For each training row: -1 if the outcome lies below `observed`, 1 if above, else 0."""
+
+    @property
+    def is_nominal(self) -> bool:
+        """Whether the outcome is a code for one of three or more unordered categories."""
 
     def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Outcomes and their expectations (NaN if there is none), each draws × rows."""

@@ -32,6 +32,8 @@ class PointwiseLoo(Documented):
 
     elpd: list[float]
     pareto_k: list[Figure]
+    scored_by: list[str] | None = None
+    """What each row's likelihood is, as in `Loo.scored_by`. Null if that is not known row by row."""
 
 
 class Loo(Documented):
@@ -48,7 +50,10 @@ class Loo(Documented):
     pareto_k: ParetoK
     warnings: list[Notice]
     fingerprint: str
-    """Equal for jobs that explain the same observations, and so can be compared."""
+    """Equal for jobs that explain the same observations. A comparison also needs them scored alike."""
+    scored_by: list[str] = []
+    """What the rows' likelihoods are: `density`, `probability`, `left-censored` or `right-censored`, joined
+    by `+` if a row has several outcomes. Empty if that is not known, as for some Stan programs."""
     pointwise: PointwiseLoo | None = Field(None, exclude_if=lambda pointwise: pointwise is None)
     """Only on request. A comparison needs it."""
 
@@ -115,7 +120,7 @@ class Spread(Documented):
 
 
 class Prediction(Spread):
-    """One row's outcome, with the noise of a new observation."""
+    """One row's outcome, with the noise of a new observation. All is null for unordered categories."""
 
     expected: Spread
     """The outcome's expectation, whose spread is only our uncertainty about the parameters."""

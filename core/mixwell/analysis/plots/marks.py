@@ -24,13 +24,13 @@ def subsample(count: int, most: int) -> Ints:
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
-def _is_whole(values: Floats) -> bool:
+def is_whole(values: Floats) -> bool:
     return bool(len(values) and np.abs(values).max() < _MAX_INTEGER and (values == np.round(values)).all())
 
 
 def is_discrete(values: Floats) -> bool:
     """Whether finite values are whole numbers, few enough for a bar each."""
-    return _is_whole(values) and bool(np.ptp(values) <= _MAX_BARS)
+    return is_whole(values) and bool(np.ptp(values) <= _MAX_BARS)
 
 
 def jittered(values: Floats, seed: int = 0) -> Floats:
@@ -57,7 +57,7 @@ def bin_edges(values: Floats, bins: int = 40) -> Floats:
         return np.arange(values.min() - 0.5, values.max() + 1)
     low, high = robust_range(values)
     bins = int(np.clip(np.sqrt(len(values)), 8, bins))
-    if _is_whole(values):
+    if is_whole(values):
         width = np.ceil((high - low) / bins)
         return np.arange(np.floor(low) - 0.5, high + width, width)
     return np.linspace(low, high, bins + 1)

@@ -13,7 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mixwell.analysis.plots import marks
-from mixwell.analysis.plots.panels import BLUE, GREY, INK, ORANGE, PALE, PanelGrid, blank, integer_ticks
+from mixwell.analysis.plots.outcomes import draw_outcomes
+from mixwell.analysis.plots.panels import BLUE, GREY, INK, ORANGE, PALE, PanelGrid, blank
 from mixwell.analysis.plots.source import PlotSource
 from mixwell.analysis.rows import fitted_rows, row_ranges
 from mixwell.analysis.selection import thinned_posterior, unknown_name
@@ -25,7 +26,6 @@ _MAX_ROWS = 20_000
 _SCATTER_POINTS = 3000
 _BINS = 20
 _MIN_ROWS_PER_BIN = 15
-_DRAWN_REPLICATES = 40
 _DRAWN_OUTLIERS = 20
 _MAX_TICK_LABELS = 12
 
@@ -41,25 +41,36 @@ class _Check:
     replicates: Floats
     """Replicates × kept rows."""
     fitted: Floats
+    is_nominal: bool
 
 
 def predictive(source: PlotSource) -> PanelGrid:
     check = _replicate(source)
     x, labels = _against(source, check) if source.against else (check.fitted, None)
-    note = "A good model's replicates look like the data, and most mean residuals lie within the band."
+    note = "A good model's replicates look like the data"
+    note += "." if check.is_nominal else ", and most mean residuals lie within the band."
     if len(check.kept) < check.rows:
         note += f"  Showing {len(check.kept):,} of {check.rows:,} rows."
-    grid = PanelGrid(source.format, "Predictive check", note, 2, height=3.2, gaps=(0.8, 0))
-    _draw_outcomes(grid.panel(0, "Data and replicates", x=check.outcome, y="density"), check)
+    grid = PanelGrid(
+        source.format, "Predictive check", note, 1 if check.is_nominal else 2, height=3.2, gaps=(0.8, 0)
+    )
+    axes = grid.panel(0, "Data and replicates", x=check.outcome)
+    entries: dict[str, Artist] = {
+        "data, censored rows imputed" if check.censored else "data": draw_outcomes(
+            axes, check.observed, check.replicates
+        ),
+        "replicates": Line2D([], [], color=BLUE, alpha=0.5),
+    }
+    if check.is_nominal:  # A difference of two codes means nothing.
+        grid.legend(entries)
+        return grid
     axes = grid.panel(1, "Residuals", x=source.against or "fitted value", y="observed − fitted")
     _draw_residuals(axes, x, check, discrete=labels is not None)
     if labels is not None:
         named = range(0, len(labels), -(-len(labels) // _MAX_TICK_LABELS))
         short = [grid.shorten(labels[i], 1.2 / len(named)) for i in named]
         axes.set_xticks(named, short, rotation=25 if len(short) > 5 else 0, size=7)
-    entries: dict[str, Artist] = {
-        "data, censored rows imputed" if check.censored else "data": Line2D([], [], color=INK, linewidth=2),
-        "replicates": Line2D([], [], color=BLUE, alpha=0.5),
+    entries |= {
         "residual": marks.legend_marker(GREY),
         "mean residual": Line2D([], [], color=ORANGE, marker="o", linewidth=2, markersize=4),
         "90% of replicates' means": Patch(color=PALE),
@@ -87,7 +98,14 @@ def _replicate(source: PlotSource) -> _Check:
     sides = np.zeros(len(kept)) if predictor.censoring is None else predictor.censoring[kept]
     observed = _impute_censored(observed, sides, simulated, rng)
     return _Check(
-        predictor.outcome, predictor.rows, kept, observed, bool(sides.any()), simulated, np.hstack(fitted)
+        predictor.outcome,
+        predictor.rows,
+        kept,
+        observed,
+        bool(sides.any()),
+        simulated,
+        np.hstack(fitted),
+        predictor.is_nominal,
     )
 
 
@@ -123,25 +141,6 @@ def _against(source: PlotSource, check: _Check) -> tuple[Floats, tuple[str, ...]
     else:
         values, labels = column.numbers(), None
     return values if part is None else values[:, part], labels or None
-
-
-def _draw_outcomes(axes: Axes, check: _Check) -> None:
-    observed = marks.finite(check.observed)
-    edges = marks.bin_edges(np.concatenate([observed, marks.finite(check.replicates[:2])]), 30)
-    middles = (edges[1:] + edges[:-1]) / 2
-    curves = np.array(
-        [marks.bin_density(replicate, edges) for replicate in check.replicates[:_DRAWN_REPLICATES]]
-    )
-    if marks.is_discrete(observed) and edges[1] - edges[0] == 1:
-        places = np.tile(middles, len(curves))
-        axes.hlines(curves.ravel(), places - 0.35, places + 0.35, BLUE, alpha=0.2)
-        axes.plot(middles, marks.bin_density(observed, edges), "D", color=INK, markersize=5, clip_on=False)
-        axes.xaxis.set_major_locator(integer_ticks())
-        axes.set_ylabel("share of rows")
-    else:
-        axes.plot(middles, curves.T, color=BLUE, alpha=0.2, linewidth=0.8)
-        axes.plot(middles, marks.bin_density(observed, edges), color=INK, linewidth=2)
-    axes.set_ylim(0, 1.06 * axes.dataLim.ymax or 1)
 
 
 def _draw_residuals(axes: Axes, x: Floats, check: _Check, discrete: bool) -> None:

@@ -17,10 +17,12 @@ from mixwell.frontends.stan.binding import bind, user_message
 from mixwell.frontends.stan.check import read_source
 from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
+from mixwell.frontends.stan.scoring import scoring_of
 from mixwell.frontends.stan.source import POINTER
 from mixwell.model.init_values import init_array, init_refusal
 from mixwell.model.interface import Pointwise
 from mixwell.model.rows.fingerprint import fingerprint_of
+from mixwell.model.rows.scoring import Scoring
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
@@ -137,7 +139,9 @@ class StanModel:
         # Where the text does not show which data is the outcome, all of it has to match.
         if not outcomes or not outcomes <= data.keys():
             outcomes = set(data)
-        return _StoredLikelihood(columns, fingerprint_of(np.array(data[n], np.float64) for n in outcomes))
+        fingerprint = fingerprint_of(np.array(data[n], np.float64) for n in outcomes)
+        scoring = scoring_of(self._source, LOG_LIKELIHOOD, columns.stop - columns.start)
+        return _StoredLikelihood(columns, fingerprint, scoring)
 
     def joint(self, values: Floats) -> NoReturn:
         raise refusal(
@@ -188,6 +192,7 @@ class StanModel:
 class _StoredLikelihood:
     columns: slice
     fingerprint: str
+    scoring: Scoring
 
     @property
     def rows(self) -> int:

@@ -4,13 +4,19 @@ from functools import cached_property
 
 import numpy as np
 
+from mixwell.compiler import ops
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import constant
 from mixwell.compiler.rewrite import window
-from mixwell.model.checked import CheckedModel
+from mixwell.distributions.terms import scored_by_mass
+from mixwell.distributions.vectors import nodes_of
+from mixwell.model.checked import CheckedModel, Factor
 from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.model.rows.independence import Rows
-from mixwell.numerics.arrays import Floats
+from mixwell.model.rows.scoring import DENSITY, LEFT_CENSORED, PROBABILITY, RIGHT_CENSORED, Scoring
+from mixwell.numerics.arrays import Floats, Ints
+
+_KINDS = (DENSITY, PROBABILITY, LEFT_CENSORED, RIGHT_CENSORED)
 
 
 class RowLikelihood:
@@ -27,7 +33,39 @@ class RowLikelihood:
     def fingerprint(self) -> str:
         return fingerprint_of([factor.value.tensor.array() for factor in self._model.observations])
 
+    @cached_property
+    def scoring(self) -> Scoring:
+        # Ordered as the fingerprint is, so that the order of the statements does not matter.
+        factors = sorted(self._model.observations, key=lambda f: fingerprint_of([f.value.tensor.array()]))
+        columns = []
+        for factor in factors:
+            if (own := _kinds(factor, self.rows)) is None:
+                return Scoring([])
+            # A vector of densities is one density, as a multivariate distribution would give it.
+            columns.append(own[:1] if (own == own[0]).all() else own)
+        distinct, codes = np.unique(np.concatenate(columns), axis=1, return_inverse=True)
+        names = ["+".join(_KINDS[kind] for kind in row) for row in distinct.T]
+        return Scoring(sorted(names), [names[code] for code in codes.ravel().tolist()])
+
     def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
         terms = value_of(window([self._terms], start, stop)[0], self._model.given(values))
         shape = (len(values), stop - start)
         return terms if terms.shape == shape else np.broadcast_to(terms, shape).copy()
+
+
+def _kinds(factor: Factor, rows: int) -> Ints | None:
+    """Indices into `_KINDS`, as the outcome's columns × rows. None if they depend on parameters."""
+    bound = factor.distribution
+    assert bound is not None
+    columns = []
+    for x, args in bound.pieces(factor.value.tensor):
+        kind = scored_by_mass(bound.distribution, x, args)
+        if bound.uncensored is not None:
+            left, right = (nodes_of(flag)[0] for flag in args[-2:])
+            kind = ops.where(
+                left, _KINDS.index(LEFT_CENSORED), ops.where(right, _KINDS.index(RIGHT_CENSORED), kind)
+            )
+        if kind.varies:
+            return None
+        columns.append(np.broadcast_to(value_of(kind), rows))
+    return np.array(columns, np.int64)

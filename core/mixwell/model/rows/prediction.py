@@ -36,6 +36,12 @@ class Outcomes:
     bound: BoundDistribution
     given: Mapping[Node, Floats]
 
+    @property
+    def is_nominal(self) -> bool:
+        # With two categories, the mean of the codes is the probability of the second.
+        sizes = (arg.shape[-1] for domain, arg in self.bound.domains if domain.rank)
+        return self.bound.distribution.support.nominal and max(sizes) > 2
+
     def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         block = TensorAxis(stop - start)
         args = tuple(
