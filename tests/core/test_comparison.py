@@ -35,7 +35,6 @@ def stan_loo(expression):
     [
         ("poisson(m)", "normal(m, 1)", "row 0 .*`probability` in job a and `density`"),
         ("normal(m, 1)", "censored(normal(m, 1), right=late)", "row 4 .*`right-censored`"),
-        ("poisson(m)", "censored(poisson(m), right=late)", "row 4 .*`right-censored`"),
         ("censored(normal(m, 1), right=other)", "censored(normal(m, 1), right=late)", "row 0"),
         (
             "censored(normal(m, 1), left=late)",

@@ -83,6 +83,14 @@ def test_a_comparison_gives_bayes_factors():
             compare({"a": narrow, "b": of(f"param m ~ normal(0, 1); {other}")})
 
 
+def test_a_density_is_not_ranked_against_a_probability():
+    counts = {"y": [0, 2, 1, 0], "late": [0, 1, 0, 0]}
+    density = of("param m ~ gamma(2, 1); y ~ normal(m, 1)", counts)
+    for other in ("poisson(m)", "censored(normal(m, 1), right=late)"):
+        with pytest.raises(InputError, match="score their observations differently"):
+            compare({"a": density, "b": of(f"param m ~ gamma(2, 1); y ~ {other}", counts)})
+
+
 def test_models_without_observations_need_the_same_data():
     text = "param m ~ normal(0, 1); target += normal_lpdf(y, m * {}, 1)"
     level, slope = of(text.format(1)), of(text.format("x"))

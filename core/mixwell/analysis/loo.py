@@ -16,6 +16,7 @@ from mixwell.analysis.rows import fitted_rows, row_ranges
 from mixwell.analysis.selection import select, thinned_posterior
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
+from mixwell.model.scoring import UNLIKE_SCORES
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranked
 from mixwell.schema.result import Notice
@@ -26,6 +27,8 @@ _MIN_THINNED_DRAWS = 10_000
 _MIN_DRAWS = 25  # Fewer leave no tail to fit.
 _MAX_R_HAT = 1.05
 _LISTED_ROWS = 20
+_BLOCK_VALUES = 2**18
+_MAX_SHARE_DISTINCT = 0.8  # With more, copying the repeats costs as much as evaluating them.
 _DRAWS_PER_EFFECTIVE_DRAW = 4  # More cost time and add nothing.
 _MAX_PARETO_K = 0.7
 _MIN_CLEAR_DIFFERENCE = 4  # Below this, se_diff is itself unreliable, and the models predict nearly alike.
@@ -48,9 +51,11 @@ def loo(model: Model, draws: Draws) -> Loo:
     figures = np.empty((3, pointwise.rows))
     # Most of a random walk's draws repeat the one before, and need no evaluation of their own.
     moved = np.concatenate([[True], (values[1:] != values[:-1]).any(axis=1)])
-    distinct, origins = values if moved.all() else values[moved], moved.cumsum() - 1
-    for start, stop in row_ranges(pointwise.rows, len(values)):
-        block = np.ascontiguousarray(pointwise.log_likelihood(distinct, start, stop).T).take(origins, axis=1)
+    distinct, origins = values if moved.mean() > _MAX_SHARE_DISTINCT else values[moved], moved.cumsum() - 1
+    for start, stop in row_ranges(pointwise.rows, len(values), _BLOCK_VALUES):
+        block = np.ascontiguousarray(pointwise.log_likelihood(distinct, start, stop).T)
+        if len(distinct) < len(values):
+            block = block.take(origins, axis=1)
         if not (finite := np.isfinite(block).all(axis=1)).all():
             row = numbers[start + finite.argmin()]
             raise refusal(f"The log likelihood of row {row} (from 0) is not finite.")
@@ -140,11 +145,7 @@ def _check_scoring(fits: Mapping[str, Loo]) -> list[str]:
             found = f"Rows are {shown[0]} in job {a} and {shown[1]} in {b}."
         else:
             continue
-        raise refusal(
-            f"The jobs score their rows differently. {found} Such scores cannot be ranked: compare models "
-            "that are all discrete or all continuous, with the same censored rows and point masses.",
-            f"/jobs/{index}",
-        )
+        raise refusal(f"The jobs score their rows differently. {found} {UNLIKE_SCORES}", f"/jobs/{index}")
     return [job for job in fits if not rows[job]]
 
 

@@ -9,9 +9,11 @@ import math
 import numpy as np
 
 from mixwell.numerics.arrays import Floats
-from mixwell.numerics.jit import jit_leaf
+from mixwell.numerics.jit import jit_inline, jit_leaf
 
 _TINY = float(np.finfo(float).tiny)
+_LOG_TINY, _LOG_2 = math.log(_TINY), math.log(2)
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _MIN_TAIL_LENGTH = 5
 _FACTORS_PER_LOG = 64
 _ROUNDING = 1e-8  # Weights that differ by less are equal for every purpose here.
@@ -25,18 +27,46 @@ def leave_one_out(log_likelihood: Floats, efficiency: float) -> tuple[Floats, Fl
     """
     count = log_likelihood.shape[1]
     lowest, highest = log_likelihood.min(axis=1), log_likelihood.max(axis=1)
-    weights = np.subtract(log_likelihood, highest[:, None])
-    in_sample = highest + np.log(np.exp(weights, out=weights).mean(axis=1))
-    np.exp(np.subtract(lowest[:, None], log_likelihood, out=weights), out=weights)
+    weights, in_sample = np.empty(log_likelihood.shape), np.empty(len(log_likelihood))
+    _weigh_rows(np.ascontiguousarray(log_likelihood), lowest, highest, weights, in_sample)
     tail = min(math.ceil(min(count / 5, 3 * math.sqrt(count / efficiency))), count - 1)
+    weights.partition(-tail - 1, axis=1)  # The order of the draws no longer matters.
     log_ratio, k = np.empty((2, len(weights)))
-    _smooth_rows(weights, _largest(weights, tail + 1), np.empty(tail), log_ratio, k)
+    _smooth_rows(weights, np.sort(weights[:, -tail - 1 :], axis=1), np.empty((2, tail)), log_ratio, k)
     return lowest + log_ratio, in_sample, k
 
 
-def _largest(weights: Floats, count: int) -> Floats:
-    """The `count` largest of each row, ascending."""
-    return np.sort(np.partition(weights, -count, axis=1)[:, -count:], axis=1)
+@jit_inline
+def _exp(x: float) -> float:
+    """For x ≤ 0, to a relative 1e-13. Unlike the C library's, it vectorises; the weights take most of LOO."""
+    clipped = x if x > _LOG_TINY else _LOG_TINY
+    power = np.rint(clipped / _LOG_2)
+    r = clipped - power * _LOG_2
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = series * r + coefficient
+    # Adding 2^52 leaves a whole number in a double's low bits, from where it is shifted into the exponent.
+    scale = np.int64(np.float64(power + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
+    return float(series * scale) if x > _LOG_TINY else 0.0
+
+
+@jit_leaf
+def _weigh_rows(
+    log_likelihood: Floats, lowest: Floats, highest: Floats, weights: Floats, in_sample: Floats
+) -> None:
+    """Raw weights, 1 ÷ likelihood, scaled so that the largest is 1; and the log of the mean likelihood."""
+    rows, count = weights.shape
+    for row in range(rows):
+        values, own, reference, total = log_likelihood[row], weights[row], lowest[row], 0.0
+        for i in range(count):
+            weight = _exp(reference - values[i])
+            own[i] = weight
+            total += 1 / weight
+        if not math.isfinite(total):  # A weight underflowed.
+            reference, total = highest[row], 0.0
+            for i in range(count):
+                total += _exp(values[i] - reference)
+        in_sample[row] = reference + math.log(total / count)
 
 
 @jit_leaf
@@ -80,9 +110,10 @@ def _fit_pareto(excess: Floats) -> tuple[float, float]:
 
 
 @jit_leaf
-def _smooth_rows(weights: Floats, largest: Floats, excess: Floats, log_ratio: Floats, k: Floats) -> None:
+def _smooth_rows(weights: Floats, largest: Floats, scratch: Floats, log_ratio: Floats, k: Floats) -> None:
     """For each row, log(Σ smoothed ÷ raw weight) − log(Σ smoothed weight), and k. The top raw weight is 1."""
     rows, count = weights.shape
+    excess, depths, known_length = scratch[0], scratch[1], 0
     for row in range(rows):
         cutoff = max(largest[row, 0], _TINY)
         length = 0
@@ -101,10 +132,14 @@ def _smooth_rows(weights: Floats, largest: Floats, excess: Floats, log_ratio: Fl
         for i in range(count):
             total += weights[row, i] if weights[row, i] <= cutoff else 0.0
         ratios = float(count - length)
+        if length != known_length:  # The tail's quantiles on the exponential scale. Most rows share them.
+            known_length = length
+            for i in range(length):
+                depths[i] = -math.log1p(-(i + 0.5) / length)
         for i, raw in enumerate(tail):
             smoothed = raw
             if math.isfinite(shape):
-                depth = -math.log1p(-(i + 0.5) / length)
+                depth = depths[i]
                 smoothed = min(cutoff + scale * (math.expm1(shape * depth) / shape if shape else depth), 1.0)
             total += smoothed
             ratios += smoothed / raw

@@ -12,7 +12,7 @@ import numpy as np
 
 from mixwell.data import Data
 from mixwell.errors import Problem
-from mixwell.model.rows.scoring import Scoring
+from mixwell.model.scoring import Scoring
 from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.result import Notice
@@ -94,6 +94,7 @@ class Joint:
     """From values and a centring. Not finite where a value has been rounded onto its bound."""
     fingerprint: str
     """Of the observations or, if the model shows none, of all its data."""
+    scoring_fingerprint: str
     has_observations: bool
     warnings: Sequence[Notice] = ()
 

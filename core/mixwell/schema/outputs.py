@@ -88,7 +88,9 @@ class Evidence(Documented):
     """Its Monte Carlo standard error."""
     warnings: list[Notice]
     fingerprint: str
-    """Equal for jobs that explain the same observations, and so can be compared."""
+    """Equal for jobs that explain the same observations."""
+    scoring_fingerprint: str
+    """Equal for jobs that score each observation alike: by a density, by a probability, or as censored."""
     has_observations: bool
     """False if the model shows no outcome. The fingerprint is then of all the job's data."""
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 
 from mixwell.errors import refusal
+from mixwell.model.scoring import UNLIKE_SCORES
 from mixwell.schema.outputs import Evidence, EvidenceComparison, RankedByEvidence
 from mixwell.schema.result import Notice
 
@@ -24,6 +25,9 @@ def compare(fits: Mapping[str, Evidence]) -> EvidenceComparison:
                 "model that was given the very same data."
             )
             detail = f"Jobs {first_job} and {job} do not explain the same observations. {advice}"
+            raise refusal(detail, f"/jobs/{index}")
+        if fit.scoring_fingerprint != first.scoring_fingerprint:
+            detail = f"Jobs {first_job} and {job} score their observations differently. {UNLIKE_SCORES}"
             raise refusal(detail, f"/jobs/{index}")
     jobs = sorted(fits, key=lambda job: -fits[job].log_evidence)
     best = fits[jobs[0]]

@@ -71,6 +71,7 @@ def evidence(model: Model, draws: Draws, result: Result | None = None) -> Eviden
         se=se,
         warnings=warnings,
         fingerprint=joint.fingerprint,
+        scoring_fingerprint=joint.scoring_fingerprint,
         has_observations=joint.has_observations,
     )
 

@@ -22,7 +22,7 @@ from mixwell.frontends.stan.source import POINTER
 from mixwell.model.init_values import init_array, init_refusal
 from mixwell.model.interface import Pointwise
 from mixwell.model.rows.fingerprint import fingerprint_of
-from mixwell.model.rows.scoring import Scoring
+from mixwell.model.scoring import Scoring
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits

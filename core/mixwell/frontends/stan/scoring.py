@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from mixwell.frontends.stan.source import Source, Token
-from mixwell.model.rows.scoring import DENSITY, LEFT_CENSORED, PROBABILITY, RIGHT_CENSORED, Scoring
+from mixwell.model.scoring import DENSITY, LEFT_CENSORED, PROBABILITY, RIGHT_CENSORED, Scoring
 
 _KINDS = {"lpdf": DENSITY, "lpmf": PROBABILITY, "lcdf": LEFT_CENSORED, "lccdf": RIGHT_CENSORED}
 
@@ -12,24 +12,25 @@ def scoring_of(source: Source, name: str, rows: int) -> Scoring:
     """Known only if each assignment to `name` calls Stan's own log densities, for one outcome."""
     functions = source.blocks["functions"].body if "functions" in source.blocks else []
     own = {token.text for token in functions if token.depth == 1}
-    kinds: set[str] = set()
+    kinds, outcomes = set[str](), set[str]()
     for operator, value in _assignments(source.tokens, name):
         if operator == "-":  # What is subtracted normalises a truncated distribution.
             continue
         calls = list(_added_calls(value))
-        found = [_KINDS[call.rpartition("_")[2]] for call in calls]
+        found = [_KINDS[call.rpartition("_")[2]] for call, _ in calls]
         # Two cdfs may bound an interval, and a mass beside a density may be a second outcome or a mixture.
         is_unclear = (
             {DENSITY, PROBABILITY} <= set(found)
             or found.count(LEFT_CENSORED) > 1
             or found.count(RIGHT_CENSORED) > 1
         )
-        if operator != "=" or not calls or is_unclear or own.intersection(calls):
+        if operator != "=" or not calls or is_unclear or any(call in own for call, _ in calls):
             return Scoring([])
         kinds.update(found)
+        outcomes.update(variate for _, variate in calls)
     if len(kinds) != 1:
         return Scoring(sorted(kinds))
-    if len(source.variates_of(name)) > 1:
+    if len(outcomes) > 1:
         return Scoring([])
     return Scoring(list(kinds), list(kinds) * rows)
 
@@ -48,12 +49,12 @@ def _assignments(tokens: list[Token], name: str) -> Iterator[tuple[str, list[Tok
             yield marks[0], rest
 
 
-def _added_calls(value: list[Token]) -> Iterator[str]:
-    """The log densities and cdfs in an expression, less those in a term that is subtracted."""
+def _added_calls(value: list[Token]) -> Iterator[tuple[str, str]]:
+    """Each log density or cdf in an expression, with its variate, unless its term is subtracted."""
     is_subtracted = False
-    for token in value:
+    for token, variate in zip(value, value[2:], strict=False):
         if token.depth == value[0].depth and token.text in "+-?:":
             is_subtracted = token.text == "-"
         stem, _, suffix = token.text.rpartition("_")
         if stem and suffix in _KINDS and not is_subtracted:
-            yield token.text
+            yield token.text, variate.text

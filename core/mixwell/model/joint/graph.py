@@ -11,6 +11,7 @@ from mixwell.model.checked import CheckedModel
 from mixwell.model.interface import Joint
 from mixwell.model.joint.normalisation import log_prior_mass
 from mixwell.model.rows.fingerprint import fingerprint_of
+from mixwell.model.rows.pointwise import scoring_fingerprint
 from mixwell.model.unconstrained import UnconstrainedSpace
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.result import Notice
@@ -36,6 +37,7 @@ def joint_of(model: CheckedModel, space: UnconstrainedSpace) -> Joint:
         whole=whole,
         positions=partial(_positions, model, space),
         fingerprint=fingerprint_of(outcomes) if outcomes else sha256(encode(model.data)).hexdigest(),
+        scoring_fingerprint=scoring_fingerprint(model),
         has_observations=bool(outcomes),
         warnings=warnings,
     )

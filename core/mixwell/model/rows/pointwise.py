@@ -1,5 +1,6 @@
 """The likelihood of each row, from stored values."""
 
+import hashlib
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from mixwell.distributions.vectors import nodes_of
 from mixwell.model.checked import CheckedModel, Factor
 from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.model.rows.independence import Rows
-from mixwell.model.rows.scoring import DENSITY, LEFT_CENSORED, PROBABILITY, RIGHT_CENSORED, Scoring
+from mixwell.model.scoring import DENSITY, LEFT_CENSORED, PROBABILITY, RIGHT_CENSORED, Scoring
 from mixwell.numerics.arrays import Floats, Ints
 
 _KINDS = (DENSITY, PROBABILITY, LEFT_CENSORED, RIGHT_CENSORED)
@@ -35,10 +36,8 @@ class RowLikelihood:
 
     @cached_property
     def scoring(self) -> Scoring:
-        # Ordered as the fingerprint is, so that the order of the statements does not matter.
-        factors = sorted(self._model.observations, key=lambda f: fingerprint_of([f.value.tensor.array()]))
         columns = []
-        for factor in factors:
+        for factor in _by_outcome(self._model):
             if (own := _kinds(factor, self.rows)) is None:
                 return Scoring([])
             # A vector of densities is one density, as a multivariate distribution would give it.
@@ -51,6 +50,22 @@ class RowLikelihood:
         terms = value_of(window([self._terms], start, stop)[0], self._model.given(values))
         shape = (len(values), stop - start)
         return terms if terms.shape == shape else np.broadcast_to(terms, shape).copy()
+
+
+def scoring_fingerprint(model: CheckedModel) -> str:
+    """Equal for models that score each observation alike. Their rows need not be independent."""
+    digest = hashlib.sha256()
+    for factor in _by_outcome(model):
+        kinds = _kinds(factor, factor.rows.size if factor.rows else 1)
+        if kinds is not None and (kinds == kinds.flat[0]).all():
+            kinds = kinds[:1, :1]
+        digest.update(b"varies" if kinds is None else kinds.tobytes())
+    return digest.hexdigest()
+
+
+def _by_outcome(model: CheckedModel) -> list[Factor]:
+    """The observations in an order that does not depend on that of the statements."""
+    return sorted(model.observations, key=lambda factor: fingerprint_of([factor.value.tensor.array()]))
 
 
 def _kinds(factor: Factor, rows: int) -> Ints | None:
