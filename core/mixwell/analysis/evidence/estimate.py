@@ -29,10 +29,12 @@ _MOST_FITTED = 4000
 _HELD_OUT_SHARE = 0.25
 _MAX_R_HAT = 1.05
 # Proposals are added, doubling their number, until the standard error is this or they cost too much.
-_TARGET_SE = 0.01
-_FIRST_PROPOSALS = 4000
+_TARGET_SE = 0.015
+_FIRST_PROPOSALS = 2000
 _MOST_PROPOSALS = 64_000
 _MOST_OPERATIONS = 2e9
+# What drawing and weighing a proposal costs for each dimension, in the units of a density's cost.
+_OPERATIONS_PER_DIMENSION = 500
 _BLOCK_VALUES = 2**18
 _IMPRECISE_SE = 0.1
 # An error above this rests on so few points that it cannot itself be trusted.
@@ -119,7 +121,7 @@ class _Integral:
         at_draws = np.full((self._chains, length - half), math.inf)
         at_draws[self._known[:, half:]] = kept.log_density - proposal.log_density(kept.points)
         at_proposals = self._proposed(coding, proposal, _FIRST_PROPOSALS)
-        cost = self._density.cost + self._density.dimension * 500
+        cost = self._density.cost + self._density.dimension * _OPERATIONS_PER_DIMENSION
         while True:
             estimate, se = bridge(at_draws, at_proposals)
             more = len(at_proposals)

@@ -21,7 +21,9 @@ _NEGLIGIBLE_WEIGHT = 1e-3
 # In nats for each held-out point of the whole sample.
 _LEAST_GAIN = 0.005
 # A component needs no split if the log ratio of the posterior to it has less variance than this.
-GOOD_FIT = 0.2
+GOOD_FIT = 0.4
+# Nor does a light one, if that variance times its weight is less than this.
+_HARMLESS_MISFIT = 0.05
 
 
 class Sample(NamedTuple):
@@ -59,7 +61,9 @@ def grow_mixture(whole: Component, train: Sample, held_out: Sample, allowed: Flo
     while pending:
         component, own, test = pending.popleft()
         has_room = len(components) + len(pending) + 2 <= _MOST_COMPONENTS
-        pair = _split(component, own, allowed) if has_room else None
+        misfit = np.var(own.log_density - component.log_density(own.points))
+        is_good = misfit < max(GOOD_FIT, _HARMLESS_MISFIT * len(train.points) / len(own.points))
+        pair = _split(component, own.points, allowed) if has_room and not is_good else None
         if pair:
             terms = pair.log_terms(test.points)
             gain = (_log_sum(terms) - component.log_density(test.points)).sum()
@@ -78,12 +82,8 @@ def grow_mixture(whole: Component, train: Sample, held_out: Sample, allowed: Flo
     return _refitted(points, _responsibilities(mixture, points), allowed) or mixture
 
 
-def _split(component: Component, sample: Sample, allowed: Floats) -> Mixture | None:
-    points = sample.points
-    if (
-        len(points) < 2 * _FEWEST_POINTS
-        or np.var(sample.log_density - component.log_density(points)) < GOOD_FIT
-    ):
+def _split(component: Component, points: Floats, allowed: Floats) -> Mixture | None:
+    if len(points) < 2 * _FEWEST_POINTS:
         return None
     best, best_score = None, -np.inf
     for side in _first_guesses(component, points):
