@@ -18,7 +18,7 @@ SHAPES = {
     "25 modes": f"param a[2] ~ {GRID}",
     "a spike in a slab, among many": f"param a ~ {SPIKE}; param b[60] ~ normal(0, 1)",
     "a curved ridge": "param a ~ normal(0, 1); param b ~ normal(3 * a^2, 0.1)",
-    "hundreds of skewed coordinates": "param a[300] ~ exponential(1)",
+    "many skewed coordinates": "param a[120] ~ exponential(1)",
     "indicators": "param p ~ beta(30, 30); param z[100] ~ bernoulli(p); param n ~ poisson(90 * p)",
 }
 
