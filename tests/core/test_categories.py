@@ -239,7 +239,7 @@ def test_a_stored_job_whose_labels_would_now_be_refused_keeps_its_model_and_outp
     model = {"formula": "y ~ site + d", "family": "bernoulli", "levels": [".", "a"]}
     fit = mixwell.sample(model, decode(stored), draws=50, seed=1)
     assert {"site[North]", "site[north]", "d[Jan-24]"} <= {row.name for row in fit.result.summary}
-    rebuilt = load_model(fit.spec, decode(stored), Limits())
+    rebuilt = load_model(fit.spec, decode(stored), Limits(), language_version=1)
     assert loo(rebuilt, fit.draws).rows == 12
     assert predict(
         rebuilt, fit.draws, from_python({"site": ["North", "north"], "d": "Jan-24"}), 1

@@ -200,6 +200,11 @@ def test_two_spellings_of_a_label_are_named(odd):
     assert len(replace(x, as_written=True).labels().levels) == 3
 
 
+def test_one_message_names_several_pairs_of_spellings():
+    detail = refusal(column(["North", "north", "South", "South."]).labels).detail
+    assert all(f'"{label}"' in detail for label in ("North", "north", "South", "South."))
+
+
 def test_stored_labels_are_not_checked_again():
     stored = decode(encode(from_python({"g": ["a", "A"], "d": ["Jan-24", "Feb-24"]})))
     assert spelt(stored["g"]) == ["a", "A"]

@@ -14,6 +14,8 @@ from mixwell.data import spelling
 from mixwell.errors import column_refusal
 from mixwell.numerics.arrays import Flags, Floats, Ints
 
+_MAX_PAIRS_SHOWN = 5
+
 
 class Labels(NamedTuple):
     codes: Ints
@@ -178,14 +180,16 @@ class Column:
         if self.fault:
             raise column_refusal(self.name, self.fault)
 
-    def _refuse_spellings(self, labels: Labels, spellings: tuple[str, str]) -> NoReturn:
+    def _refuse_spellings(self, labels: Labels, pairs: list[tuple[str, str]]) -> NoReturn:
         """Points at the rarer spelling, which is more likely the mistake."""
+        spellings, *others = pairs[:_MAX_PAIRS_SHOWN]
+        likewise = "".join(f" Also {spelling.quoted(a)} and {spelling.quoted(b)}." for a, b in others)
         places = [np.argwhere(np.atleast_1d(labels.codes) == labels.levels.index(s))[:, 0] for s in spellings]
         rare = int(len(places[1]) <= len(places[0]))
         row = self.row_number(places[rare][0])
         reason = (
             f"holds both {spelling.quoted(spellings[1 - rare])} and, in row {row} (counting from 0), "
-            f"{spelling.quoted(spellings[rare])}. If they are one category, spell them alike. "
+            f"{spelling.quoted(spellings[rare])}.{likewise} If they are one category, spell them alike. "
             f"If they are two, write `C({self.name})` to take the labels as written."
         )
         raise column_refusal(self.name, reason, row)

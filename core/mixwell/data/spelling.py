@@ -114,13 +114,10 @@ def folded(label: str) -> str:
     return plain.rstrip(".。") or plain
 
 
-def two_spellings(labels: Sequence[str]) -> tuple[str, str] | None:
-    """The first two of these distinct labels that are probably one."""
+def two_spellings(labels: Sequence[str]) -> list[tuple[str, str]]:
+    """The pairs of these distinct labels that are probably one."""
     seen: dict[str, str] = {}
-    for label in labels:
-        if (first := seen.setdefault(folded(label), label)) != label:
-            return first, label
-    return None
+    return [(first, label) for label in labels if (first := seen.setdefault(folded(label), label)) != label]
 
 
 def quoted(text: str) -> str:
