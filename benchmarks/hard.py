@@ -1,4 +1,4 @@
-"""Posteriors that must not converge, and a large one that must."""
+"""Posteriors that must not converge, and hard ones that must."""
 
 from typing import Any
 
@@ -11,32 +11,6 @@ _measurements = {"x": _x, "y": 1 + _x + _rng.normal(size=300)}
 _predictors = _rng.normal(size=(300, 5))
 
 UNTRUSTWORTHY: dict[str, tuple[str, dict[str, Any] | None, str]] = {
-    "two modes": ("param x ~ mixture([0.8, 0.2], normal(-10, 1), normal(10, 1))", None, "multiple_modes"),
-    "a far mode": (
-        "param x; target += log(0.9 * exp(normal_lpdf(x, 0, 1)) + 0.1 * exp(normal_lpdf(x, 40, 1)))",
-        None,
-        "multiple_modes",
-    ),
-    "two modes in six dimensions": (
-        "param x[6]; target += log_sum_exp([sum(normal_lpdf(x, -4, 1)), sum(normal_lpdf(x, 4, 1)) - 2])",
-        None,
-        "multiple_modes",
-    ),
-    "two modes with jumps": (
-        "param x; target += where(abs(x - 10) < 1, 0, where(abs(x + 10) < 1, -1, -abs(x) - 40))",
-        None,
-        "high_r_hat",
-    ),
-    "a sign that nothing fixes": (
-        "param a ~ normal(0.5, 1); y ~ normal(a^2 + x, 1)",
-        _measurements,
-        "multiple_modes",
-    ),
-    "a spike in a slab": (
-        "param x ~ mixture([0.5, 0.5], normal(0, 0.0001), normal(0, 10))",
-        None,
-        "multiple_modes",
-    ),
     "an indicator that cannot switch": (
         "param z: integer(0, 1); param b[5] ~ normal(0, 50); y ~ normal(z * (X @ b), 1)",
         {"X": _predictors, "y": _predictors.sum(axis=1) * 0.22 + _rng.normal(size=300)},
@@ -57,7 +31,11 @@ UNTRUSTWORTHY: dict[str, tuple[str, dict[str, Any] | None, str]] = {
         _measurements,
         "improper_posterior",
     ),
-    "only a product is known": ("param a; param b; y ~ normal(a * b + x, 1)", _measurements, "high_r_hat"),
+    "only a product is known": (
+        "param a; param b; y ~ normal(a * b + x, 1)",
+        _measurements,
+        "improper_posterior",
+    ),
     "separation": ("param b; y ~ bernoulli_logit(b * x)", {"x": _x, "y": _x > 0}, "improper_posterior"),
     "one row, flat priors": (
         "param m; param s: positive; y ~ normal(m, s)",
@@ -66,6 +44,51 @@ UNTRUSTWORTHY: dict[str, tuple[str, dict[str, Any] | None, str]] = {
     ),
 }
 """By name: the model, its data, and a warning that it must get."""
+
+_grid = np.linspace(-2, 2, 40_001)
+_log_sign = -0.5 * (_grid - 0.5) ** 2 - 150 * (_grid**2 - (_measurements["y"] - _x).mean()) ** 2
+_sign = np.exp(_log_sign - _log_sign.max())
+
+
+def _moments(weights: Any, means: Any, variances: Any) -> dict[str, float]:
+    mean = np.average(means, weights=weights)
+    variance = np.average(variances + (np.asarray(means) - mean) ** 2, weights=weights)
+    return {"mean": mean, "sd": np.sqrt(variance), "mcse": 0}
+
+
+SEPARATE_MODES: dict[str, tuple[str, dict[str, Any] | None, dict[str, dict[str, float]]]] = {
+    "two modes": (
+        "param x ~ mixture([0.8, 0.2], normal(-10, 1), normal(10, 1))",
+        None,
+        {"x": _moments([0.8, 0.2], [-10, 10], 1)},
+    ),
+    "a far mode": (
+        "param x; target += log(0.9 * exp(normal_lpdf(x, 0, 1)) + 0.1 * exp(normal_lpdf(x, 40, 1)))",
+        None,
+        {"x": _moments([0.9, 0.1], [0, 40], 1)},
+    ),
+    "two modes in six dimensions": (
+        "param x[6]; target += log_sum_exp([sum(normal_lpdf(x, -4, 1)), sum(normal_lpdf(x, 4, 1)) - 2])",
+        None,
+        {"x[0]": _moments([1, np.exp(-2)], [-4, 4], 1)},
+    ),
+    "two modes with steps": (
+        "param x; target += where(abs(x - 10) < 1, 0, where(abs(x + 10) < 1, -1, -abs(x) - 40))",
+        None,
+        {"x": _moments([1, np.exp(-1)], [10, -10], 1 / 3)},
+    ),
+    "a sign that nothing fixes": (
+        "param a ~ normal(0.5, 1); y ~ normal(a^2 + x, 1)",
+        _measurements,
+        {"a": _moments(_sign, _grid, 0)},
+    ),
+    "a spike in a slab": (
+        "param x ~ mixture([0.5, 0.5], normal(0, 0.0001), normal(0, 10))",
+        None,
+        {"x": _moments([0.5, 0.5], [0, 0], np.array([1e-8, 100]))},
+    ),
+}
+"""By name: the model, its data, and its exact posterior."""
 
 
 def hierarchical_logistic(groups: int, rows_each: int) -> tuple[str, dict[str, Any], dict[str, float]]:

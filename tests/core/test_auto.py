@@ -41,15 +41,6 @@ def test_what_cannot_be_trusted_does_not_converge_and_ends_early(name):
 
 
 @pytest.mark.parametrize(
-    "settings",
-    [{"chains": 1}, {"init": {"x": 0}}, {"method": "spectral_rwm"}, {"keep_proposals": True, "chains": 1}],
-)
-def test_settings_do_not_hide_a_second_mode(settings):
-    fit = mixwell.sample("param x ~ mixture([0.1, 0.9], normal(0, 0.5), normal(60, 0.5))", seed=1, **settings)
-    assert not fit.converged
-
-
-@pytest.mark.parametrize(
     "curve", ["1 / (1 + (dose / half)^slope)", "inv_logit(-slope * (log(dose) - log(half)))"]
 )
 def test_a_dose_of_zero_is_no_wall(curve):

@@ -18,6 +18,7 @@ METHODS = {
     "spectral_rwm": {"draws": 30_000},
     "rotation_hmc": {"draws": 15_000},
     "nuts": {"draws": 10_000},
+    "tempering": {"draws": 10_000},
 }
 # Skewed, bounded and correlated, with marginals that are known.
 MODEL = """

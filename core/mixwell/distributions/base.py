@@ -80,5 +80,7 @@ class Distribution:
     """Whether it has both a density and single values of positive probability."""
     location_scale: bool = False
     """Whether the last two arguments shift and scale a density that is symmetric about 0."""
+    log_concave_in: tuple[str, ...] = ()
+    """The arguments, and "x" for the value, in which the log density is jointly concave."""
     summary: str = ""
     """One line for the reference."""

@@ -145,6 +145,7 @@ def _linked(
         draw=lambda rng, shape, *arrays: draw(rng, shape, *inverse_link(*arrays)),
         mean=lambda *arrays: mean(*inverse_link(*arrays)),
         in_scipy=(lambda stats, *arrays: in_scipy(stats, *inverse_link(*arrays))) if in_scipy else None,
+        log_concave_in=tuple(name for name in arguments if name not in plain.arguments),
         summary=summary,
     )
 

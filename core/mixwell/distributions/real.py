@@ -81,6 +81,8 @@ def _symmetric(
         log_cdf=lambda x, location, scale: standard_log_cdf(standardise(x, location, scale)),
         log_ccdf=lambda x, location, scale: standard_log_cdf(-standardise(x, location, scale)),
         location_scale=True,
+        # Of these, only the Cauchy has no mean, and only it is not log-concave.
+        log_concave_in=("x", "location") if has_mean else (),
         summary=summary,
     )
 

@@ -16,7 +16,13 @@ class Criteria:
     max_divergent_share: float = 0.001
     needs_tail_ess: bool = True
     least_draws: int = LEAST_DRAWS
-    search_starts: int = 16
+    search_effort: float = 1.0
+    needs_light_modes: bool = True
+    """Whether a mode matters for being far, however light it is."""
+    weighing_slack: float = 1.0
+    """Multiplies the error that the weights of modes may leave."""
+    round_trips: int = 200
+    """The fewest, in tempering."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +36,20 @@ class Findings:
     bulk_ess: float
     r_hat: float
     """The largest; infinite if one is undefined."""
+    operations: float = 0
+    """Spent on the kept draws."""
     divergences: int = 0
     blocked: int = 0
     """Steps whose path met a density of zero or NaN."""
+    jumps_refused: bool = False
+    draws_for_modes: float = 0
+    """In each chain, that would weigh the modes if jumps were accepted."""
 
     # Each of these keeps a fit from converging.
     too_few_draws: bool = False
     too_divergent: bool = False
+    unfinished_search: bool = False
+    few_round_trips: int | None = None
     improper: Names = None
     unweighed_modes: Names = None
     stuck: Names = None
@@ -44,7 +57,8 @@ class Findings:
     high_r_hat: Names = None
     low_ess: Names = None
 
-    # These tell only of slowness.
+    # These do not.
+    rests_on_rare_draws: bool = False
     undefined_proposals: int = 0
     often_at_max_depth: float | None = None
     """The share of steps."""
@@ -53,6 +67,7 @@ class Findings:
     @property
     def converged(self) -> bool:
         faults = (
+            self.few_round_trips,
             self.improper,
             self.unweighed_modes,
             self.stuck,
@@ -60,4 +75,6 @@ class Findings:
             self.high_r_hat,
             self.low_ess,
         )
-        return not (self.too_few_draws or self.too_divergent) and all(fault is None for fault in faults)
+        return not (self.too_few_draws or self.too_divergent or self.unfinished_search) and all(
+            fault is None for fault in faults
+        )

@@ -2,15 +2,22 @@
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
 from mixwell.engine.findings import Findings
-from mixwell.inference.methods import METHODS, NUTS, ROTATION_HMC, SPECTRAL_RWM, Method
+from mixwell.inference.methods import METHODS, NUTS, ROTATION_HMC, SPECTRAL_RWM, TEMPERING, Method
 from mixwell.schema.result import Decision
 
 CAUTIOUS_ACCEPTANCE = (0.0, 0.95, 0.99)
 """The least target acceptance at each level of caution."""
+
+# A scan of tempering costs about so many densities for each dimension. `auto` takes it at once for a density
+# with steps up to the first number of dimensions, and as a last resort up to the second, if a scan is
+# affordable.
+DENSITIES_PER_SCAN = 100
+TEMPER_FIRST, TEMPER_LAST = 12, 64
+MOST_SCAN_COST = 2e8
 
 # A step size this small, around the only mode, shows that mode to be a spike with no mass.
 SPIKE_STEP_SIZE = 0.03
@@ -33,6 +40,8 @@ ESS_MARGIN = 1.3
 LEAST_GROWTH, MOST_GROWTH = 2, 4
 # Caps on the draws, as multiples of the first try's. The second is for faults that no ESS measures.
 MOST_DRAWS, MOST_UNMEASURED_DRAWS = 128, 16
+# Draws that have converged but rest on rare ones go on to this multiple, while that costs so little.
+MOST_RARE_DRAWS, RARE_OPERATIONS = 16, 5e9
 # Chains that mix gain ESS in proportion to their length. A gain below this power of it is a stall.
 STALL_POWER = 0.3
 MOST_STALLS, MOST_STALLS_WHILE_POOR = 3, 2
@@ -44,6 +53,26 @@ HOPELESS_R_HAT, HOPELESS_R_HAT_WHEN_SLOW = 1.5, 1.1
 class Progress(NamedTuple):
     draws: int
     ess: float
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What is known before any sampling."""
+
+    dimension: int = 1
+    cost: float = 1000
+    """Of one density."""
+    is_smooth: bool = True
+    keeps_proposals: bool = False
+    has_mode: bool = True
+    at_modes: bool = True
+    """Whether the chains start around modes that hold the mass."""
+    has_heavy_tail: bool = False
+    too_many_modes: bool = False
+
+    def can_temper(self, most_dimensions: int) -> bool:
+        affordable = DENSITIES_PER_SCAN * self.dimension * self.cost <= MOST_SCAN_COST
+        return self.dimension <= most_dimensions and affordable and not self.keeps_proposals
 
 
 @dataclass(frozen=True)
@@ -60,14 +89,14 @@ class Situation:
     """As many as can be stored, or as the job asked for."""
     caution: int = 0
     restarts: int = 0
-    has_mode: bool = True
+    survey: Survey = field(default_factory=Survey)
     earlier: tuple[Progress, ...] = ()
     """At the earlier checks of these chains."""
 
 
 @dataclass(frozen=True)
 class Action:
-    name: ClassVar[Literal["accept", "extend", "restart", "switch", "give_up"]]
+    name: ClassVar[Literal["choose", "accept", "extend", "restart", "switch", "give_up"]]
     reason: str
 
     @property
@@ -103,10 +132,28 @@ class Switch(Action):
     method: Method
 
 
-def first_method(*, uses_gradient: bool, at_modes: bool) -> Method:
-    if not uses_gradient:
-        return SPECTRAL_RWM
-    return ROTATION_HMC if at_modes else NUTS
+@dataclass(frozen=True)
+class Choose(Action):
+    name = "choose"
+    method: Method
+
+
+def first_method(survey: Survey) -> Choose:
+    if survey.keeps_proposals:
+        return Choose("Only a random walk keeps its proposals.", SPECTRAL_RWM)
+    if not survey.is_smooth:
+        method = TEMPERING if survey.can_temper(TEMPER_FIRST) else SPECTRAL_RWM
+        return Choose(
+            f"The density has steps or walls, so `{method.name}` samples it without a gradient.", method
+        )
+    if survey.too_many_modes and survey.can_temper(TEMPER_LAST):
+        return Choose("There are too many modes to list, so `tempering` moves between them.", TEMPERING)
+    if not survey.at_modes:
+        return Choose("No mode holds the posterior's mass, so `nuts` starts from dispersed points.", NUTS)
+    # Decided from the density. Judged by its draws, `rotation_hmc` looks best where it has missed a tail.
+    if survey.has_heavy_tail:
+        return Choose("The posterior has a heavy tail, which `nuts` can follow.", NUTS)
+    return Choose("The posterior may be nearly normal, where `rotation_hmc` is fastest.", ROTATION_HMC)
 
 
 def after_window(
@@ -125,16 +172,37 @@ def after_window(
 
 def after_draws(situation: Situation, findings: Findings) -> Accept | Extend | Restart | GiveUp:
     if findings.converged:
-        return Accept("The draws passed every check.")
+        return _see_more_rare_draws(situation, findings) or Accept("The draws passed every check.")
     if findings.improper is not None:
         return GiveUp("The posterior is improper.")
-    return _restart(situation, findings) or _extend(situation, findings)
+    if findings.unfinished_search:
+        return GiveUp("The search for modes is unfinished, which no draws can make up for.")
+    return _temper(situation, findings) or _restart(situation, findings) or _extend(situation, findings)
+
+
+def _see_more_rare_draws(situation: Situation, findings: Findings) -> Extend | None:
+    more = MOST_GROWTH * findings.draws
+    allowed = more <= min(MOST_RARE_DRAWS * situation.first_draws, situation.most_draws)
+    if findings.rests_on_rare_draws and allowed and MOST_GROWTH * findings.operations < RARE_OPERATIONS:
+        return Extend(f"An sd rests on a few far draws, so each chain goes on to {more:,}.", more)
+    return None
+
+
+def _temper(situation: Situation, findings: Findings) -> Restart | None:
+    survey, untried = situation.survey, situation.method.crosses_modes != "by_tempering"
+    if not (situation.automatic and untried and survey.can_temper(TEMPER_LAST)):
+        return None
+    if findings.unweighed_modes is not None and findings.jumps_refused:
+        return Restart("The chains hardly moved between modes, so `tempering` takes over.", TEMPERING)
+    if not survey.is_smooth and not findings.r_hat < APART_R_HAT:
+        return Restart("The random walks stay apart, so `tempering` takes over.", TEMPERING)
+    return None
 
 
 def _restart(situation: Situation, findings: Findings) -> Restart | None:
     method, steps = situation.method, findings.steps
     most = MOST_RESTARTS if findings.r_hat < APART_R_HAT else MOST_RESTARTS_WHILE_APART
-    could_help = method.kernel.uses_gradient and findings.unweighed_modes is None
+    could_help = method.kernel.uses_gradient and not findings.jumps_refused
     if not (situation.automatic and could_help and situation.restarts < most):
         return None
     if findings.too_divergent:
@@ -154,7 +222,7 @@ def _restart(situation: Situation, findings: Findings) -> Restart | None:
 
 def _after_divergences(situation: Situation, findings: Findings) -> Restart | None:
     many = MANY_DIVERGENCES * findings.steps
-    if findings.blocked > WALL_SHARE * findings.divergences > many and situation.has_mode:
+    if findings.blocked > WALL_SHARE * findings.divergences > many and situation.survey.has_mode:
         reason = "Paths diverged at a bound that was not declared, which a random walk does not mind."
         return Restart(reason, SPECTRAL_RWM)
     # A method with a fallback tries that first, with steps no smaller.
@@ -179,14 +247,17 @@ def _extend(situation: Situation, findings: Findings) -> Extend | GiveUp:
     hopeless = HOPELESS_R_HAT_WHEN_SLOW if futile else HOPELESS_R_HAT
     if situation.method.kernel.uses_gradient and not findings.r_hat < hopeless:
         return GiveUp("The chains stay apart.")
-    unmeasured = findings.unweighed_modes is not None or findings.stuck is not None
+    if findings.draws_for_modes > most:
+        return GiveUp("A mode that is very light and very far would take too many draws to weigh.")
+    refused = findings.unweighed_modes is not None and findings.jumps_refused
+    unmeasured = refused or findings.stuck is not None or findings.few_round_trips == 0
     if unmeasured and draws >= MOST_UNMEASURED_DRAWS * situation.first_draws:
         return GiveUp("Longer chains still did not move everywhere that they should.")
     most_stalls = MOST_STALLS_WHILE_POOR if ess < POOR_ESS_PER_CHAIN * situation.chains else MOST_STALLS
     if _stalls([*situation.earlier, Progress(draws, ess)]) >= most_stalls:
         return GiveUp("The effective sample size has stopped growing.")
     growth = min(max(ESS_MARGIN * situation.target_ess / max(ess, 1), LEAST_GROWTH), MOST_GROWTH)
-    more = min(math.ceil(growth * draws), most)
+    more = min(math.ceil(max(growth * draws, findings.draws_for_modes)), most)
     reason = f"ESS was {ess:.0f} and R-hat {findings.r_hat:.3f}, so each chain goes on to {more:,} draws."
     return Extend(reason, more)
 

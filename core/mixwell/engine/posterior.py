@@ -6,7 +6,7 @@ import numpy as np
 
 from mixwell.engine.findings import Criteria
 from mixwell.engine.groups import per_column
-from mixwell.inference.methods import METHODS
+from mixwell.inference.methods import METHODS, Method
 from mixwell.model.interface import Model, Resampler
 from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
@@ -19,7 +19,14 @@ SEARCH_STREAM, CHAIN_STREAM, VALUES_STREAM, BAG_STREAM = range(4)
 # A bag is one short chain. The pool's error comes mostly from the number of bags.
 _BAG_ESS = 100
 _BAG_CRITERIA = Criteria(
-    max_r_hat=1.05, max_divergent_share=0.01, needs_tail_ess=False, least_draws=BAG_DRAWS, search_starts=2
+    max_r_hat=1.05,
+    max_divergent_share=0.01,
+    needs_tail_ess=False,
+    least_draws=BAG_DRAWS,
+    search_effort=0.05,
+    needs_light_modes=False,
+    weighing_slack=3,
+    round_trips=20,
 )
 
 
@@ -38,16 +45,13 @@ class Posterior:
         self.width = sum(variable.size for variable in model.variables)
         self.method = METHODS.get(sampler.method)
         """None for `auto`."""
+        self.is_smooth = model.has_gradient and not model.has_jumps
+        """Whether an optimiser can find its modes."""
         self.uses_gradient = (
-            self.method.kernel.uses_gradient
-            if self.method
-            else not (model.has_jumps or sampler.keep_proposals)
+            self.method.kernel.uses_gradient if self.method else self.is_smooth and not sampler.keep_proposals
         )
-        """Whether the density is compiled with its gradient, which the search then uses."""
-        left_open = self.method is None and sampler.draws is None and not sampler.keep_proposals
-        self.thin = max(sampler.thin, model.dimension if left_open and not self.uses_gradient else 1)
-        """A walk needs about d steps for a draw worth storing."""
-        self._bound: tuple[bytes, Density] | None = None
+        """Whether the chains need a finite gradient where they start."""
+        self._densities: dict[bool, tuple[bytes, Density]] = {}
         self._bag: tuple[int, Posterior] | None = None
 
     @cached_property
@@ -59,10 +63,20 @@ class Posterior:
         """Those that must converge."""
         return per_column(self.model.variables, lambda variable: variable.kind != "generated")
 
-    def density(self, centring: Floats) -> Density:
-        if self._bound is None or self._bound[0] != centring.tobytes():
-            self._bound = centring.tobytes(), self.model.density(centring, gradient=self.uses_gradient)
-        return self._bound[1]
+    def density(self, centring: Floats, *, gradient: bool) -> Density:
+        if self._densities.get(gradient, (None,))[0] != centring.tobytes():
+            self._densities[gradient] = centring.tobytes(), self.model.density(centring, gradient=gradient)
+        return self._densities[gradient][1]
+
+    def search_density(self, centring: Floats) -> Density:
+        """The search follows the gradient wherever there is one, whichever method then samples."""
+        return self.density(centring, gradient=self.model.has_gradient)
+
+    def thin(self, method: Method) -> int:
+        """Where nothing was asked for, a walk stores a draw every d steps, since more would add little."""
+        sampler, d = self.sampler, self.model.dimension
+        left_open = self.method is None and sampler.draws is None and not sampler.keep_proposals
+        return max(sampler.thin, min(d, method.kernel.steps_per_draw(d)) if left_open else 1)
 
     def rng(self, *key: int) -> np.random.Generator:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
@@ -85,9 +99,10 @@ class Posterior:
         if self._bag is None or self._bag[0] != number:
             model = self.resampler.bag(self.rng(BAG_STREAM, number), self.bag_size)
             sampler = SamplerSpec(
-                method=self.sampler.method if self.method or self.uses_gradient else "spectral_rwm",
+                method=self.sampler.method,
                 chains=1,
-                thin=self.thin,
+                thin=self.sampler.thin,
+                search=self.sampler.search,
                 seed=self.spawn_seed(BAG_STREAM, number, 0),
                 step_size=self.sampler.step_size,
                 target_accept=self.sampler.target_accept,

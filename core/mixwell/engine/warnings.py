@@ -38,7 +38,17 @@ MESSAGES = {
     ),
     "multiple_modes": (
         "The posterior has separate modes, which differ in {names}, and the chains did not move between them "
-        "often enough to weigh them. Leave only one, by priors or an `ordered` constraint."
+        "often enough to weigh them. `result.modes` lists those that were found. If you set `method` or "
+        "`draws`, leave them out. Otherwise rule out the modes that you do not mean, by priors or an "
+        "`ordered` constraint."
+    ),
+    "unfinished_search": (
+        "The search for modes ended while new ones were still appearing, so the best may be missing. Raise "
+        "`sampler.search`, leave out `method`, or narrow the priors of parameters such as periods."
+    ),
+    "few_round_trips": (
+        "Only {count} replicas of tempering came all the way from the reference to the posterior, so a mode "
+        "may be missing. If you set `draws`, leave it out. Otherwise give tighter priors."
     ),
     "improper_posterior": (
         "Neither data nor priors bound {names} within the numbers that a computer can hold, so the posterior "
@@ -102,6 +112,10 @@ def warnings_of(findings: Findings, criteria: Criteria, target_ess: float) -> It
         "target": target_ess,
     }
     yield from (notice(code, names, **figures) for code, names in faults.items() if names is not None)
+    if findings.unfinished_search:
+        yield notice("unfinished_search")
+    if findings.few_round_trips is not None:
+        yield notice("few_round_trips", count=findings.few_round_trips)
     if count := findings.divergences:
         code = "divergences" if findings.too_divergent else "few_divergences"
         yield notice(code, count=count, share=count / findings.steps, limit=criteria.max_divergent_share)

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixwell.inference.kernels import loop
+from mixwell.inference.kernels import jumps, loop
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.methods import METHODS
-from mixwell.inference.preconditioner import Preconditioner
-from mixwell.inference.target import target_of
+from mixwell.inference.mixture import Mixture
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.spec import MethodName
@@ -27,10 +26,11 @@ RandomState = tuple[int, int]
 
 @dataclass(frozen=True)
 class Window:
-    """A number of steps with one method and one preconditioner."""
+    """A number of steps with one method, and one preconditioner for each mode."""
 
     method: MethodName
-    preconditioner: Preconditioner
+    mixture: Mixture
+    """With more than one component, the chain jumps between them."""
     steps: int
     thin: int = 1
     target_accept: float = 0.0
@@ -45,7 +45,7 @@ class Window:
     @property
     def width(self) -> int:
         """Of a row of `Steps.kept`."""
-        return stat.COUNT + self.preconditioner.dimension * (1 + self.keep_gradients)
+        return stat.COUNT + self.mixture.components[0].dimension * (1 + self.keep_gradients)
 
 
 @dataclass
@@ -53,6 +53,8 @@ class Chain:
     window: Window
     point: Array
     """The whitened position and, once the chain has started, its gradient."""
+    memory: Array
+    """The kernel's own."""
     tuning: Array
     random_state: RandomState
     step: int = 0
@@ -61,10 +63,17 @@ class Chain:
     """Each statistic, summed over the steps so far."""
 
     @staticmethod
-    def at(window: Window, z: Floats, step_size: float, random_state: RandomState) -> "Chain":
-        point = np.zeros((2, len(z)))
-        point[0] = z
-        return Chain(window, point, np.array([math.log(step_size)] * 2 + [0.0]), random_state)
+    def at(
+        window: Window,
+        position: Floats,
+        step_size: float,
+        random_state: RandomState,
+        memory: Floats | None = None,
+    ) -> "Chain":
+        point = np.zeros((2, len(position)))
+        point[0] = window.mixture.components[0].whiten(position)
+        memory = METHODS[window.method].kernel.first_memory(point[0]) if memory is None else memory
+        return Chain(window, point, memory, np.array([math.log(step_size)] * 2 + [0.0]), random_state)
 
     @property
     def done(self) -> bool:
@@ -72,7 +81,7 @@ class Chain:
 
     @property
     def position(self) -> Floats:
-        return self.window.preconditioner.positions(self.point[0])
+        return self.window.mixture.components[int(self.last[stat.MODE])].positions(self.point[0])
 
     @property
     def step_size(self) -> float:
@@ -113,15 +122,16 @@ def advance(chain: Chain, density: Density) -> Steps:
     most_steps = max(_BLOCK_VALUES // window.width, 1) * (1 if window.keep_proposals else window.thin)
     stop = min(window.steps, first + most_steps)
     block = loop.Block(
-        target=target_of(density, window.preconditioner),
+        modes=jumps.modes_of(density, window.mixture),
         first=first,
         stop=stop,
         steps=window.steps,
         thin=window.thin,
-        evaluations=_BLOCK_OPERATIONS / window.preconditioner.step_cost(density),
+        evaluations=_BLOCK_OPERATIONS / window.mixture.components[0].step_cost(density),
         target_accept=window.target_accept,
         max_step_size=traits.max_step_size,
         point=chain.point,
+        memory=chain.memory,
         tuning=chain.tuning,
         last=chain.last,
         totals=chain.totals,

@@ -5,11 +5,15 @@ The API reads these records too, so they name their kernels and do not import th
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
-from mixwell.inference.adaptation import hamiltonian, walk
+import numpy as np
+
+from mixwell.inference.adaptation import hamiltonian, ladder, walk
 from mixwell.inference.adaptation.windows import Adapt, keep_preconditioner
 from mixwell.inference.kernels import statistics as stat
+from mixwell.numerics.arrays import Floats
 from mixwell.schema.spec import MethodName
 
 # How a number of warm-up steps that the job gives is shared out among windows.
@@ -32,6 +36,8 @@ class Kernel:
     """The statistic whose mean is reported as a chain's acceptance rate."""
     steps_per_draw: Callable[[int], int] = lambda dimension: 1
     """By dimension: about how many steps give one independent draw."""
+    first_memory: Callable[[Floats], Floats] = lambda z: np.empty((0, 0))
+    """By the chain's whitened start."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +54,8 @@ class Method:
     """Where steps cost less, the work between windows dominates, so longer windows cost nothing."""
     fallback: MethodName | None = None
     """What `auto` takes where this method does not suit."""
+    crosses_modes: Literal["never", "by_jumps", "by_tempering"] = "by_jumps"
+    """Jumps need a preconditioner for each mode. Tempering takes a wide reference for its preconditioner."""
 
 
 _WALK = Kernel(
@@ -59,9 +67,11 @@ _WALK = Kernel(
     acceptance=stat.MOVED,
     steps_per_draw=lambda dimension: 5 * dimension + 3,
 )
-METROPOLIS = Method("metropolis", _WALK, target_accept=None)
-ADAPTIVE_RWM = Method("adaptive_rwm", _WALK, walk.optimal_acceptance)
-SPECTRAL_RWM = replace(ADAPTIVE_RWM, name="spectral_rwm", adapt=walk.learn_covariance, shares=_GROWING_SHARES)
+METROPOLIS = Method("metropolis", _WALK, target_accept=None, crosses_modes="never")
+ADAPTIVE_RWM = Method("adaptive_rwm", _WALK, walk.optimal_acceptance, crosses_modes="never")
+SPECTRAL_RWM = Method(
+    "spectral_rwm", _WALK, walk.optimal_acceptance, walk.learn_covariance, shares=_GROWING_SHARES
+)
 NUTS = Method(
     "nuts",
     Kernel("mixwell.inference.kernels.nuts", lambda dimension: math.pow(dimension, -0.25)),
@@ -84,5 +94,22 @@ ROTATION_HMC = Method(
     cheap_step_cost=3000,
     fallback="nuts",
 )
+TEMPERING = Method(
+    "tempering",
+    Kernel(
+        "mixwell.inference.kernels.tempering",
+        first_step_size=lambda dimension: 1.0,
+        uses_gradient=False,
+        statistics=stat.STORED_NAMES[: stat.DIVERGING],
+        first_memory=ladder.first_ladder,
+    ),
+    target_accept=None,
+    adapt=ladder.adapt_ladder,
+    windows=(8, 12, 20, 32, 60, 100),
+    shares=_GROWING_SHARES,
+    crosses_modes="by_tempering",
+)
 
-METHODS = {method.name: method for method in (NUTS, ROTATION_HMC, SPECTRAL_RWM, ADAPTIVE_RWM, METROPOLIS)}
+METHODS = {
+    method.name: method for method in (NUTS, ROTATION_HMC, TEMPERING, SPECTRAL_RWM, ADAPTIVE_RWM, METROPOLIS)
+}

@@ -11,7 +11,7 @@ from mixwell.numerics.density import Density
 from mixwell.numerics.direct_call import call_density
 from mixwell.numerics.jit import jit_inline, jit_leaf
 
-_CENTRE, _SCALE, _STRETCH, _POSITION, _GRADIENT, _AXES = range(6)
+_CENTRE, _SCALE, _STRETCH, _SHRINK, _POSITION, _GRADIENT, _AXES = range(7)
 # Axes are applied four at a time, which spares three loops in four on short vectors.
 _UNROLL = 4
 
@@ -24,17 +24,27 @@ class Target(NamedTuple):
     table: Floats
 
 
+def table_of(preconditioner: Preconditioner, room: int = 0) -> Floats:
+    """With room for at least so many axes."""
+    rank, dimension = preconditioner.axes.shape
+    table = np.zeros((_AXES + -(-max(rank, room) // _UNROLL) * _UNROLL, dimension))
+    table[_CENTRE], table[_SCALE] = preconditioner.centre, preconditioner.scale
+    if rank:
+        table[_STRETCH, :rank], table[_SHRINK, :rank] = (
+            preconditioner.lengths - 1,
+            1 / preconditioner.lengths - 1,
+        )
+        table[_AXES : _AXES + rank] = preconditioner.axes
+    return table
+
+
 def target_of(density: Density, preconditioner: Preconditioner) -> Target:
     """The density must outlive it."""
-    rank, dimension = preconditioner.axes.shape
-    table = np.zeros((_AXES + -(-rank // _UNROLL) * _UNROLL, dimension))
-    table[_CENTRE], table[_SCALE] = preconditioner.centre, preconditioner.scale
-    table[_STRETCH, :rank], table[_AXES : _AXES + rank] = preconditioner.lengths - 1, preconditioner.axes
-    return Target(density.function, density.data, table)
+    return Target(density.function, density.data, table_of(preconditioner))
 
 
 @jit_inline
-def _stretch(table: Floats, vector: Floats) -> None:
+def _stretch(table: Floats, factors: int, vector: Floats) -> None:
     """In place, which is right because the axes are orthogonal."""
     last = len(vector) - 1
     for k in range(0, len(table) - _AXES, _UNROLL):
@@ -46,10 +56,10 @@ def _stretch(table: Floats, vector: Floats) -> None:
             a2 += u2[i] * vector[i]
             a3 += u3[i] * vector[i]
         # Axes that pad the last block are zero, so any factor will do for them.
-        a0 *= table[_STRETCH, k]
-        a1 *= table[_STRETCH, min(k + 1, last)]
-        a2 *= table[_STRETCH, min(k + 2, last)]
-        a3 *= table[_STRETCH, min(k + 3, last)]
+        a0 *= table[factors, k]
+        a1 *= table[factors, min(k + 1, last)]
+        a2 *= table[factors, min(k + 2, last)]
+        a3 *= table[factors, min(k + 3, last)]
         for i in range(len(vector)):
             vector[i] += a0 * u0[i] + a1 * u1[i] + a2 * u2[i] + a3 * u3[i]
 
@@ -69,14 +79,36 @@ def dot(a: Floats, b: Floats) -> float:
 
 
 @jit_inline
+def place(table: Floats, z: Floats, position: Floats) -> None:
+    copy(z, position)
+    _stretch(table, _STRETCH, position)
+    for i in range(len(z)):
+        position[i] = table[_CENTRE, i] + table[_SCALE, i] * position[i]
+
+
+@jit_leaf
+def whiten(table: Floats, position: Floats, z: Floats) -> None:
+    for i in range(len(z)):
+        z[i] = (position[i] - table[_CENTRE, i]) / table[_SCALE, i]
+    _stretch(table, _SHRINK, z)
+
+
+@jit_leaf
+def longest_move(target: Target, direction: Floats) -> float:
+    """The largest change of a coordinate of the position, for this change of the whitened point."""
+    table, longest = target.table, 0.0
+    place(table, direction, table[_POSITION])
+    for i in range(len(direction)):
+        longest = max(longest, abs(table[_POSITION, i] - table[_CENTRE, i]))
+    return longest
+
+
+@jit_inline
 def value_at(target: Target, z: Floats) -> float:
     """The log density. An infinitely high one is as undefined as NaN."""
     table = target.table
     position = table[_POSITION]
-    copy(z, position)
-    _stretch(table, position)
-    for i in range(len(z)):
-        position[i] = table[_CENTRE, i] + table[_SCALE, i] * position[i]
+    place(table, z, position)
     value = call_density(target.function, target.data, position, table[_GRADIENT])
     return value if value < math.inf else math.nan
 
@@ -86,7 +118,7 @@ def value_and_gradient(target: Target, z: Floats, gradient: Floats) -> float:
     value = value_at(target, z)
     for i in range(len(z)):
         gradient[i] = target.table[_SCALE, i] * target.table[_GRADIENT, i]
-    _stretch(target.table, gradient)
+    _stretch(target.table, _STRETCH, gradient)
     return value
 
 
@@ -102,3 +134,10 @@ def evaluate_rows(target: Target, points: Floats) -> tuple[Floats, Floats]:
     values, gradients = np.empty(len(points)), np.empty(points.shape)
     _evaluate_rows(target, np.ascontiguousarray(points), values, gradients)
     return values, gradients
+
+
+def values_at(density: Density, positions: Floats) -> Floats:
+    """The log density along the last axis; −∞ wherever it or its gradient is undefined."""
+    target = target_of(density, Preconditioner.identity(density.dimension))
+    values = evaluate_rows(target, positions.reshape(-1, density.dimension))[0]
+    return np.fmax(values, -np.inf).reshape(positions.shape[:-1])

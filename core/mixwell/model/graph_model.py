@@ -11,6 +11,7 @@ from mixwell.data import Data
 from mixwell.errors import Problem
 from mixwell.model.checked import Binding, CheckedModel, Role
 from mixwell.model.explanation import explain
+from mixwell.model.form import Form, form_of
 from mixwell.model.init_values import place_at_init
 from mixwell.model.interface import Joint, Model, Pointwise, Predictor, Resampler
 from mixwell.model.joint.graph import joint_of
@@ -37,6 +38,10 @@ class CompiledDensity:
     @cached_property
     def space(self) -> UnconstrainedSpace:
         return UnconstrainedSpace(self.checked)
+
+    @cached_property
+    def form(self) -> Form:
+        return form_of(self.checked)
 
     def at(self, centring: Floats, row_weights: Floats | None, *, gradient: bool) -> Density:
         """`row_weights` multiply the log likelihood of each row."""
@@ -92,6 +97,10 @@ class GraphModel:
     @property
     def has_gradient(self) -> bool:
         return self.checked.has_gradient
+
+    @property
+    def form(self) -> Form:
+        return self._compiled.form
 
     @property
     def first_centring(self) -> Floats:

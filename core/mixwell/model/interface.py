@@ -12,6 +12,7 @@ import numpy as np
 
 from mixwell.data import Data
 from mixwell.errors import Problem
+from mixwell.model.form import Form
 from mixwell.model.scoring import Scoring
 from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
@@ -119,6 +120,9 @@ class Model(Protocol):
     @property
     def has_gradient(self) -> bool:
         """False if it cannot even be computed, as for an integer parameter."""
+
+    @property
+    def form(self) -> Form: ...
 
     @property
     def first_centring(self) -> Floats:

@@ -1,7 +1,7 @@
 """What a job that ran gives back. Imports nothing numerical. A figure that is undefined is None."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
@@ -75,9 +75,9 @@ class Diagnostics(Documented):
 class Decision(Documented):
     """What was done about what a check found."""
 
-    action: Literal["accept", "extend", "restart", "switch", "give_up"]
-    """`extend` samples on. `restart` discards the draws and warms up again. `switch` changes the method
-    during warm-up."""
+    action: Literal["choose", "accept", "extend", "restart", "switch", "give_up"]
+    """`choose` picks the first method. `extend` samples on. `restart` discards the draws and warms up
+    again. `switch` changes the method during warm-up."""
     reason: str
 
 
@@ -90,11 +90,20 @@ class Tuning(Documented):
     thin: int = 1
     restarts: int = 0
     modes: int | None = None
-    """Modes of some weight that the search found; null if there was no search."""
+    """Modes that matter, among those that the search found; null where the density has steps."""
     centring: dict[str, Figure] = {}
     """For each hierarchical parameter, from 0 (non-centred) to 1 (centred), as a mean over its elements."""
     decisions: list[Decision] = []
     """In order. The last ended the sampling."""
+
+
+class Mode(Documented):
+    """One of the posterior's separate answers."""
+
+    weight: float
+    """Its share of the draws; or, if the chains hardly reached it, of the mass by Laplace's approximation."""
+    location: dict[str, Figure | list[Any]]
+    """Each parameter and reported value at the mode, as a number or as nested lists."""
 
 
 class Timing(Documented):
@@ -141,6 +150,8 @@ class Result(Documented):
     """Kept per chain."""
     summary: list[SummaryRow]
     diagnostics: Diagnostics
+    modes: list[Mode] = []
+    """Heaviest first. Empty where none could be located, as in a density with steps."""
     tuning: Tuning
     timing: Timing
     bagging: Bagging | None = None

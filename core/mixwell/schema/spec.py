@@ -10,7 +10,9 @@ LEAST_DRAWS = 1000  # For each chain, unless the job says how many.
 # What each bag adds to the pool. One that had to run longer is thinned, so that all weigh the same.
 BAG_DRAWS = 250
 
-MethodName = Literal["auto", "nuts", "rotation_hmc", "spectral_rwm", "adaptive_rwm", "metropolis"]
+MethodName = Literal[
+    "auto", "nuts", "rotation_hmc", "tempering", "spectral_rwm", "adaptive_rwm", "metropolis"
+]
 Family = Literal[
     "gaussian",
     "student_t",
@@ -92,6 +94,8 @@ class SamplerSpec(Strict):
     target_accept: float | None = Field(None, gt=0, lt=1)
     target_ess: float = Field(400, ge=1, le=10**9)
     """The bulk and tail effective sample size that every variable must reach."""
+    search: float = Field(1, ge=0.1, le=1000)
+    """Multiplies the effort of the search for modes. Raise it for a posterior that is known to be rough."""
     keep_proposals: bool = False
     """Keep each step's current value, proposal and verdict. For the random walks."""
 

@@ -11,7 +11,7 @@ from mixwell.engine.stages import search
 from mixwell.engine.stages.base import Stage, Task, Work
 from mixwell.engine.stages.fitting import Fitted, Fitting
 from mixwell.engine.stages.results import summary_rows
-from mixwell.engine.stages.starts import Found
+from mixwell.engine.stages.search.found import Found
 from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
 from mixwell.schema.result import BagDiagnostics, Bagging
@@ -101,14 +101,16 @@ class Bags(Stage):
 
 def begin(posterior: Posterior, ordinary: Fitted) -> Work:
     assert posterior.bagging is not None
-    found, inherited = ordinary.attempt.found, None
-    if posterior.resampler.shares_positions:
+    attempt, found, inherited = ordinary.attempt, ordinary.attempt.found, None
+    if posterior.resampler.shares_positions and attempt.method.crosses_modes != "by_tempering":
+        others = tuple((mode.value, mode.preconditioner.centre) for mode in found.modes[1:])
+        step_size = ordinary.result.diagnostics.chains[0].step_size
         inherited = Found(
             found.centring,
-            ordinary.attempt.preconditioner,
+            attempt.preconditioner,
             found.starts[:1],
-            candidates=found.candidates if posterior.uses_gradient else (),
-            step_size=None if posterior.uses_gradient else ordinary.result.diagnostics.chains[0].step_size,
-            is_tuned=True,
+            lesser_optima=others + found.lesser_optima,
+            tuned_by=attempt.method_name,
+            step_size=None if attempt.method.kernel.uses_gradient else step_size,
         )
     return Work(Bags(ordinary), [BagTask(number, inherited) for number in range(posterior.bagging.bags)])

@@ -8,14 +8,15 @@ import numpy as np
 
 from mixwell.engine.posterior import VALUES_STREAM, Posterior
 from mixwell.engine.stages.base import Task
-from mixwell.engine.stages.starts import Found
+from mixwell.engine.stages.search.found import Found
 from mixwell.engine.streams import Streams
 from mixwell.inference.chain import Chain, RandomState, Window, advance
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.methods import METHODS, Method
-from mixwell.inference.modes.laplace import Mode
+from mixwell.inference.mixture import Mixture
 from mixwell.inference.preconditioner import Preconditioner
-from mixwell.numerics.arrays import Floats
+from mixwell.numerics.arrays import Floats, Ints
+from mixwell.numerics.density import Density
 from mixwell.schema.result import Decision
 from mixwell.schema.spec import MethodName
 from mixwell.storage.states import Array
@@ -27,7 +28,7 @@ class Attempt:
 
     found: Found
     method_name: MethodName
-    preconditioner: Preconditioner
+    mixture: Mixture
     windows: tuple[int, ...]
     """The steps in each window of warm-up that is left, the running one first."""
     caution: int = 0
@@ -44,6 +45,11 @@ class Attempt:
         return METHODS[self.method_name]
 
     @property
+    def preconditioner(self) -> Preconditioner:
+        """That of the heaviest mode."""
+        return self.mixture.components[0]
+
+    @property
     def restarts(self) -> int:
         return sum(decision.action == "restart" for decision in self.decisions)
 
@@ -58,11 +64,11 @@ class ChainStates:
     positions: Floats
     step_sizes: Floats
     random_states: Sequence[RandomState]
+    memories: Sequence[Floats] | None = None
 
     def chains(self, window: Window) -> list[Chain]:
-        each = zip(
-            window.preconditioner.whiten(self.positions), self.step_sizes, self.random_states, strict=True
-        )
+        memories: Sequence[Floats | None] = self.memories or [None] * len(self.positions)
+        each = zip(self.positions, self.step_sizes, self.random_states, memories, strict=True)
         return [Chain.at(window, *state) for state in each]
 
 
@@ -76,19 +82,27 @@ class ChainTask(Task):
     def fraction(self) -> float:
         return self.chain.step / self.chain.window.steps
 
+    def density(self, posterior: Posterior) -> Density:
+        return posterior.density(
+            self.centring, gradient=METHODS[self.chain.window.method].kernel.uses_gradient
+        )
+
 
 @dataclass
 class WarmupTask(ChainTask):
     def work(self, posterior: Posterior, streams: Streams) -> None:
-        streams.append("warmup", self.number, advance(self.chain, posterior.density(self.centring)).kept)
+        streams.append("warmup", self.number, advance(self.chain, self.density(posterior)).kept)
 
 
 @dataclass
 class DrawTask(ChainTask):
-    modes: list[Mode] = field(default_factory=list)
-    """Empty unless there are several."""
+    modes: Mixture | None = None
+    """If the search found several."""
     visits: Array = field(default_factory=lambda: np.empty(0))
-    """The kept draws that belong to each mode."""
+    """The kept draws in each mode."""
+    arrivals: Array = field(default_factory=lambda: np.empty(0))
+    """Those of them that followed a draw in another mode."""
+    last_mode: int | None = None
 
     @property
     def draws(self) -> int:
@@ -96,23 +110,30 @@ class DrawTask(ChainTask):
 
     def work(self, posterior: Posterior, streams: Streams) -> None:
         model, window, first_draw = posterior.model, self.chain.window, self.draws
-        kept, proposals = advance(self.chain, posterior.density(self.centring))
-        seed, positions_of = posterior.spawn_seed(VALUES_STREAM, self.number), window.preconditioner.positions
+        kept, proposals = advance(self.chain, self.density(posterior))
+        seed = posterior.spawn_seed(VALUES_STREAM, self.number)
         if len(kept):
-            positions = positions_of(kept[:, stat.COUNT :])
+            positions = window.mixture.positions(kept[:, stat.COUNT :], kept[:, stat.MODE])
             streams.append("posterior", self.number, model.values(positions, self.centring, seed, first_draw))
             streams.append(
                 "sample_stats", self.number, kept[:, : len(METHODS[window.method].kernel.statistics)]
             )
             if self.modes:
-                nearest = np.argmax([mode.log_density(positions) for mode in self.modes], axis=0)
-                self.visits += np.bincount(nearest, minlength=len(self.modes))
+                self._count_visits(self.modes.labels(positions))
         if len(proposals):
             values = [
-                model.values(positions_of(z), self.centring, seed, 0)[:, posterior.parameter_columns]
+                model.values(window.mixture.components[0].positions(z), self.centring, seed, 0)[
+                    :, posterior.parameter_columns
+                ]
                 for z in np.split(proposals[:, :-2], 2, axis=1)
             ]
             streams.append("proposals", self.number, np.hstack([*values, proposals[:, -2:]]))
+
+    def _count_visits(self, labels: Ints) -> None:
+        moved = np.diff(labels, prepend=labels[0] if self.last_mode is None else self.last_mode) != 0
+        self.visits = self.visits + np.bincount(labels, minlength=len(self.visits))
+        self.arrivals = self.arrivals + np.bincount(labels[moved], minlength=len(self.visits))
+        self.last_mode = int(labels[-1])
 
 
 def chains_of(tasks: Sequence[Task]) -> list[Chain]:

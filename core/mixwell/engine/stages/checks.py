@@ -10,7 +10,8 @@ from mixwell.engine.findings import Findings, Names
 from mixwell.engine.groups import per_column
 from mixwell.engine.posterior import SEARCH_STREAM, Posterior
 from mixwell.engine.stages.chains import Attempt, DrawTask
-from mixwell.engine.stages.starts import Found
+from mixwell.engine.stages.search.found import Found
+from mixwell.engine.stages.weighing import Weighing, weigh_modes
 from mixwell.engine.streams import Streams
 from mixwell.inference.kernels import statistics as stat
 from mixwell.numerics.arrays import Flags, Floats
@@ -20,15 +21,13 @@ from mixwell.schema.variables import column_names
 _FEWEST_DRAWS = 8
 _MAX_DEPTH_SHARE = 0.05
 _LOW_E_BFMI = 0.3  # Betancourt (2016).
-_DISAGREEING_R_HAT = 1.1
 # A whole number must have left its commonest value about this often.
 _LEAST_EXCURSIONS = 10
-# A mode that had a chain and lost it is excused if it is this light, or nothing came back in so many draws.
-_LIGHT_MODE = 0.02
-_RETURN_DRAWS = 8000
-# A pilot chain shows a missed mode if its log density is within the first of the chains', and it lies the
-# second times their spread away.
-_PILOT_DENSITY_GAP, _PILOT_DISTANCE = 5, 5
+# A stray is missed if its log density is within this of the chains', and it lies well outside their draws.
+_STRAY_DENSITY_GAP = 5
+# A variance rests on rare draws if its Monte Carlo error is more than this share of it. That is looked for in
+# at most so many values.
+_RARE_VARIANCE_ERROR, _RARE_VALUES = 0.2, 4_000_000
 # Only a chain that has run away to where doubles end gets a parameter this large, or this small.
 _RUNAWAY = 1e100
 
@@ -41,13 +40,15 @@ class Review:
     positions: Floats
     """Where the chains are."""
     mean_log_densities: Floats
+    mode_weights: Floats
 
 
 def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], streams: Streams) -> Review:
     """Chains of different lengths are cut to the shortest, which has at least one draw."""
     criteria, found, kernel = posterior.criteria, attempt.found, attempt.method.kernel
     draws, steps = min(task.draws for task in tasks), sum(task.chain.step for task in tasks)
-    statistics = summarise(streams.array("posterior", len(tasks), draws, posterior.width))
+    values = streams.array("posterior", len(tasks), draws, posterior.width)
+    statistics = summarise(values)
     sample_stats = streams.array("sample_stats", len(tasks), draws, len(kernel.statistics))
     chains = [_chain_diagnostics(task, kernel.acceptance, sample_stats[task.number]) for task in tasks]
     totals = np.sum([task.chain.totals for task in tasks], axis=0)
@@ -62,6 +63,12 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     )
     enough = draws >= _FEWEST_DRAWS
     improper = _improper(posterior, found, statistics)
+    weighing = Weighing(np.ones(len(found.modes)), np.zeros(posterior.width, bool))
+    if len(found.modes) > 1:
+        visits, arrivals = np.sum([(task.visits, task.arrivals) for task in tasks], axis=0)
+        weighing = weigh_modes(posterior, found, visits, arrivals, statistics.mean, statistics.sd)
+    missed = _missed_strays(posterior, found, float(log_densities.mean()), values, statistics)
+    tempers = attempt.method.crosses_modes == "by_tempering"
     e_bfmi = min((chain.e_bfmi for chain in chains if chain.e_bfmi is not None), default=math.inf)
     at_max_depth = totals[stat.AT_MAX_DEPTH] / steps
 
@@ -74,12 +81,21 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         ess=_finite_or(ess[moving].min(initial=np.inf), 0),
         bulk_ess=_finite_or(statistics.ess_bulk[moving].min(initial=np.inf), 0),
         r_hat=_finite_or(statistics.r_hat[moving].max(initial=-np.inf), math.inf),
+        operations=totals[stat.EVALUATIONS] * attempt.preconditioner.step_cost(tasks[0].density(posterior)),
         divergences=int(totals[stat.DIVERGING]),
         blocked=int(totals[stat.BLOCKED]),
         too_few_draws=not enough,
         too_divergent=totals[stat.DIVERGING] / steps > criteria.max_divergent_share,
         improper=improper,
-        unweighed_modes=_unweighed(posterior, found, tasks, statistics) if improper is None else None,
+        unweighed_modes=among(weighing.doubtful_columns | missed) if improper is None else None,
+        jumps_refused=weighing.jumps_refused or bool(missed.any()),
+        draws_for_modes=weighing.draws_needed / len(tasks),
+        unfinished_search=found.ended == "out_of_budget" or (found.ended == "too_many_modes" and not tempers),
+        few_round_trips=int(trips)
+        if tempers and (trips := totals[stat.ROUND_TRIPS]) < criteria.round_trips
+        else None,
+        rests_on_rare_draws=posterior.sampler.draws is None
+        and _rests_on_rare_draws(values, statistics, moving),
         stuck=among(_stuck(posterior, found, statistics)),
         not_finite=among(not_finite),
         # Written so that NaN fails.
@@ -90,7 +106,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         low_e_bfmi=e_bfmi if e_bfmi < _LOW_E_BFMI else None,
     )
     positions = np.array([task.chain.position for task in tasks])
-    return Review(findings, statistics, chains, positions, log_densities)
+    return Review(findings, statistics, chains, positions, log_densities, weighing.weights)
 
 
 def _finite_or(value: float, otherwise: float) -> float:
@@ -116,43 +132,33 @@ def _improper(posterior: Posterior, found: Found, statistics: Statistics) -> Nam
         return _names(posterior, _differing(posterior, found, ends, 0.01))
     size = np.abs(statistics.q50)
     runaway = posterior.parameter_columns & ((size > _RUNAWAY) | ((size > 0) & (size < 1 / _RUNAWAY)))
+    # Chains that agree about such a value have not run away: gamma(0.001, 0.001) has most of its mass there.
+    runaway &= ~(statistics.r_hat <= posterior.criteria.max_r_hat) | (not found.modes) | (size > _RUNAWAY)
     return _names(posterior, runaway) if runaway.any() else None
 
 
-def _unweighed(posterior: Posterior, found: Found, tasks: list[DrawTask], statistics: Statistics) -> Names:
-    disagree = not statistics.r_hat[~statistics.constant].max(initial=1) < _DISAGREEING_R_HAT
-    if not posterior.uses_gradient and not disagree:
-        missed = _missed_by_walk(posterior, found, tasks, statistics)
-        return _names(posterior, missed) if missed.any() else None
-    if len(found.modes) <= 1:
-        return None
-    visited = np.array([task.visits for task in tasks]) > 0
-    if not (disagree and not visited.all()) and not _misses_a_mode(posterior, found, visited, tasks[0].draws):
-        return None
-    edges = np.array([mode.preconditioner.centre + mode.preconditioner.scale for mode in found.modes])
-    return _names(posterior, _differing(posterior, found, edges, 0.05))
-
-
-def _missed_by_walk(
-    posterior: Posterior, found: Found, tasks: list[DrawTask], statistics: Statistics
+def _missed_strays(
+    posterior: Posterior, found: Found, typical: float, draws: Floats, statistics: Statistics
 ) -> Flags:
-    """The columns in which a pilot chain, at as high a density as the chains, lay far outside their draws."""
-    typical = np.mean([task.chain.rate(stat.LP) for task in tasks])
-    high = [position for value, position in found.candidates if value > typical - _PILOT_DENSITY_GAP]
+    """The columns in which a stray, at as high a density as the chains, lies outside all their draws."""
+    high = [position for value, position in found.strays if value > typical - _STRAY_DENSITY_GAP]
     if not high:
-        return np.zeros(0, bool)
+        return np.zeros(posterior.width, bool)
     values = posterior.model.values(np.array(high), found.centring, posterior.seed, 0)
     spread = np.maximum(statistics.sd, statistics.q95 - statistics.q5)
-    far = (np.abs(values - statistics.q50) > _PILOT_DISTANCE * spread).any(axis=0)
-    return np.asarray(far & (spread > 0) & posterior.parameter_columns)
+    outside = (values < draws.min(axis=(0, 1)) - spread) | (values > draws.max(axis=(0, 1)) + spread)
+    return np.asarray(outside.any(axis=0) & (spread > 0) & posterior.parameter_columns)
 
 
-def _misses_a_mode(posterior: Posterior, found: Found, visited: Flags, draws: int) -> bool:
-    """A mode that its own chain left is not cut off. If none comes back for long, it has little weight."""
-    weights = np.exp([mode.log_mass - found.modes[0].log_mass for mode in found.modes])
-    had_a_chain = np.arange(len(weights)) < (0 if posterior.sampler.init else posterior.sampler.chains)
-    shown_light = had_a_chain & ((weights < _LIGHT_MODE) | (draws >= _RETURN_DRAWS))
-    return not (visited.any(axis=0) | shown_light).all()
+def _rests_on_rare_draws(draws: Floats, statistics: Statistics, columns: Flags) -> bool:
+    """As where chains have only begun to see a thin region far from the bulk. Then the kurtosis is high."""
+    if draws.size > _RARE_VALUES:
+        return False
+    with np.errstate(all="ignore"):
+        squares = np.square((draws - statistics.mean) / statistics.sd).reshape(-1, draws.shape[2])
+        kurtosis = np.einsum("ij,ij->j", squares, squares) / len(squares)
+        ess = np.minimum(statistics.ess_tail, (statistics.sd / statistics.mcse_mean) ** 2)
+        return bool((columns & (kurtosis / ess > _RARE_VARIANCE_ERROR**2)).any())
 
 
 def _stuck(posterior: Posterior, found: Found, statistics: Statistics) -> Flags:

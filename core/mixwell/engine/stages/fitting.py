@@ -12,15 +12,20 @@ from mixwell.engine.stages.base import OUTPUT_CHARACTERS, Stage, Task, Work
 from mixwell.engine.stages.chains import Attempt, ChainStates
 from mixwell.engine.stages.checks import Review
 from mixwell.engine.stages.results import result_of
-from mixwell.engine.stages.starts import Found, around_modes, away_from_modes
+from mixwell.engine.stages.search.found import Found
+from mixwell.engine.stages.search.starts import around_modes, away_from_modes, reference_for
 from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
 from mixwell.errors import Problem, SamplingError
 from mixwell.inference.adaptation.windows import for_chains
 from mixwell.inference.chain import random_state
-from mixwell.inference.methods import SPECTRAL_RWM
+from mixwell.inference.methods import SPECTRAL_RWM, Method
+from mixwell.inference.mixture import Mixture
+from mixwell.inference.modes.laplace import Mode
 from mixwell.inference.preconditioner import Preconditioner
+from mixwell.numerics.arrays import Floats
 from mixwell.schema.result import Result, Timing
+from mixwell.schema.variables import spans
 from mixwell.storage.states import AnyKindOf
 
 # An improper posterior gets only a glimpse, by the cheapest method, to show where it runs to.
@@ -95,26 +100,51 @@ class Fitting(Stage):
 
 
 def _first_attempt(posterior: Posterior, found: Found) -> Work:
-    method = posterior.method or policy.first_method(
-        uses_gradient=posterior.uses_gradient, at_modes=found.at_modes
-    )
     if found.flat_towards is not None:
-        method, windows = SPECTRAL_RWM, (_GLIMPSE_STEPS,)
-        return _set_off(
-            posterior, Attempt(found, method.name, found.preconditioner, windows), found.step_size
-        )
-    if found.is_tuned and not method.windows:
-        steps: tuple[int, ...] = (
+        glimpse = Attempt(found, SPECTRAL_RWM.name, Mixture.of_one(found.preconditioner), (_GLIMPSE_STEPS,))
+        return _set_off(posterior, glimpse)
+    method, decisions = posterior.method, []
+    if method is None:
+        choice = policy.first_method(_survey(posterior, found))
+        method, decisions = choice.method, [choice.decision]
+    is_tuned = found.tuned_by is not None and method.crosses_modes != "by_tempering"
+    if is_tuned and not method.windows:
+        windows: tuple[int, ...] = (
             min(_RETUNING_STEPS * (posterior.model.dimension + 1), _MOST_RETUNING_STEPS),
         )
-    elif found.is_tuned:
-        steps = warmup.windows_for(posterior, method, 1)
+    elif is_tuned or method.crosses_modes == "by_tempering":
+        windows = warmup.windows_for(posterior, method, 1)
     elif not found.at_modes:
-        steps = warmup.windows_for(posterior, method, _COLD_WARMUP)
+        windows = warmup.windows_for(posterior, method, _COLD_WARMUP)
     else:
-        cheap = found.preconditioner.step_cost(posterior.density(found.centring)) < method.cheap_step_cost
-        steps = warmup.windows_for(posterior, method, _CHEAP_WARMUP if cheap else 1)
-    return _set_off(posterior, Attempt(found, method.name, found.preconditioner, steps), found.step_size)
+        cheap = (
+            found.preconditioner.step_cost(posterior.search_density(found.centring)) < method.cheap_step_cost
+        )
+        windows = warmup.windows_for(posterior, method, _CHEAP_WARMUP if cheap else 1)
+    attempt = Attempt(
+        found, method.name, _first_mixture(posterior, found, method), windows, decisions=tuple(decisions)
+    )
+    return _set_off(posterior, attempt, found.step_size if found.tuned_by == method.name else None)
+
+
+def _survey(posterior: Posterior, found: Found) -> policy.Survey:
+    return policy.Survey(
+        dimension=posterior.model.dimension,
+        cost=posterior.search_density(found.centring).cost,
+        is_smooth=found.suits_gradients(posterior),
+        keeps_proposals=posterior.sampler.keep_proposals,
+        has_mode=bool(found.modes or found.strays),
+        at_modes=found.at_modes,
+        has_heavy_tail=found.has_heavy_tail,
+        too_many_modes=found.ended == "too_many_modes",
+    )
+
+
+def _first_mixture(posterior: Posterior, found: Found, method: Method) -> Mixture:
+    if method.crosses_modes == "by_tempering":
+        return Mixture.of_one(reference_for(posterior, found))
+    jumps = method.crosses_modes == "by_jumps" and found.at_modes and len(found.modes) > 1
+    return found.mixture if jumps else Mixture.of_one(found.preconditioner)
 
 
 def _set_off(posterior: Posterior, attempt: Attempt, step_size: float | None = None) -> Work:
@@ -150,7 +180,7 @@ def _situation(
         most_draws=sampler.draws or sampling.storable_draws(posterior),
         caution=attempt.caution,
         restarts=attempt.restarts,
-        has_mode=bool(attempt.found.modes),
+        survey=_survey(posterior, attempt.found),
         earlier=earlier,
     )
 
@@ -165,14 +195,14 @@ def _after_window(posterior: Posterior, ended: warmup.WindowEnded) -> Work:
     )
     if isinstance(action, policy.Restart):
         found = away_from_modes(posterior, attempt.found, posterior.rng(SEARCH_STREAM))
-        return _restart(posterior, attempt, action, found, found.preconditioner)
+        return _restart(posterior, attempt, action, found, _first_mixture(posterior, found, action.method))
     if isinstance(action, policy.Switch):
         # The first window's work is done.
         method, fixed = action.method, sampler.warmup is not None
         windows = attempt.windows if fixed else for_chains(method.windows[1:], sampler.chains)
         attempt = replace(attempt.noting(action.decision), method_name=method.name, windows=windows)
         step_size = method.kernel.first_step_size(posterior.model.dimension)
-        chains = replace(chains, step_sizes=np.full(sampler.chains, step_size))
+        chains = replace(chains, step_sizes=np.full(sampler.chains, step_size), memories=None)
     return _go_on(posterior, attempt, chains)
 
 
@@ -192,28 +222,49 @@ def _after_draws(
         return replace(attempt.noting(action.decision), found=found)
     for group in ("posterior", "sample_stats"):
         streams.discard(group, len(tasks))
-    preconditioner = attempt.preconditioner
+    mixture = attempt.mixture
     gap = _DENSITY_GAP + _DENSITY_GAP_PER_DIMENSION * posterior.model.dimension
-    if found.modes and not found.at_modes and np.ptp(review.mean_log_densities) > gap:
+    if action.method.crosses_modes != attempt.method.crosses_modes:
+        mixture = _first_mixture(posterior, found, action.method)
+    elif found.modes and not found.at_modes and np.ptp(review.mean_log_densities) > gap:
         # A chain is caught in a poor mode, in which the search found no weight.
         found = around_modes(posterior, found, posterior.rng(SEARCH_STREAM))
-        preconditioner = found.preconditioner
+        mixture = _first_mixture(posterior, found, action.method)
     elif len(found.centring) and len(found.modes) <= 1 and action.caution == 1:
         # Centre hierarchical priors for where the chains are, which may be far from the mode.
         starts, centring = posterior.model.recentre(found.starts, found.centring)
-        found = replace(found, starts=starts, centring=centring)
-        preconditioner = Preconditioner.diagonal(starts.mean(axis=0), np.sqrt(preconditioner.variances()))
-    return _restart(posterior, attempt, action, found, preconditioner)
+        modes = tuple(
+            replace(
+                mode,
+                preconditioner=mode.preconditioner.moved_to(_recentred(posterior, found, mode, centring)),
+            )
+            for mode in found.modes
+        )
+        found = replace(found, starts=starts, centring=centring, modes=modes, lesser_optima=(), strays=())
+        sds = np.sqrt(attempt.preconditioner.variances())
+        mixture = Mixture.of_one(Preconditioner.diagonal(starts.mean(axis=0), sds))
+    return _restart(posterior, attempt, action, found, mixture)
+
+
+def _recentred(posterior: Posterior, found: Found, mode: Mode, centring: Floats) -> Floats:
+    """The mode's position under another centring."""
+    model, centre = posterior.model, mode.preconditioner.centre
+    values, where = model.values(centre[None], found.centring, posterior.seed, 0)[0], spans(model.variables)
+    hierarchical = model.centredness(centre, found.centring)
+    named = {
+        v.name: values[where[v.name]].reshape(v.shape) for v in model.variables if v.name in hierarchical
+    }
+    return model.place(named, centre, centring)
 
 
 def _restart(
-    posterior: Posterior, old: Attempt, action: policy.Restart, found: Found, preconditioner: Preconditioner
+    posterior: Posterior, old: Attempt, action: policy.Restart, found: Found, mixture: Mixture
 ) -> Work:
     attempt = replace(
         old.noting(action.decision),
         found=found,
         method_name=action.method.name,
-        preconditioner=preconditioner,
+        mixture=mixture,
         windows=warmup.windows_for(posterior, action.method, action.warmup_length),
         caution=action.caution,
         windows_done=0,

@@ -9,11 +9,21 @@ from mixwell.engine.groups import per_column
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.stages.chains import Attempt
 from mixwell.engine.stages.checks import Review
+from mixwell.engine.stages.search.found import Found
 from mixwell.engine.warnings import warnings_of
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.numerics.arrays import Floats
-from mixwell.schema.result import LANGUAGE_VERSION, Diagnostics, Result, Spectrum, SummaryRow, Timing, Tuning
-from mixwell.schema.variables import Variable, column_names
+from mixwell.schema.result import (
+    LANGUAGE_VERSION,
+    Diagnostics,
+    Mode,
+    Result,
+    Spectrum,
+    SummaryRow,
+    Timing,
+    Tuning,
+)
+from mixwell.schema.variables import Variable, column_names, spans
 
 _SPECTRUM_DIMENSIONS = 300
 
@@ -28,15 +38,17 @@ def result_of(posterior: Posterior, attempt: Attempt, review: Review, timing: Ti
         max_r_hat=statistics.r_hat[moving].max(initial=-np.inf),
         divergences=findings.divergences,
         chains=review.chains,
-        spectrum=_spectrum(attempt.preconditioner),
+        spectrum=None
+        if attempt.method.crosses_modes == "by_tempering"
+        else _spectrum(attempt.preconditioner),
         warnings=list(warnings_of(findings, posterior.criteria, posterior.sampler.target_ess)),
     )
     tuning = Tuning(
         metric=attempt.preconditioner.kind,
         warmup=attempt.warmup_steps,
-        thin=posterior.thin,
+        thin=posterior.thin(attempt.method),
         restarts=attempt.restarts,
-        modes=len(attempt.found.modes) if posterior.uses_gradient else None,
+        modes=len(attempt.found.modes) if posterior.is_smooth else None,
         centring=model.centredness(attempt.preconditioner.centre, attempt.found.centring),
         decisions=attempt.decisions,
     )
@@ -47,6 +59,7 @@ def result_of(posterior: Posterior, attempt: Attempt, review: Review, timing: Ti
         draws=findings.draws,
         summary=summary_rows(model.variables, statistics),
         diagnostics=diagnostics,
+        modes=_modes(posterior, attempt.found, review.mode_weights),
         tuning=tuning,
         timing=timing,
         language_version=LANGUAGE_VERSION,
@@ -66,6 +79,23 @@ def summary_rows(
     shown = per_column(variables, lambda variable: not variable.hidden)
     return [
         dict(zip(["name", *columns], row, strict=True)) for row, show in zip(rows, shown, strict=True) if show
+    ]
+
+
+def _modes(posterior: Posterior, found: Found, weights: Floats) -> list[Mode]:
+    if not found.modes or found.flat_towards is not None:
+        return []
+    model, centres = posterior.model, np.array([mode.preconditioner.centre for mode in found.modes])
+    values, where = model.values(centres, found.centring, posterior.seed, 0), spans(model.variables)
+    cells = values.astype(object)
+    cells[~np.isfinite(values)] = None
+    shown = [variable for variable in model.variables if variable.kind != "generated" and not variable.hidden]
+    return [
+        Mode(
+            weight=weights[row],
+            location={v.name: cells[row, where[v.name]].reshape(v.shape).tolist() for v in shown},
+        )
+        for row in np.argsort(-weights, kind="stable")
     ]
 
 

@@ -31,19 +31,12 @@ class Sampling(Stage):
 
 
 def begin(posterior: Posterior, attempt: Attempt, states: ChainStates, draws: int) -> Work:
-    window = Window(
-        attempt.method_name,
-        attempt.preconditioner,
-        draws * posterior.thin,
-        posterior.thin,
-        keep_proposals=posterior.sampler.keep_proposals,
-    )
-    found = attempt.found
-    modes = list(found.modes) if len(found.modes) > 1 else []
+    found, thin = attempt.found, posterior.thin(attempt.method)
+    keep_proposals = posterior.sampler.keep_proposals
+    window = Window(attempt.method_name, attempt.mixture, draws * thin, thin, keep_proposals=keep_proposals)
+    modes, none = found.mixture if len(found.modes) > 1 else None, np.zeros(len(found.modes))
     chains = enumerate(states.chains(window))
-    tasks: list[Task] = [
-        DrawTask(n, chain, found.centring, modes, np.zeros(len(modes))) for n, chain in chains
-    ]
+    tasks: list[Task] = [DrawTask(n, chain, found.centring, modes, none, none) for n, chain in chains]
     return Work(Sampling(attempt, draws), tasks)
 
 
@@ -61,7 +54,7 @@ def first_draws(posterior: Posterior, method: Method) -> int:
     sampler = posterior.sampler
     if sampler.draws is not None:
         return sampler.draws
-    draws_for_one = max(method.kernel.steps_per_draw(posterior.model.dimension) / posterior.thin, 1)
+    draws_for_one = max(method.kernel.steps_per_draw(posterior.model.dimension) / posterior.thin(method), 1)
     wanted = max(posterior.criteria.least_draws, sampler.target_ess * draws_for_one / sampler.chains)
     return min(math.ceil(wanted), storable_draws(posterior))
 

@@ -9,7 +9,7 @@ from mixwell.engine.posterior import Posterior
 from mixwell.engine.stages.base import Stage, Task, Work
 from mixwell.engine.stages.chains import Attempt, ChainStates, WarmupTask, chains_of
 from mixwell.engine.streams import Streams
-from mixwell.inference.adaptation.windows import Observed, for_chains, share_out
+from mixwell.inference.adaptation.windows import Observed, adapt_mixture, for_chains, share_out
 from mixwell.inference.chain import Window
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.methods import Method
@@ -49,11 +49,12 @@ class WarmingUp(Stage):
         for number, trace in enumerate(traces):
             streams.append("adaptation", number, trace)
         seen = Observed(
-            density=posterior.density(attempt.found.centring),
-            preconditioner=window.preconditioner,
+            density=posterior.density(attempt.found.centring, gradient=attempt.method.kernel.uses_gradient),
+            preconditioner=attempt.preconditioner,
             # The first steps of the first window still show where the chains started.
             rows=rows if attempt.windows_done else rows[:, rows.shape[1] // 4 :],
             step_sizes=np.array([chain.step_size for chain in chains]),
+            memories=[chain.memory for chain in chains],
             first_step_size=attempt.method.kernel.first_step_size(posterior.model.dimension),
             moves=sum(chain.totals[stat.MOVED] for chain in chains),
             steps=window.steps,
@@ -62,18 +63,23 @@ class WarmingUp(Stage):
             windows_left=attempt.windows[1:],
             fixed_length=posterior.sampler.warmup is not None,
         )
-        adapted = attempt.method.adapt(seen)
+        mixture, adapted = adapt_mixture(attempt.method.adapt, seen, attempt.mixture)
         attempt = replace(
             attempt,
-            preconditioner=adapted.preconditioner,
+            mixture=mixture,
             windows=adapted.windows_left,
             windows_done=seen.windows_done,
             steps_done=seen.steps_done,
             warmup_steps=attempt.warmup_steps + window.steps,
             trace_rows=attempt.trace_rows + traces.shape[1],
         )
-        positions = window.preconditioner.positions(np.array([chain.point[0] for chain in chains]))
-        states = ChainStates(positions, adapted.step_sizes, [chain.random_state for chain in chains])
+        positions = np.array([chain.position for chain in chains])
+        states = ChainStates(
+            positions,
+            adapted.step_sizes,
+            [chain.random_state for chain in chains],
+            adapted.memories or seen.memories,
+        )
         return WindowEnded(attempt, states, adapted.unsuited, float(seen.step_sizes.max()))
 
 
@@ -88,13 +94,14 @@ def windows_for(posterior: Posterior, method: Method, length: int) -> tuple[int,
 
 
 def next_window(posterior: Posterior, attempt: Attempt, states: ChainStates) -> Work:
-    method, steps, density = attempt.method, attempt.windows[0], posterior.density(attempt.found.centring)
+    method, steps = attempt.method, attempt.windows[0]
+    density = posterior.density(attempt.found.centring, gradient=method.kernel.uses_gradient)
     target = 0.0
     if method.target_accept is not None:
         usual = posterior.sampler.target_accept or method.target_accept(density.dimension, density.cost)
         target = max(usual, CAUTIOUS_ACCEPTANCE[attempt.caution])
     thin = -(-steps // max(min(_WINDOW_ROWS, _WINDOW_VALUES // density.dimension), _FEWEST_ROWS))
-    window = Window(method.name, attempt.preconditioner, steps, thin, target, method.kernel.uses_gradient)
+    window = Window(method.name, attempt.mixture, steps, thin, target, method.kernel.uses_gradient)
     chains = enumerate(states.chains(window))
     return Work(WarmingUp(attempt), [WarmupTask(n, chain, attempt.found.centring) for n, chain in chains])
 

@@ -19,6 +19,7 @@ from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.scoring import scoring_of
 from mixwell.frontends.stan.source import POINTER
+from mixwell.model.form import Form, sample_of
 from mixwell.model.init_values import init_array, init_refusal
 from mixwell.model.interface import Pointwise
 from mixwell.model.rows.fingerprint import fingerprint_of
@@ -29,6 +30,7 @@ from mixwell.schema.limits import Limits
 from mixwell.schema.variables import Axis, Variable, spans
 
 LOG_LIKELIHOOD = "log_lik"
+_SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_newton", "solve_powell")
 
 
 class StanModel:
@@ -55,6 +57,10 @@ class StanModel:
         self.variables: Sequence[Variable] = tuple(_variables(self._program))
         self.first_centring: Floats = np.empty(0)
         self.observed: Mapping[str, Floats] = {}
+        self.form = Form(
+            has_solver=any(token.text.startswith(_SOLVERS) for token in self._source.tokens),
+            data_values=sample_of(data, self._source.data_names),
+        )
         self._spans = spans(self.variables)
         self._stan_columns = np.concatenate(
             [self._spans[v.name].start + _column_major_indices(v).ravel() for v in self.variables]

@@ -31,4 +31,4 @@ def learn_covariance(seen: Observed) -> Adapted:
         min(seen.moves, chains * draws),
         seen.typical_step_size / seen.first_step_size,
     )
-    return Adapted(learnt, np.full(chains, seen.first_step_size), seen.windows_left)
+    return Adapted(learnt, np.full(len(seen.step_sizes), seen.first_step_size), seen.windows_left)

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mixwell.inference.kernels import statistics as stat
+from mixwell.inference.mixture import Mixture
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density
@@ -15,6 +16,8 @@ from mixwell.numerics.density import Density
 _USUAL_CHAINS = 4
 _SHORTEST_WINDOW = 10
 _FEWEST_ROWS = 5
+# With fewer draws than this, a mode is better off with its Laplace approximation.
+_ROWS_FOR_A_MODE, _ROWS_FOR_A_MODE_PER_DIMENSION = 40, 2
 # Only chains that have run away reach positions or gradients this large.
 _RUNAWAY = 1e100
 
@@ -28,6 +31,7 @@ class Observed:
     rows: Floats
     """Chains × draws × the statistics, the whitened position and, if the kernel has it, its gradient."""
     step_sizes: Floats
+    memories: Sequence[Floats]
     first_step_size: float
     """The kernel's, for a posterior that the preconditioner fits."""
     moves: float
@@ -71,6 +75,8 @@ class Adapted:
     windows_left: tuple[int, ...]
     unsuited: bool = False
     """Whether the window showed that the method does not suit this posterior."""
+    memories: Sequence[Floats] | None = None
+    """For each chain, if they are not to stay as they are."""
 
 
 Adapt = Callable[[Observed], Adapted]
@@ -92,3 +98,24 @@ def share_out(steps: int, shares: Sequence[float]) -> tuple[int, ...]:
         if end - ends[-1] >= _SHORTEST_WINDOW and steps - end >= _SHORTEST_WINDOW:
             ends.append(int(end))
     return tuple(np.diff([*ends, steps]).tolist()) if steps else ()
+
+
+def adapt_mixture(adapt: Adapt, seen: Observed, mixture: Mixture) -> tuple[Mixture, Adapted]:
+    """Each mode that had enough draws learns from its own. The most visited one decides the rest."""
+    if len(mixture.components) == 1:
+        adapted = adapt(seen)
+        return Mixture.of_one(adapted.preconditioner), adapted
+    rows = seen.rows.reshape(-1, seen.rows.shape[-1])
+    labels, visits = np.unique(rows[:, stat.MODE].astype(int), return_counts=True)
+    components = list(mixture.components)
+    lessons: list[Adapted] = []
+    enough = _ROWS_FOR_A_MODE + _ROWS_FOR_A_MODE_PER_DIMENSION * seen.density.dimension
+    for label in labels[np.argsort(-visits)]:
+        own = rows[rows[:, stat.MODE] == label]
+        if len(own) >= enough or not lessons:
+            moves = seen.moves * len(own) / len(rows)
+            lessons.append(
+                adapt(replace(seen, preconditioner=components[label], rows=own[None], moves=moves))
+            )
+            components[label] = lessons[-1].preconditioner if len(own) >= enough else components[label]
+    return replace(mixture, components=tuple(components)), lessons[0]

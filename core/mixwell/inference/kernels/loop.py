@@ -1,9 +1,10 @@
-"""The loop that every kernel runs in: it keeps draws, adds up statistics and tunes the step size.
+"""The loop that every kernel runs in: it jumps between modes, keeps draws and tunes the step size.
 
 A kernel is a module with three names:
 
-- `step(target, point, step_size, rng, work, statistics)` moves `point`, whose rows are a whitened position
-  and its gradient. It overwrites `statistics`, whose LP belongs to that point, and does no tuning.
+- `step(target, point, step_size, rng, work, memory, statistics)` moves `point`, whose rows are a whitened
+  position and its gradient. It overwrites `statistics`, whose LP belongs to that point, and does no tuning.
+  `memory` is for any state and settings of its own. For jumps between modes, a step must be reversible.
 - `WORK_ROWS` is the number of rows of scratch space that it needs in `work`.
 - `run(block, rng)` is `run_steps(step, block, rng)`. Each kernel has its own, so that numba can cache it.
 """
@@ -14,12 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixwell.inference.kernels import jumps
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.target import Target, copy, value_and_gradient
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.jit import jit_inline, jit_template
 
-Step = Callable[[Target, Floats, float, np.random.Generator, Floats, Floats], None]
+Step = Callable[[Target, Floats, float, np.random.Generator, Floats, Floats, Floats], None]
 
 PROPOSAL = 0
 """The row of `work` in which a kernel that can keep its proposals leaves each."""
@@ -32,7 +34,7 @@ _GAIN_DECAY = 0.6
 class Block(NamedTuple):
     """The steps from `first` to `stop` of a window of `steps`, with the chain's state and room for output."""
 
-    target: Target
+    modes: jumps.Modes
     first: int
     stop: int
     steps: int
@@ -42,6 +44,7 @@ class Block(NamedTuple):
     target_accept: float
     max_step_size: float
     point: Floats
+    memory: Floats
     tuning: Floats
     last: Floats
     totals: Floats
@@ -55,14 +58,20 @@ def run_steps(transition: Step, block: Block, rng: np.random.Generator) -> int:
     """Gives the number of steps that the window has had by the end of the block."""
     point, tuning, last, totals = block.point, block.tuning, block.last, block.totals
     first, thin, proposals, dimension = block.first, block.thin, block.proposals, point.shape[1]
+    modes, several = block.modes, len(block.modes.tables) > 1
     if first == 0:
-        last[stat.LP] = value_and_gradient(block.target, point[0], point[1])
+        last[stat.LP] = value_and_gradient(jumps.target_in(modes, 0), point[0], point[1])
     step, row, until_kept, step_size = first, 0, thin - first % thin, math.exp(tuning[LOG_STEP])
     evaluations_left = block.evaluations
     while step < block.stop and evaluations_left > 0:
         if len(proposals):
             copy(point[0], proposals[step - first])
-        transition(block.target, point, step_size, rng, block.work, last)
+        if several:
+            jumps.choose_label(modes, point, last, step == first, rng)
+        before, target = last[stat.LP], jumps.target_in(modes, int(last[stat.MODE]))
+        transition(target, point, step_size, rng, block.work, block.memory, last)
+        if several:
+            jumps.correct_and_jump(modes, point, last, before, rng)
         if len(proposals):
             record = proposals[step - first]
             copy(block.work[PROPOSAL], record[dimension:])

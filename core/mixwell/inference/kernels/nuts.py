@@ -63,6 +63,7 @@ def step(
     step_size: float,
     rng: np.random.Generator,
     work: Floats,
+    memory: Floats,
     statistics: Floats,
 ) -> None:
     momentum = work[_ENDS + 2]

@@ -30,6 +30,7 @@ def step(
     step_size: float,
     rng: np.random.Generator,
     work: Floats,
+    memory: Floats,
     statistics: Floats,
 ) -> None:
     z, gradient, momentum = work[0], work[1], work[2]

@@ -17,7 +17,9 @@ UNDEFINED = 8  # The density was NaN at a proposal.
 BLOCKED = 9  # The density was NaN or zero at a proposal.
 MOVED = 10
 PROPOSAL_LP = 11
-COUNT = 12
+MODE = 12  # The label of the mode whose preconditioner the point is whitened by.
+ROUND_TRIPS = 13  # A replica came all the way from the reference of tempering.
+COUNT = 14
 
 ROTATION_ANGLE = 0.6 * math.pi
 """The length of a `rotation_hmc` path, of which its step size is a part.

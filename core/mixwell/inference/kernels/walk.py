@@ -20,6 +20,7 @@ def step(
     step_size: float,
     rng: np.random.Generator,
     work: Floats,
+    memory: Floats,
     statistics: Floats,
 ) -> None:
     z, proposal = point[0], work[PROPOSAL]

@@ -1,5 +1,6 @@
 """The Laplace approximation of a mode: where it is, its shape and its mass."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,11 @@ _FIRST_REACH = 1e-4
 _SETTLED_CHANGE, _SETTLED_MOVE = 1.0, 0.5
 # A probe at which the log density has fallen by this much more than a normal's has gone too far.
 _STEEPEST_FALL = 20
+# Two modes in one place are the same if neither the height nor any log variance differs by more than this.
+_SAME_SIZE = 4.0
+_MOST_ROUGH_DIMENSIONS, _ROUGH_VALUES = 150, 2**20
+# The neck of a funnel can seem to settle where doubles run out of digits. Most draws then miss by far more.
+_HOPELESS_MISFITS = 10
 _TYPICAL_PROBES = 16
 _TYPICAL_MISFIT = 5
 
@@ -31,18 +37,28 @@ class Mode:
     value: float
     settled: bool
     """False if it was still moving or changing shape, as in a centred hierarchy, which has no mode."""
+    is_typical: bool = True
+    """Whether its normal lies where the posterior does. At the tip of a funnel it does not."""
 
     @property
     def log_mass(self) -> float:
         return self.value + self.preconditioner.log_volume
 
-    def log_density(self, positions: Floats) -> Floats:
-        """Of the normal that stands for this mode."""
-        return np.asarray(self.value - 0.5 * (self.preconditioner.whiten(positions) ** 2).sum(axis=-1))
+    def is_like(self, other: "Mode") -> bool:
+        """Whether the two lie in one place and have one size."""
+        mine, theirs = self.preconditioner, other.preconditioner
+        if abs(self.value - other.value) > _SAME_SIZE or not (mine.whiten(theirs.centre) ** 2).sum() < 1:
+            return False
+        return bool(np.abs(np.log(mine.variances() / theirs.variances())).max() < _SAME_SIZE)
 
 
 def laplace_mode(
-    density: Density, preconditioner: Preconditioner, rng: np.random.Generator, *, shaped: bool = False
+    density: Density,
+    preconditioner: Preconditioner,
+    rng: np.random.Generator,
+    *,
+    shaped: bool = False,
+    max_move: float = math.inf,
 ) -> Mode:
     """Fit a preconditioner around its centre and optimise in it, in turns, until neither changes much.
 
@@ -56,10 +72,12 @@ def laplace_mode(
         if fitted is None:
             break
         change = np.abs(np.log(fitted.variances() / preconditioner.variances())).max()
-        ends, values = optimise(target_of(density, fitted), origin, OPTIMISER_EVALUATIONS // 3)
+        ends, values, *_ = optimise(
+            target_of(density, fitted), origin, OPTIMISER_EVALUATIONS // 3, max_move=max_move
+        )
         preconditioner, value = fitted.moved_to(fitted.positions(ends[0])), float(values[0])
         if shaped and change < _SETTLED_CHANGE and ends[0] @ ends[0] < _SETTLED_MOVE**2:
-            return Mode(preconditioner, value, settled=True)
+            return _tested(density, preconditioner, value, rng)
         shaped = True
     return Mode(preconditioner, value, settled=False)
 
@@ -90,10 +108,31 @@ def _probe(
     return None
 
 
-def is_typical(density: Density, mode: Mode, rng: np.random.Generator) -> bool:
-    """Whether the mode's normal lies where the posterior does. At the tip of a funnel it does not."""
-    z = rng.standard_normal((_TYPICAL_PROBES, density.dimension))
-    values, _ = evaluate_rows(target_of(density, mode.preconditioner), np.vstack([z, -z]))
-    misses = np.abs(values - mode.value + 0.5 * np.tile((z**2).sum(axis=1), 2))
+def _tested(density: Density, preconditioner: Preconditioner, value: float, rng: np.random.Generator) -> Mode:
+    """By how far the density is from the normal, at draws from that normal."""
+    d, z = density.dimension, rng.standard_normal((_TYPICAL_PROBES, density.dimension))
+    values, _ = evaluate_rows(target_of(density, preconditioner), np.vstack([z, -z]))
+    misses = np.abs(values - value + 0.5 * np.tile((z**2).sum(axis=1), 2))
     # A wall nearby is no reason to doubt a mode.
-    return bool(np.where(np.isfinite(misses), misses, 0).mean() < _TYPICAL_MISFIT + density.dimension / 2)
+    misses = np.sort(np.where(np.isfinite(misses), misses, 0))
+    allowed = _TYPICAL_MISFIT + d / 2
+    is_real = misses[_TYPICAL_PROBES] < _HOPELESS_MISFITS * allowed
+    return Mode(preconditioner, value, settled=bool(is_real), is_typical=bool(misses.mean() < allowed))
+
+
+def rough_log_volumes(density: Density, near: Preconditioner, optima: Floats) -> Floats:
+    """Of modes at many optima at once, from their curvature. NaN where that fails or costs too much."""
+    d, volumes = density.dimension, np.full(len(optima), np.nan)
+    if d > _MOST_ROUGH_DIMENSIONS:
+        return volumes
+    target, steps = target_of(density, near), _FIRST_REACH * np.vstack([np.zeros(d), np.eye(d)])
+    count = _ROUGH_VALUES // steps.size
+    for start in range(0, len(optima), count):
+        points = near.whiten(optima[start : start + count])[:, None] + steps
+        gradients = evaluate_rows(target, points.reshape(-1, d))[1].reshape(points.shape)
+        precisions = np.nan_to_num(gradients[:, :1] - gradients[:, 1:], posinf=0, neginf=0) / _FIRST_REACH
+        curvatures = np.linalg.eigvalsh((precisions + precisions.mT) / 2)
+        volumes[start : start + count] = (
+            near.log_volume - np.log(np.where(curvatures > 0, curvatures, np.nan)).sum(axis=1) / 2
+        )
+    return volumes

@@ -1,0 +1,153 @@
+"""Where the optimiser starts. Each kind of start reaches modes that the others miss."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mixwell.engine.posterior import Posterior
+from mixwell.inference.modes.laplace import Mode
+from mixwell.inference.modes.lbfgs import optimise
+from mixwell.inference.preconditioner import Preconditioner
+from mixwell.inference.target import target_of, values_at
+from mixwell.model.form import Shape
+from mixwell.model.interface import Model
+from mixwell.numerics.arrays import Floats, Ints
+from mixwell.numerics.density import Density
+
+_PROBE_OPERATIONS, _SOME_COORDINATES, _MOST_KEY_COORDINATES = 2e8, 16, 256
+
+# Dispersed starts come in these kinds, in turn.
+# A plain box disregards what kind each coordinate seems to be, in case that misleads.
+_PRIOR, _BOX, _PLAIN_BOX, _SHARED, _DATA = range(5)
+_KINDS = (_PRIOR, _BOX, _DATA, _PRIOR, _PLAIN_BOX, _DATA, _PRIOR, _SHARED)
+_RADII = (0.5, 100.0)
+_SOLVER_RADIUS = 1.5
+
+# A scale is held this far from its value at the mode, in logs, for so many evaluations.
+_HELD_DISTANCE, _HELD_EVALUATIONS = 7.0, 40
+
+_SCAN_POOL, _COARSE_SCAN, _SCAN_GROWTH = 512, 48, 4
+# A scan has resolved its coordinate once it has so many points for each local maximum.
+_POINTS_PER_MAXIMUM = 12
+_STARTS_PER_SCAN = 12
+# Some of a scan's points lie around its base, from this few sds away to this many.
+_SCAN_SDS = (2.0, 1e4)
+
+
+@dataclass(frozen=True)
+class CoordinateKinds:
+    scales: list[int] = field(default_factory=list)
+    """Those that are logarithms."""
+    bounded: list[int] = field(default_factory=list)
+    """Those that are logits."""
+
+
+def to_probe(posterior: Posterior, density: Density, mode: Mode) -> Ints:
+    """All the coordinates, or else some of each parameter's, the narrowest and the widest."""
+    d, form = density.dimension, posterior.model.form
+    affordable = (
+        d * Preconditioner.identity(d).step_cost(density) < _PROBE_OPERATIONS * posterior.sampler.search
+    )
+    if d <= 2 * _SOME_COORDINATES or (form.shape is Shape.GENERAL and affordable):
+        return np.arange(d)
+    by_width, some = np.argsort(mode.preconditioner.variances()), _SOME_COORDINATES
+    key = form.key_coordinates[:_MOST_KEY_COORDINATES] or [*range(some), *range(d - some, d)]
+    return np.unique([*key, *by_width[:some], *by_width[-some:]])
+
+
+def dispersed(model: Model, count: int, coordinates: CoordinateKinds, rng: np.random.Generator) -> Floats:
+    """From the prior, from boxes of many sizes, with all coordinates alike, and at values in the data."""
+    shape, form = (count, model.dimension), model.form
+    kinds = np.resize(_KINDS, count)
+    if form.has_solver:
+        return rng.uniform(-_SOLVER_RADIUS, _SOLVER_RADIUS, shape)
+    if not form.data_values:
+        kinds[kinds == _DATA] = _BOX
+    radii = _log_uniform(_RADII, count, rng)[:, None]
+    # Where there is no prior to draw from, logistic draws cover a bounded parameter evenly.
+    points = rng.logistic(size=shape)
+    from_prior = (kinds == _PRIOR) | (kinds == _DATA)
+    draws = model.prior_positions(rng, int(from_prior.sum()))
+    points[from_prior] = np.where(np.isfinite(draws), draws, points[from_prior])
+
+    within_bounds = points[:, coordinates.bounded]
+    is_location = np.ones(model.dimension, bool)
+    is_location[coordinates.scales] = False
+    box, shared = kinds == _BOX, kinds == _SHARED
+    wide = radii[box] * rng.uniform(-1, 1, points[box].shape)
+    points[box] = np.where(is_location, wide, wide / np.sqrt(np.maximum(radii[box], 1)))
+    points[shared] = points[shared] / 4 + is_location * radii[shared] * rng.uniform(
+        -1, 1, radii[shared].shape
+    )
+    rows = np.flatnonzero(kinds == _DATA)
+    columns = rng.integers(len(form.data_values) or 1, size=len(rows))
+    for column in np.unique(columns):
+        own, cells = rows[columns == column], form.data_values[column]
+        values = np.interp(rng.random((len(own), shape[1])), np.linspace(0, 1, len(cells)), cells)
+        spread = np.log(cells.std() + (cells[0] == cells[-1])) - 3 * rng.random(values.shape)
+        # In a regression few coordinates are at the data's scale, and in a mixture most are.
+        taken = rng.random(values.shape) < rng.uniform(1 / shape[1], 1, (len(own), 1))
+        points[own] = np.where(taken, np.where(is_location, values, spread), points[own])
+    points[:, coordinates.bounded] = within_bounds
+    plain = kinds == _PLAIN_BOX
+    points[plain] = radii[plain] * rng.uniform(-1, 1, points[plain].shape)
+    return points
+
+
+def _log_uniform(bounds: tuple[float, float], count: int, rng: np.random.Generator) -> Floats:
+    return np.asarray(bounds[0] * (bounds[1] / bounds[0]) ** rng.random(count))
+
+
+def with_a_scale_held(density: Density, around: Preconditioner, scales: Ints) -> Floats:
+    """The best positions with each scale held far below its value, and far above.
+
+    Where priors and data conflict, a wide scale excuses the data in one mode and the prior in another. With
+    the noise held small, the other parameters go to the likelihood's optimum, however far away that is.
+    """
+    units = np.zeros((len(scales), density.dimension))
+    units[np.arange(len(scales)), scales] = 1
+    held = around.whitened_gradients(units)
+    starts = around.whiten(around.centre + _HELD_DISTANCE * np.vstack([-units, units]))
+    held /= np.linalg.norm(held, axis=1, keepdims=True)
+    ends = optimise(target_of(density, around), starts, _HELD_EVALUATIONS, held=np.vstack([held, held]))
+    return around.positions(ends.points)
+
+
+def along_coordinates(
+    posterior: Posterior,
+    density: Density,
+    best: Mode,
+    base: Floats,
+    kinds: CoordinateKinds,
+    most_points: float,
+    rng: np.random.Generator,
+) -> tuple[Floats, int]:
+    """The highest local maxima along each coordinate through `base`; and the evaluations spent.
+
+    A scan costs one evaluation a point, so it can resolve a coordinate such as a period, whose true value has
+    a basin too narrow for chance to hit. Its points follow the dispersed starts.
+    """
+    starts, spent = [np.empty((0, len(base)))], 0
+    pool, sds = dispersed(posterior.model, _SCAN_POOL, kinds, rng), np.sqrt(best.preconditioner.variances())
+    for coordinate in rng.permutation(to_probe(posterior, density, best)):
+        if spent > most_points:
+            break
+        count, quantiles = _COARSE_SCAN, np.sort(pool[:, coordinate])
+        while True:
+            nearby = (
+                sds[coordinate] * _log_uniform(_SCAN_SDS, count // 4, rng) * (-1) ** np.arange(count // 4)
+            )
+            spread = np.interp(
+                (np.arange(count) + rng.random()) / count, np.linspace(0, 1, len(pool)), quantiles
+            )
+            line = np.tile(base, (count + count // 4 + 1, 1))
+            line[:, coordinate] = np.sort([base[coordinate], *(base[coordinate] + nearby), *spread])
+            values, spent = values_at(density, line), spent + len(line)
+            rises = np.diff(values.clip(min=-1e300)) > 1e-9
+            maxima = 1 + np.flatnonzero(rises[:-1] & ~rises[1:])
+            count *= _SCAN_GROWTH
+            if len(maxima) * _POINTS_PER_MAXIMUM < len(line) or spent + count > most_points:
+                break
+        maxima = maxima[np.abs(line[maxima, coordinate] - base[coordinate]) > sds[coordinate]]
+        starts.append(line[maxima[np.argsort(-values[maxima])[:_STARTS_PER_SCAN]]])
+    return np.vstack(starts), spent

@@ -1,0 +1,68 @@
+"""Whether the chains moved between the modes often enough to weigh them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.engine.posterior import Posterior
+from mixwell.engine.stages.search.found import Found
+from mixwell.numerics.arrays import Flags, Floats
+
+# With fewer arrivals than this, a mode's share of the draws says less than Laplace's approximation does.
+_ENOUGH_ARRIVALS = 10
+# The error that the modes' weights may leave in a variance, as a share of it. That in the sd is half as much.
+_VARIANCE_ERROR = 0.1
+# Modes that no chain reached may hold no more mass than this many draws would.
+_UNVISITED_DRAWS = 20
+# Jumps are refused if chains arrive at modes this much less often than independent draws would.
+_REFUSED = 0.03
+# Of independent draws' arrivals, those that jumps can be expected to give.
+_JUMP_EFFICIENCY = 0.5
+# A column tells modes apart if they differ in it by this many times its spread within the heaviest.
+_DIFFERING = 2.0
+
+
+@dataclass(frozen=True)
+class Weighing:
+    weights: Floats
+    doubtful_columns: Flags
+    """Those whose summary the weights leave in doubt."""
+    jumps_refused: bool = False
+    draws_needed: float = 0.0
+    """Over all chains, if jumps are accepted. A mode that is very light and very far can need too many."""
+
+
+def weigh_modes(
+    posterior: Posterior, found: Found, visits: Floats, arrivals: Floats, means: Floats, sds: Floats
+) -> Weighing:
+    """From the draws in each mode, the times that a chain entered it, and the summary of each column."""
+    total, laplace = visits.sum(), found.mixture.weights
+    weights = np.where(arrivals >= _ENOUGH_ARRIVALS, visits / total, np.maximum(visits / total, laplace))
+    weights /= weights.sum()
+    values = found.values_around_modes(posterior)
+    with np.errstate(all="ignore"):
+        parts = weights[:, None] * ((values - means) ** 2).mean(axis=0)
+        shares = np.nan_to_num(parts / np.maximum(sds**2, parts.sum(axis=0)))[1:] * posterior.checked_columns
+        differ = np.ptp(values, axis=(0, 1)) > _DIFFERING * np.ptp(values[:, 0], axis=0)
+
+    def errors(arrivals: Floats) -> Floats:
+        """A mode without arrivals is left out of a variance. One with n has its share wrong by 1 / √n."""
+        left_out = shares[arrivals[1:] < 1].sum(axis=0)
+        return np.asarray(
+            left_out + np.sqrt(np.where(arrivals >= 1, 1 / np.maximum(arrivals, 1), 0)[1:] @ shares**2)
+        )
+
+    allowed = _VARIANCE_ERROR * posterior.criteria.weighing_slack
+    doubtful = errors(arrivals) > allowed
+    expected = total * weights * (1 - weights)
+    if total * weights[arrivals == 0].sum() > _UNVISITED_DRAWS:
+        doubtful |= differ if differ.any() else True
+    sizes = total * 2.0 ** np.arange(1, 12)
+    enough = (size for size in sizes if (errors(_JUMP_EFFICIENCY * expected * size / total) <= allowed).all())
+    return Weighing(
+        weights=weights,
+        doubtful_columns=doubtful & posterior.checked_columns,
+        jumps_refused=bool(arrivals.sum() + 1 < _REFUSED * expected.sum()),
+        draws_needed=next(enough, math.inf) if doubtful.any() else 0.0,
+    )

@@ -1,0 +1,118 @@
+"""Separate modes are found, crossed and weighed, or the fit does not converge."""
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import mixwell
+from benchmarks.agreement import disagreements
+from benchmarks.hard import SEPARATE_MODES
+from mixwell.analysis.diagnostics import summarise
+from mixwell.data import from_python
+from mixwell.engine.stages.search import atlas, effort
+from mixwell.frontends.text.text_model import TextModel
+from mixwell.model.form import Shape
+
+FAR_APART = "param x ~ mixture([0.1, 0.9], normal(0, 0.5), normal(60, 0.5))"
+
+
+def codes(fit):
+    return {warning.code for warning in fit.result.diagnostics.warnings}
+
+
+def errors_in_mcse(series, exact):
+    found = summarise(np.stack(series, axis=-1).astype(float))
+    return np.abs(found.mean - exact) / found.mcse_mean
+
+
+@pytest.mark.parametrize("name", SEPARATE_MODES)
+def test_separate_modes_are_weighed(name):
+    model, data, reference = SEPARATE_MODES[name]
+    fit = mixwell.sample(model, data, seed=1)
+    assert fit.converged and not disagreements(fit.result.summary, reference)
+
+
+def test_the_result_lists_the_modes():
+    model = "param x ~ mixture([0.3, 0.7], normal(-20, 1), normal(20, 2)); param b[2] ~ normal(3, 1)"
+    heavy, light = mixwell.sample(model, seed=1).result.modes
+    assert (heavy.weight, light.weight) == pytest.approx((0.7, 0.3), abs=0.04)
+    assert (heavy.location["x"], light.location["x"]) == pytest.approx((20, -20), abs=0.01)
+    assert light.location["b"] == pytest.approx([3, 3], abs=0.01)
+
+
+@pytest.mark.parametrize("method", ["nuts", "rotation_hmc", "spectral_rwm", "tempering"])
+def test_crossing_is_exact_where_laplace_is_not(method):
+    """Skewed modes of different widths that overlap, so both the weights and the labels' shares are wrong."""
+    model = "param x ~ mixture([0.35, 0.65], skew_normal(0, 0.4, 6), student_t(4, 5, 1.5))"
+    x = mixwell.sample(model, method=method, draws=30_000, seed=1)["x"]
+    edges = np.array([0.1, 0.5, 2, 5, 9])
+    exact = 0.35 * stats.skewnorm(6, 0, 0.4).cdf(edges) + 0.65 * stats.t(4, 5, 1.5).cdf(edges)
+    assert errors_in_mcse([x < edge for edge in edges], exact).max() < 4
+
+
+@pytest.mark.parametrize("settings", [{"chains": 1}, {"init": {"x": 0}}, {"method": "spectral_rwm"}])
+def test_settings_do_not_hide_a_second_mode(settings):
+    fit = mixwell.sample(FAR_APART, seed=1, **settings)
+    assert fit.converged and errors_in_mcse([fit["x"]], 54) < 4
+
+
+@pytest.mark.parametrize("settings", [{"keep_proposals": True}, {"method": "metropolis"}])
+def test_a_walk_that_cannot_jump_is_told_of_the_mode_that_it_missed(settings):
+    fit = mixwell.sample(FAR_APART, seed=1, chains=1, init={"x": 60}, **settings)
+    assert not fit.converged and "multiple_modes" in codes(fit)
+
+
+def test_a_light_far_mode_gets_the_draws_that_it_needs():
+    fit = mixwell.sample("param x ~ mixture([0.998, 0.002], normal(0, 1), normal(90, 1))", seed=1)
+    assert fit.converged and fit["x"].std() == pytest.approx(np.sqrt(1 + 0.002 * 0.998 * 90**2), rel=0.15)
+
+
+def test_a_mode_too_light_to_visit_is_not_excused_if_it_dominates_the_sd():
+    fit = mixwell.sample("param x ~ mixture([1 - 1e-7, 1e-7], normal(0, 0.001), normal(50, 0.001))", seed=1)
+    assert not fit.converged and "multiple_modes" in codes(fit)
+    assert fit.result.modes[1].weight == pytest.approx(1e-7, rel=0.1)
+
+
+def test_too_many_modes_to_list_are_left_to_tempering(monkeypatch):
+    monkeypatch.setattr(atlas, "MOST_MODES", 4)
+    model = "param x ~ uniform(0, 20 * pi); target += 12 * cos(x - pi) - x / 30"
+    fit, grid = mixwell.sample(model, seed=1), np.linspace(0, 20 * np.pi, 100_001)
+    assert fit.converged and fit.result.method == "tempering"
+    assert errors_in_mcse([fit["x"]], np.average(grid, weights=np.exp(-12 * np.cos(grid) - grid / 30))) < 4
+
+
+def test_an_unfinished_search_never_converges(monkeypatch):
+    monkeypatch.setattr(effort, "_MOST_OPERATIONS", 1e6)
+    monkeypatch.setattr(effort, "_USUAL_OPERATIONS", 1e6)
+    model = "param x[3] ~ uniform(0, 1); target += 400 * sum(sin(170 * x) * sin([13, 17, 19] * x + 1))"
+    fit = mixwell.sample(model, seed=1)
+    assert not fit.converged and "unfinished_search" in codes(fit)
+
+
+def test_search_multiplies_the_effort():
+    def runs(multiplier):
+        return effort.Effort(multiplier, effort.Tally(runs=10**6)).next_batch(Shape.GENERAL, 1, 1e3)
+
+    assert runs(1) == 0 < runs(100)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        ("param b[2] ~ normal(0, 1); k ~ poisson_log(b[0] + b[1] * x)", Shape.LOG_CONCAVE),
+        ("param m ~ student_t(3, 0, 1); y ~ normal(m, 1)", Shape.REGRESSION),
+        ("param m ~ normal(0, 1); y ~ cauchy(m, 1)", Shape.REGRESSION),
+        ("param m; param s ~ half_normal(1); y ~ normal(m * x, s)", Shape.REGRESSION),
+        ("param t ~ half_normal(1); param z[k] ~ normal(0, 1); y ~ normal(t * z[k], 1)", Shape.REGRESSION),
+        ("param m; k ~ poisson(exp(m * x))", Shape.REGRESSION),
+        ("param a ~ normal(0, 1); y ~ normal(a^2, 1)", Shape.GENERAL),
+        ("param a ~ normal(0, 1); param b ~ normal(0, 1); y ~ normal(a * b, 1)", Shape.GENERAL),
+        ("param f ~ uniform(0, 9); y ~ normal(sin(f * x), 1)", Shape.GENERAL),
+        ("param r[2] ~ exponential(1); y ~ normal(exp(-r[0] * x) + exp(-r[1] * x), 1)", Shape.GENERAL),
+        ("param m; y ~ mixture([0.5, 0.5], normal(m, 1), normal(0, 1))", Shape.GENERAL),
+        ("param m; target += -m^2", Shape.GENERAL),
+    ],
+)
+def test_the_shape_of_a_model(model, shape):
+    data = from_python({"x": [0.5, 1.5, 2.0], "y": [1.0, 2.0, 0.3], "k": [0, 1, 1]})
+    assert TextModel(model, data).form.shape is shape
