@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import jinja2
+import numpy as np
 
 from mixwell.errors import InputError, Problem
 from mixwell.schema.outputs import PlotKind
@@ -17,8 +18,10 @@ from mixwell.schema.spec import FitSpec
 if TYPE_CHECKING:  # The API shows the page of an unfinished job, and should not load the numerical stack.
     from mixwell.data import Data
     from mixwell.model.interface import Model
-    from mixwell.storage.draws import Draws
+    from mixwell.schema.variables import column_names
+from mixwell.storage.draws import Draws
 
+_MAX_MODES, _MAX_MODE_COLUMNS = 20, 8
 _MAX_ROWS = 1000
 _R_HAT_LIMIT = 1.01
 _FIXED_POINT_PLACES = range(-7, 7)  # Powers of ten of the last digit shown; outside them, use an exponent.
@@ -61,6 +64,7 @@ def render_report(
         result=result,
         rows=[result.summary[i] for i in sorted(worst_first[:_MAX_ROWS])],
         failed=failed,
+        **_modes_table(result, draws),
         images=images,
         max_rows=_MAX_ROWS,
         r_hat_limit=_R_HAT_LIMIT,
@@ -74,6 +78,22 @@ def render_unfinished(
     return _render(
         "unfinished.html", job_id=job_id, status=status, fraction=fraction, phase=phase, problems=problems
     )
+
+
+def _modes_table(result: Result, draws: Draws) -> dict[str, object]:
+    """The heaviest modes, in the elements whose values differ most between them."""
+    modes = result.modes[:_MAX_MODES] if len(result.modes) > 1 else []
+    shown = [v for v in draws.layout.groups["posterior"].variables if modes and v.name in modes[0].location]
+    if not shown:
+        return {"mode_columns": [], "mode_rows": []}
+    names, sds = column_names(shown), {row.name: row.sd for row in result.summary}
+    values = np.array(
+        [np.hstack([np.array(mode.location[v.name], float).ravel() for v in shown]) for mode in modes]
+    )
+    differences = np.nan_to_num(np.ptp(values, axis=0) / [sds[name] or math.inf for name in names])
+    chosen = np.sort(np.argsort(-differences, kind="stable")[:_MAX_MODE_COLUMNS])
+    rows = [(mode.weight, own[chosen].tolist()) for mode, own in zip(modes, values, strict=True)]
+    return {"mode_columns": [names[column] for column in chosen], "mode_rows": rows}
 
 
 def _failed_checks(row: SummaryRow, target_ess: float) -> list[str]:

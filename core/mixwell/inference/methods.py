@@ -13,6 +13,7 @@ import numpy as np
 from mixwell.inference.adaptation import hamiltonian, ladder, walk
 from mixwell.inference.adaptation.windows import Adapt, keep_preconditioner
 from mixwell.inference.kernels import statistics as stat
+from mixwell.inference.kernels.ladder import first_ladder
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.spec import MethodName
 
@@ -101,7 +102,7 @@ TEMPERING = Method(
         first_step_size=lambda dimension: 1.0,
         uses_gradient=False,
         statistics=stat.STORED_NAMES[: stat.DIVERGING],
-        first_memory=ladder.first_ladder,
+        first_memory=first_ladder,
     ),
     target_accept=None,
     adapt=ladder.adapt_ladder,

@@ -1,32 +1,17 @@
-"""The ladder of parallel tempering, and its tuning: levels are placed so that all swaps fail equally often.
-
-A chain's memory has a row for each of 2d directions, and then one for each level, the reference first.
-"""
+"""Tuning of parallel tempering: levels are placed so that all swaps fail equally often."""
 
 import math
 
 import numpy as np
 
 from mixwell.inference.adaptation.windows import Adapted, Observed
-from mixwell.numerics.arrays import Floats
+from mixwell.inference.kernels.ladder import BETA, POINT, REJECTIONS, ladder_of
 
-# A level's row. What stands from FROM_REFERENCE to the end of the point belongs to the replica, and is
-# swapped. After the point come the slice's width in each direction, and then the distance travelled in each.
-BETA, SCANS, REJECTIONS, FROM_REFERENCE, LP, LQ, POINT = range(7)
-
-_FIRST_LEVELS, _FIRST_BETA = 12, 1e-5
 _FEWEST_LEVELS, _MOST_LEVELS = 4, 64
-_FIRST_WIDTH = 8.0
 # A slice's width, as a multiple of the mean distance that it moved. For a normal that is about one sd.
 _WIDTH_IN_MOVES = 6.0
 # The reference counts as a level this far below the next, in log β.
 _BELOW_THE_LOWEST = 4.0
-
-
-def first_ladder(z: Floats) -> Floats:
-    """With every replica at this whitened point."""
-    d, betas = len(z), np.append(0, np.geomspace(_FIRST_BETA, 1, _FIRST_LEVELS - 1))
-    return _memory(np.eye(d), betas, np.tile(z, (len(betas), 1)), np.full((len(betas), 2 * d), _FIRST_WIDTH))
 
 
 def adapt_ladder(seen: Observed) -> Adapted:
@@ -50,13 +35,5 @@ def adapt_ladder(seen: Observed) -> Adapted:
     betas[0], betas[-1] = 0, 1
     # The reference's own replica may lie where the posterior has no density.
     nearest = np.maximum(np.rint(places).astype(int), 1)
-    adapted = [_memory(axes, betas, own[nearest, POINT : POINT + d], widths[nearest]) for own in levels]
+    adapted = [ladder_of(axes, betas, own[nearest, POINT : POINT + d], widths[nearest]) for own in levels]
     return Adapted(seen.preconditioner, seen.step_sizes, seen.windows_left, memories=adapted)
-
-
-def _memory(axes: Floats, betas: Floats, points: Floats, widths: Floats) -> Floats:
-    d = len(axes)
-    memory = np.zeros((2 * d + len(betas), POINT + 5 * d))
-    memory[:d, :d], memory[d : 2 * d, :d] = np.eye(d), axes
-    memory[2 * d :, BETA], memory[2 * d :, POINT : POINT + 3 * d] = betas, np.hstack([points, widths])
-    return memory

@@ -3,14 +3,14 @@
 A chain is a ladder of replicas. The one at level β has the density q^(1 − β) π^β, between a wide reference q,
 which is drawn from exactly, and the posterior π. The reference is Student's t in each whitened coordinate.
 A step moves each replica by slice sampling (Neal, 2003), which needs no gradient, and then swaps neighbours,
-the even pairs and the odd in turn. `adaptation/ladder.py` lays out and tunes the ladder.
+the even pairs and the odd in turn.
 """
 
 import math
 
 import numpy as np
 
-from mixwell.inference.adaptation import ladder
+from mixwell.inference.kernels import ladder
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.kernels.loop import Block, run_steps
 from mixwell.inference.target import Target, copy, value_at
