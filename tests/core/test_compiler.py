@@ -7,12 +7,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mixwell.compiler import native, ops
+from mixwell.compiler.codegen import ir, outline
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Level, apply, constant, fill, placeholder, walk
 from mixwell.compiler.native import NativeDensity
 from mixwell.compiler.rewrite import window
 from mixwell.compiler.sums import weighted_total
+from mixwell.compiler.vectorise import vectorise
 from mixwell.numerics.density import log_density
 
 
@@ -106,6 +108,9 @@ def test_random_expressions(seed, size, lanes):
     terms = random_expression(rng, position, size, 4) + 0.1 * ops.total(position)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(native, "register_lanes", lambda: lanes)
+        if seed % 2:  # Cut the code into functions wherever that is allowed.
+            patch.setattr(outline, "MOST_UNCUT_LINES", 0)
+            patch.setattr(ir, "LINES_PER_FUNCTION", 1)
         assert_all_agree(terms, position, rng.normal(size=position.size))
 
 
@@ -216,6 +221,67 @@ def test_code_does_not_grow_with_the_rows():
         return NativeDensity([(ops.softplus(terms), None)], position, True)._emitted.ir.count("\n")
 
     assert lines(100_001) == lines(1_001)
+
+
+def assert_terms_agree(terms, position, point, settings):
+    plain = sum(ops.total(node if weights is None else weights * node) for node, weights in terms)
+    density = NativeDensity(terms, position, True)
+    value, gradient = log_density(density.bind(settings), point)
+    given = {position: point, **settings}
+    np.testing.assert_allclose(value, value_of(plain, given)[0], rtol=1e-10)
+    np.testing.assert_allclose(gradient, value_of(gradients(plain, [position])[0], given), atol=1e-8)
+    return density
+
+
+@settings(max_examples=30)
+@given(st.integers(0, 2**32), st.sampled_from([1, 4, 20]), st.booleans())
+def test_like_terms_are_merged_and_keep_their_sum(seed, size, weighted):
+    rng = np.random.default_rng(seed)
+    position = placeholder("position", 80)
+    weights = placeholder("weights", size, Level.SETTING) if weighted else None
+    shared_vector = ops.tanh(ops.cumsum(ops.part(position, 40, size)))
+
+    def term(k, form):
+        rows = size if weighted or size == 1 else size + k % 3
+
+        def expression(depth):
+            if depth:
+                if form.random() < 0.3:
+                    return UNARY[form.integers(len(UNARY))](expression(depth - 1))
+                return BINARY[form.integers(len(BINARY))](expression(depth - 1), expression(depth - 1))
+            leaves = [ops.part(position, 0), ops.part(position, k + 1), ops.part(position, 20 + k, rows)]
+            leaves += [constant(rng.normal()), constant(rng.normal(size=rows))]
+            leaves += [ops.gather(position, 60 + (k + 7 * np.arange(rows)) % 18), *[shared_vector] * weighted]
+            return leaves[form.integers(len(leaves))]
+
+        return fill(expression(2) * ops.part(position, 79 - k % 2), rows), weights
+
+    terms = [term(k, np.random.default_rng(seed)) for k in range(18)]
+    assert len(vectorise(terms)) <= 3
+    values = {weights: rng.poisson(1.0, size).astype(float)} if weighted else {}
+    assert_terms_agree(terms, position, rng.normal(size=80), values)
+
+
+def test_code_does_not_grow_with_like_statements():
+    def lines(count):
+        position, rng = placeholder("position", count + 1), np.random.default_rng(0)
+        scale = ops.exp(ops.part(position, count))
+        terms = [(ops.softplus(ops.part(position, k) + k + 1), None) for k in range(count)]
+        residuals = [constant(rng.normal(size=50)) - ops.part(position, k) for k in range(count)]
+        terms += [(ops.square(residual / scale), None) for residual in residuals]
+        return NativeDensity(terms, position, True)._emitted.ir.count("\n")
+
+    assert lines(256) == lines(64)
+
+
+def test_statements_that_stay_apart_compile_as_short_functions():
+    position, rng = placeholder("position", 300), np.random.default_rng(0)
+    # Merged, these would lose their sufficient statistics, since each has a scale of its own.
+    residuals = [constant(rng.normal(size=500)) - ops.part(position, k) for k in range(150)]
+    terms = [(ops.square(r * ops.part(position, 150 + k)), None) for k, r in enumerate(residuals)]
+    assert vectorise(terms) == terms
+    functions = assert_terms_agree(terms, position, rng.normal(size=300), {})._emitted.ir.split("define ")
+    assert max(map(len, functions)) < sum(map(len, functions)) / 3
 
 
 def test_a_deep_graph_compiles():

@@ -9,6 +9,7 @@ import hashlib
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import IntEnum
+from itertools import count
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -185,3 +186,10 @@ def walk(roots: Iterable[Node], children: Callable[[Node], Iterable[Node]] = lam
             stack.append((node, True))
             stack.extend([(child, False) for child in children(node) if child not in seen])
     return order
+
+
+def walk_up_to(most: int, root: Node, children: Callable[[Node], Iterable[Node]]) -> list[Node] | None:
+    """As `walk`, but None, and soon, if there are more than `most` nodes."""
+    visits = count()
+    order = walk([root], lambda node: children(node) if next(visits) < most else ())
+    return order if len(order) <= most else None

@@ -11,6 +11,7 @@ from mixwell.compiler.graph import Node, constant
 from mixwell.compiler.machine_code import MachineCode, register_lanes
 from mixwell.compiler.rewrite import expand
 from mixwell.compiler.sums import weighted_total
+from mixwell.compiler.vectorise import Term, vectorise
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density
 
@@ -21,8 +22,8 @@ _machine_code = lru_cache(maxsize=16)(MachineCode)
 class NativeDensity:
     """The sum of all elements of all terms, each times its weight if the term has weights."""
 
-    def __init__(self, terms: Sequence[tuple[Node, Node | None]], position: Node, gradient: bool) -> None:
-        total = sum((weighted_total(*term) for term in terms), constant(0))
+    def __init__(self, terms: Sequence[Term], position: Node, gradient: bool) -> None:
+        total = sum((weighted_total(*term) for term in vectorise(terms)), constant(0))
         value, *slope = expand([total, *(gradients(total, [position]) if gradient else [])])
         self._dimension = position.size
         self._emitted = emit(position, value, slope[0] if gradient else None, register_lanes())

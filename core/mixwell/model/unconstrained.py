@@ -132,7 +132,7 @@ class UnconstrainedSpace:
     def values(self, positions: Floats, centring: Floats) -> Floats:
         places = self._result_places
         values = np.empty((len(positions), places[-1].stop))
-        step = max(_CACHED_ELEMENTS // values.shape[1], _FEWEST_DRAWS)
+        step = self._draws_per_batch
         for start in range(0, len(positions), step):
             batch = slice(start, start + step)
             for place, line in zip(
@@ -140,6 +140,12 @@ class UnconstrainedSpace:
             ):
                 values[batch, place] = line
         return values
+
+    @cached_property
+    def _draws_per_batch(self) -> int:
+        computed = [node for node in walk(self._result_nodes) if node.varies and node is not self.position]
+        longest = max(node.size for node in (*self._result_nodes, *computed))
+        return max(_CACHED_ELEMENTS // longest, _FEWEST_DRAWS)
 
     @cached_property
     def _result_places(self) -> list[slice]:

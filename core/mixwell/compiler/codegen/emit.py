@@ -1,11 +1,12 @@
-"""Emits one LLVM function for a log density and its gradient, a loop for each step of the schedule."""
+"""Emits LLVM IR for a log density and its gradient, a loop for each step of the schedule."""
 
 from dataclasses import dataclass
 
 from mixwell.compiler.codegen.ir import Function
 from mixwell.compiler.codegen.lanes import Lanes, RowLoop
 from mixwell.compiler.codegen.memory import Address, Memory
-from mixwell.compiler.codegen.schedule import Step, read_in_registers, schedule
+from mixwell.compiler.codegen.outline import module
+from mixwell.compiler.codegen.schedule import Step, computed_for, schedule, vector_operands
 from mixwell.compiler.graph import Node, walk
 from mixwell.compiler.operation import Reduction
 
@@ -25,36 +26,29 @@ class Emitted:
 def emit(position: Node, log_density: Node, gradient: Node | None, register_lanes: int) -> Emitted:
     f, memory = Function(), Memory()
     scalars = Lanes(f, memory)
-    f.lines.append(f"{memory.shared.name} = load ptr, ptr {memory.own.name}")
     # Loops read past a vector's end, which they may do in our memory but not in the caller's.
     f.copy(memory.vector(position), Address("%position", 0), position.size)
     outputs = [log_density] if gradient is None else [log_density, gradient]
     for step in schedule(outputs, [output for output in outputs if output.size > 1]):
+        scalars.allow_cut()
         if step.length:
             _emit_loop(step, scalars, register_lanes)
             continue
         for task in step.tasks:
+            scalars.allow_cut()
             task.operation.emit(task, scalars)
             scalars.work += task.size * task.operation.cost(task)
     if gradient is not None:
         scalars.write(gradient, Address("%gradient", 0))
     f.lines.append(f"ret double {scalars[log_density]}")
-    header = (
-        f"define double @{FUNCTION_NAME}(ptr {memory.own.name}, ptr %position, ptr %gradient) nounwind {{"
-    )
-    ir = "\n".join([*f.declarations, header, *f.lines, "}"])
-    return Emitted(ir, memory, scalars.work + 2 * position.size)
+    return Emitted(module(FUNCTION_NAME, f, memory), memory, scalars.work + 2 * position.size)
 
 
 def _emit_loop(step: Step, scalars: Lanes, register_lanes: int) -> None:
     rows = RowLoop(scalars, step.length, register_lanes)
     reductions = {task: task.operation for task in step.tasks if isinstance(task.operation, Reduction)}
-    computed = [
-        node
-        for task in step.tasks
-        for node in (reductions[task].read_in_registers(task) if task in reductions else [task])
-    ]
-    for node in walk(computed, lambda node: read_in_registers(node) if node.size > 1 else ()):
+    computed = [node for task in step.tasks for node in computed_for(task)]
+    for node in walk(computed, vector_operands):
         if node.size == 1:
             scalars[node]  # Hoisted out of the loop.
     states = {task: reduction.before_loop(task, rows) for task, reduction in reductions.items()}

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from mixwell.compiler.codegen.memory import Address
 
+# Long code is cut into functions of about this many lines.
+LINES_PER_FUNCTION = 500
+
 
 def type_of(lanes: int, element: str = "double") -> str:
     return element if lanes == 1 else f"<{lanes} x {element}>"
@@ -49,7 +52,16 @@ class Function:
     def __init__(self) -> None:
         self.lines: list[str] = []
         self.declarations: dict[str, None] = {}
-        self._names = 0
+        self.cuts = [0]
+        """The lines at which `outline` may start a function."""
+        self._names = self._depth = 0
+
+    def cut_if_long(self) -> bool:
+        """Call it where no register but those of scalar nodes is needed any more."""
+        is_due = not self._depth and len(self.lines) - self.cuts[-1] >= LINES_PER_FUNCTION
+        if is_due:
+            self.cuts.append(len(self.lines))
+        return is_due
 
     def fresh(self) -> str:
         self._names += 1
@@ -146,7 +158,8 @@ class Function:
         self.enter(label)
         loop = Loop(self, label, len(self.lines) - 1)
         loop.index = loop.carry("i64", "0")
-        yield loop
+        with self._nested():
+            yield loop
         self.enter(f"{label}.end")
         self.lines.append(f"{loop.index}.next = add nuw nsw i64 {loop.index}, {step}")
         more = "false" if stop <= step else self.value(f"icmp slt i64 {loop.index}.next, {stop}")
@@ -156,5 +169,12 @@ class Function:
     def when(self, condition: str) -> Iterator[None]:
         label = self.fresh()
         self.lines += [f"br i1 {condition}, label {label}, label {label}.after", f"{label[1:]}:"]
-        yield
+        with self._nested():
+            yield
         self.enter(f"{label}.after")
+
+    @contextmanager
+    def _nested(self) -> Iterator[None]:
+        self._depth += 1
+        yield
+        self._depth -= 1

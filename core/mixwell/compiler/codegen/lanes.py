@@ -34,8 +34,14 @@ class Lanes:
 
         for node in walk([root], pending):
             if node not in self.values:
+                self.allow_cut()
                 self.values[node] = self._emit(node)
         return self.values[root]
+
+    def allow_cut(self) -> None:
+        """Outside loops, a new function may start here, which sees `values` and no other registers."""
+        if self.function.cut_if_long():
+            self.truths.clear()
 
     def _is_broadcast(self, node: Node) -> bool:
         return node.size == 1 and self.scalars is not self
@@ -63,6 +69,7 @@ class Lanes:
 
     def write(self, node: Node, target: Address) -> None:
         """Copies a scalar, or a vector that is complete in memory."""
+        self.allow_cut()
         if node.size == 1:
             self.function.store(self.scalars[node], target)
         else:
