@@ -19,14 +19,13 @@ from mixwell.numerics.density import Density
 _machine_code = lru_cache(maxsize=16)(MachineCode)
 
 
-class NativeDensity:
-    """The sum of all elements of all terms, each times its weight if the term has weights."""
+class NativeFunction:
+    """Has the C interface of a density: it returns `value`, and writes `vector` where a gradient would go."""
 
-    def __init__(self, terms: Sequence[Term], position: Node, gradient: bool) -> None:
-        total = sum((weighted_total(*term) for term in vectorise(terms)), constant(0))
-        value, *slope = expand([total, *(gradients(total, [position]) if gradient else [])])
+    def __init__(self, position: Node, value: Node, vector: Node | None) -> None:
+        value, *vectors = expand([value] if vector is None else [value, vector])
         self._dimension = position.size
-        self._emitted = emit(position, value, slope[0] if gradient else None, register_lanes())
+        self._emitted = emit(position, value, vectors[0] if vectors else None, register_lanes())
         self._code = _machine_code(self._emitted.ir)
         self._function = self._code.address(FUNCTION_NAME)
         self._constants = self._emitted.memory.shared.build({})
@@ -36,3 +35,11 @@ class NativeDensity:
         own = self._emitted.memory.own.build(settings)
         own.view(np.uint64)[0] = self._constants.ctypes.data
         return Density(self._function, own.ctypes.data, self._dimension, self._emitted.work, (self, own))
+
+
+class NativeDensity(NativeFunction):
+    """The sum of all elements of all terms, each times its weight if the term has weights."""
+
+    def __init__(self, terms: Sequence[Term], position: Node, gradient: bool) -> None:
+        total = sum((weighted_total(*term) for term in vectorise(terms)), constant(0))
+        super().__init__(position, total, gradients(total, [position])[0] if gradient else None)

@@ -8,6 +8,7 @@ from mixwell.engine.findings import Criteria
 from mixwell.engine.groups import per_column
 from mixwell.inference.methods import METHODS, Method
 from mixwell.model.interface import Model, Resampler
+from mixwell.model.normal.model import integrated
 from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
@@ -30,6 +31,14 @@ _BAG_CRITERIA = Criteria(
 )
 
 
+def as_sampled(model: Model, sampler: SamplerSpec) -> Model:
+    """With its normal effects integrated out, unless the job asks for a random walk over them."""
+    method = METHODS.get(sampler.method)
+    return (
+        model if sampler.keep_proposals or (method and method.kernel.keeps_proposals) else integrated(model)
+    )
+
+
 class Posterior:
     def __init__(
         self,
@@ -40,6 +49,7 @@ class Posterior:
         criteria: Criteria | None = None,
     ) -> None:
         assert sampler.seed is not None
+        model = as_sampled(model, sampler)
         self.model, self.sampler, self.limits, self.seed = model, sampler, limits, sampler.seed
         self.bagging, self.criteria = bagging, criteria or Criteria()
         self.width = sum(variable.size for variable in model.variables)

@@ -46,16 +46,20 @@ class Form:
 
 
 def form_of(model: CheckedModel) -> Form:
-    starts = np.cumsum([0, *(site.coordinates for site in model.sites)]).tolist()
     return Form(
         shape=_shape(model),
         has_proper_priors=all(map(_has_proper_prior, model.sites)) and not model.potentials,
-        key_coordinates=tuple(
-            start + i
-            for site, start in zip(model.sites, starts, strict=False)
-            for i in range(min(site.coordinates, _KEY_COORDINATES_EACH))
-        ),
+        key_coordinates=key_coordinates(model),
         data_values=sample_of(model.data, model.column_axes),
+    )
+
+
+def key_coordinates(model: CheckedModel) -> tuple[int, ...]:
+    starts = np.cumsum([0, *(site.coordinates for site in model.sites)]).tolist()
+    return tuple(
+        start + i
+        for site, start in zip(model.sites, starts, strict=False)
+        for i in range(min(site.coordinates, _KEY_COORDINATES_EACH))
     )
 
 

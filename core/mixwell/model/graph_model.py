@@ -117,7 +117,7 @@ class GraphModel:
         if not len(centring) or not self.has_gradient:
             return positions, centring
         return self.space.recentre(
-            positions, centring, partial(_gradients, self.density(centring, gradient=True))
+            positions, centring, partial(gradients_at, self.density(centring, gradient=True))
         )
 
     def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
@@ -162,7 +162,7 @@ class GraphModel:
             return GraphModel(CompiledDensity(self.checked.bind(binding)), self.dropped_rows, self._reword)
 
 
-def _gradients(density: Density, positions: Floats) -> Floats:
+def gradients_at(density: Density, positions: Floats) -> Floats:
     """NaN at a position whose density is not finite."""
     function = DensityFunction(density.function)
     positions = np.ascontiguousarray(positions, float)

@@ -1,6 +1,6 @@
 """The unconstrained space in which samplers move, and its maps to and from a model's sites."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -129,15 +129,21 @@ class UnconstrainedSpace:
                 lines[entry.site.name] = list(shaped(round_to_even(free), entry.site.tensor.axes).lines)
         return [line for own in lines.values() for line in own]
 
-    def values(self, positions: Floats, centring: Floats) -> Floats:
+    def values(
+        self, positions: Floats, centring: Floats, others: Callable[[slice], dict[Node, Floats]] | None = None
+    ) -> Floats:
+        """`others` gives, for a batch of the positions, the values of any inputs that are not in them."""
         places = self._result_places
         values = np.empty((len(positions), places[-1].stop))
         step = self._draws_per_batch
         for start in range(0, len(positions), step):
             batch = slice(start, start + step)
-            for place, line in zip(
-                places, self.evaluate(self._result_nodes, positions[batch], centring), strict=True
-            ):
+            given = {
+                self.position: positions[batch],
+                self.centring: centring,
+                **(others(batch) if others else {}),
+            }
+            for place, line in zip(places, evaluate(self._result_nodes, given), strict=True):
                 values[batch, place] = line
         return values
 

@@ -12,6 +12,7 @@ from mixwell.analysis.evidence.proposal import Coding, Proposal, fit_proposal
 from mixwell.analysis.selection import select, thinned_posterior
 from mixwell.errors import refusal
 from mixwell.model.interface import Joint, Model
+from mixwell.model.normal.model import integrated
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.blas import one_thread
 from mixwell.numerics.density import Density
@@ -51,6 +52,7 @@ def evidence(model: Model, draws: Draws, result: Result | None = None) -> Eviden
             f"The evidence needs at least {_FEWEST_DRAWS} draws, and {_FEWEST_IN_CHAIN} in each chain. "
             f"This job has {count} chains of {length}."
         )
+    model = integrated(model)
     joint = model.joint(chains[:, :: length // _FEWEST_IN_CHAIN].reshape(-1, width))
     if not (result.diagnostics.converged if result else _has_mixed(model, chains)):
         raise refusal(

@@ -1,0 +1,145 @@
+"""Large multilevel models and tall tables: CPU seconds from the request to the result, with default settings.
+
+    python -m benchmarks.large [--other CHECKOUT] [--lmer] [--shares 0.1 1] [MODEL ...]
+
+`--other` is a checkout of another commit, with its own `.venv`. `--lmer` needs Debian's `r-cran-lme4`.
+The real tables are read from the folder `data` beside `MIXWELL_CASES`, and are skipped without it.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow
+import pyarrow.csv
+
+Columns = dict[str, Any]
+_TABLES = Path(os.environ.get("MIXWELL_CASES", "cases")).parent / "data"
+_LMER = """
+suppressMessages(library(lme4)); arguments <- commandArgs(TRUE); table <- read.csv(arguments[1])
+cat(sum(system.time(suppressWarnings(lmer(as.formula(arguments[2]), table)))[1:2]))
+"""
+
+
+def real(name: str, group: str, share: float) -> Columns:
+    """The rows of a share of the groups."""
+    table = pyarrow.csv.read_csv(_TABLES / f"{name}.csv")
+    codes = np.unique(table[group].to_numpy(), return_inverse=True)[1]
+    table = table.filter(codes % round(1 / share) == 0)
+    return {column: table[column].to_numpy() for column in table.column_names}
+
+
+def stores(share: float) -> Columns:
+    rng, count = np.random.default_rng(1), round(1000 * share)
+    store = np.repeat(np.arange(count), 52)
+    x, promo = rng.normal(size=len(store)), rng.integers(2, size=len(store))
+    level, slope = rng.multivariate_normal([2, 0.3], [[0.25, 0.03], [0.03, 0.04]], count)[store].T
+    mean = np.exp(level + slope * x + 0.2 * promo)
+    return {"y": rng.negative_binomial(5, 5 / (5 + mean)), "x": x, "promo": promo, "store": store}
+
+
+def tall(share: float) -> Columns:
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(20, round(1e6 * share)))
+    y = rng.logistic(size=x.shape[1]) < rng.normal(0, 0.3, 20) @ x - 0.5
+    return {"y": y.astype(int), **{f"x{j}": column for j, column in enumerate(x)}}
+
+
+def cells(share: float) -> Columns:
+    rng = np.random.default_rng(3)
+    arm, device, region = (rng.integers(levels, size=round(1e6 * share)) for levels in (2, 5, 50))
+    logit = -2 + 0.1 * arm + rng.normal(0, 0.3, 5)[device] + rng.normal(0, 0.4, 50)[region]
+    y = rng.logistic(size=len(arm)) < logit
+    return {"y": y.astype(int), "arm": arm, "device": device, "region": region}
+
+
+@dataclass(frozen=True)
+class Large:
+    formula: str
+    family: str
+    data: Callable[[float], Columns]
+
+
+MODELS = {
+    "egsingle": Large(
+        "math ~ year + (year|childid) + (year|schoolid)", "gaussian", partial(real, "egsingle", "schoolid")
+    ),
+    "gapminder": Large("lifeExp ~ year + (year||country)", "gaussian", partial(real, "gapminder", "country")),
+    "InstEval": Large("y ~ service + (1|s) + (1|d) + (1|dept)", "gaussian", partial(real, "InstEval", "s")),
+    "stores": Large("y ~ x + promo + (x|store)", "negative_binomial", stores),
+    "tall": Large("y ~ " + " + ".join(f"x{j}" for j in range(20)), "bernoulli", tall),
+    "cells": Large("y ~ arm + C(device) + (1|region)", "bernoulli", cells),
+}
+
+
+def measure(name: str, share: float, seed: int) -> dict[str, Any]:
+    """In this process, once it has loaded its kernels, as a worker has."""
+    import mixwell
+    from mixwell.engine.run import warm_up
+
+    warm_up()
+    model = MODELS[name]
+    data, started = model.data(share), time.process_time()
+    result = mixwell.sample({"formula": model.formula, "family": model.family}, data, seed=seed).result
+    return {
+        "seconds": round(time.process_time() - started, 2),
+        "megabytes": int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024,
+        "converged": result.diagnostics.converged,
+        "method": result.method,
+        "draws": result.draws,
+        "ess": round(result.diagnostics.min_ess_bulk or 0),
+    }
+
+
+def lmer_seconds(model: Large, share: float) -> float:
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        pyarrow.csv.write_csv(pyarrow.table(model.data(share)), file.name)
+        return float(_output(["Rscript", "-e", _LMER, file.name, model.formula]))
+
+
+def _output(command: list[str]) -> str:
+    one_core = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=one_core).stdout.strip()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("models", nargs="*", default=list(MODELS))
+    parser.add_argument("--shares", nargs="+", type=float, default=[0.1, 1])
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--other", type=Path)
+    parser.add_argument("--lmer", action="store_true")
+    parser.add_argument("--here", action="store_true", help="one model and share, in this process")
+    options = parser.parse_args()
+    if options.here:
+        print(json.dumps(measure(options.models[0], options.shares[0], options.seed)))
+        return
+    pythons = {"this": sys.executable}
+    if options.other:
+        pythons["other"] = str(options.other / ".venv/bin/python")
+    for name in options.models:
+        model = MODELS[name]
+        if model.family == "gaussian" and not _TABLES.is_dir():
+            print(f"{name}: skipped, since there is no folder {_TABLES}")
+            continue
+        for share in options.shares:
+            for label, python in pythons.items():
+                # -P keeps this folder's modules from hiding others of the same name.
+                arguments = [name, "--here", f"--seed={options.seed}", f"--shares={share}"]
+                print(name, share, label, _output([python, "-P", __file__, *arguments]), flush=True)
+            if options.lmer and model.family == "gaussian":
+                print(name, share, "lmer", lmer_seconds(model, share), flush=True)
+
+
+if __name__ == "__main__":
+    main()

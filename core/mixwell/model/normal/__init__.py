@@ -1,0 +1,1 @@
+"""Normal effects under a normal likelihood: which can be integrated out, and the model that is left."""
