@@ -218,7 +218,9 @@ def test_gaps_are_refused_or_dropped_and_leave_no_mark_on_priors():
 def test_priors_are_finite_for_constant_columns(family, rows):
     table = {"y": [0] * rows, "x": [0.1] * rows, "z": [0] * rows}
     text = text_of("y ~ x + z", table, family=family)
-    assert "param x ~ normal(0, 25)" in text and "param z ~ normal(0, 2.5)" in text
+    assert "param x ~" not in text and "param z ~" not in text
+    text = text_of("y ~ 0 + x", table, family=family)
+    assert "param x ~" in text
     assert np.isfinite(expected(TextModel(text, from_python(table)))[1]).all()
 
 

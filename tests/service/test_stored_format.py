@@ -58,6 +58,30 @@ def test_every_released_format_opens(old_api, store, version):
     assert old_api.get(listed[0]["links"]["self"]).json()["status"] == "succeeded"
 
 
+def test_a_stored_formula_keeps_the_model_that_it_was_fitted_with(old_api, store):
+    """Release 0.1.0 wrote this store and its answers: one job has an empty cell, and one narrower priors."""
+    executor = Executor(store, "test")
+
+    def output(method, path, **options):
+        location = old_api.request(method, path, headers={"Prefer": "wait=0"}, **options).headers["location"]
+        while executor.run_next():
+            pass
+        return old_api.get(location).raise_for_status()
+
+    answers = restore(FOLDER / "format-1-formulas.json.gz", store.redis)
+    for answer in answers:
+        path = answer["path"]
+        assert output("GET", f"{path}/loo").json()["elpd"] == pytest.approx(answer["loo"]["elpd"])
+        predicted = output("POST", f"{path}/predictions", json={"data": answer["rows"]}).json()
+        now, then = (
+            [row["expected"]["mean"] for row in p["predictions"]] for p in (predicted, answer["predictions"])
+        )
+        assert now == pytest.approx(then)
+    path = answers[0]["path"]
+    assert output("GET", f"{path}/plots/predictive").headers["content-type"].startswith("image/")
+    assert "a:b[q, w]" in output("GET", f"{path}/report").text
+
+
 def snapshot(store):
     return {key: store.redis.dump(key) for key in store.redis.scan_iter()}
 

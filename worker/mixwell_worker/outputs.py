@@ -40,7 +40,9 @@ class _Fit:
 
     @cached_property
     def model(self) -> Model:
-        return load_model(self.spec, self.data, self._limits, self.result.language_version)
+        return load_model(
+            self.spec, self.data, self._limits, self.result.language_version, self.result.model_text
+        )
 
     @property
     def parts(self) -> dict[str, Any]:

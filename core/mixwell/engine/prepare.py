@@ -43,10 +43,16 @@ def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
     )
 
 
-def load_model(spec: FitSpec, data: Data, limits: Limits, language_version: int) -> Model:
-    """The model of a finished job, as it was read when the job was fitted."""
+def load_model(
+    spec: FitSpec, data: Data, limits: Limits, language_version: int, model_text: str | None = None
+) -> Model:
+    """The model of a finished job, as it was read when the job was fitted: the last two are its result's."""
     if isinstance(spec.model, str):
         return TextModel(spec.model, data, spec.missing, limits, language_version=language_version)
+    if isinstance(spec.model, Formula):
+        from mixwell.frontends.formula import FormulaModel
+
+        return FormulaModel(spec.model, data, spec.missing, limits, model_text, language_version)
     return model_and_text(spec, data, limits)[0]
 
 

@@ -86,6 +86,7 @@ ADVISORY = {
     "undefined_density",
     "time_limit",
     "model_mismatch",
+    "aliased_coefficients",  # A formula words this one itself.
 }
 """These leave a job `succeeded`. Any other makes it `unconverged`."""
 

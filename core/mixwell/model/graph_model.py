@@ -22,6 +22,7 @@ from mixwell.model.rows.resampling import resampler
 from mixwell.model.unconstrained import UnconstrainedSpace
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density, DensityFunction
+from mixwell.schema.result import Notice
 from mixwell.schema.variables import Variable
 
 if TYPE_CHECKING:
@@ -67,6 +68,8 @@ class CompiledDensity:
 
 class GraphModel:
     """A `Model`. Nothing is built until it is asked for."""
+
+    warnings: Sequence[Notice] = ()
 
     def __init__(
         self,

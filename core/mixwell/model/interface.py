@@ -132,6 +132,10 @@ class Model(Protocol):
     def dropped_rows(self) -> Sequence[int]: ...
 
     @property
+    def warnings(self) -> Sequence[Notice]:
+        """What the result should say of how the model was built. None makes a fit unconverged."""
+
+    @property
     def observed(self) -> Mapping[str, Floats]:
         """The outcomes that the model explains, by name."""
 

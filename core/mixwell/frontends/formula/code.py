@@ -95,7 +95,11 @@ def total(summands: Sequence[Code]) -> Code:
     line = concatenate(joined(" + ", summands), needs_brackets=True)
     if len(str(line)) <= LINE_WIDTH:
         return line
-    return concatenate("(\n    ", joined("\n    + ", summands), "\n)")
+    return concatenate("(\n    ", joined("\n    + ", map(_indented, summands)), "\n)")
+
+
+def _indented(code: Code) -> Code:
+    return Code(tuple(Piece(piece.text.replace("\n", "\n    "), piece.source) for piece in code.pieces))
 
 
 def listed(start: Code | str, items: Sequence[Code], end: Code | str) -> Code:

@@ -53,6 +53,10 @@ class Group:
     by: Product
     correlated: bool
 
+    @property
+    def name(self) -> str:
+        return ":".join(self.by)
+
 
 def expand(node: Node, vocabulary: Vocabulary) -> Side:
     side = Side()

@@ -8,7 +8,7 @@ from mixwell.frontends.formula.code import Code, call
 from mixwell.schema.spec import Family as FamilyName
 
 Link = Literal["identity", "log", "logit"]
-OutcomeKind = Literal["number", "binary", "successes", "ordered"]
+OutcomeKind = Literal["number", "count", "binary", "successes", "ordered"]
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def _cumulative_logit(mu: Code, threshold: Code, scores: Code | None = None) -> 
 
 _SIGMA = Auxiliary("sigma", lambda spread: call("student_t", 4, 0, spread))
 _NU = Auxiliary("nu", lambda _: call("gamma", 2, 0.1))
-_SKEW = Auxiliary("alpha", lambda _: call("normal", 0, 4), constraint="")
+_SKEW = Auxiliary("alpha", lambda _: call("student_t", 4, 0, 4), constraint="")
 
 FAMILIES: dict[FamilyName, Family] = {
     "gaussian": Family(lambda mu, sigma: call("normal", mu, sigma), "identity", (_SIGMA,)),
@@ -64,9 +64,9 @@ FAMILIES: dict[FamilyName, Family] = {
     "beta": Family(_beta, "logit", (_precision("kappa"),)),
     "bernoulli": Family(lambda mu: call("bernoulli_logit", mu), "logit", outcome="binary"),
     "binomial": Family(lambda mu, trials: call("binomial_logit", trials, mu), "logit", outcome="successes"),
-    "poisson": Family(lambda mu: call("poisson_log", mu), "log"),
+    "poisson": Family(lambda mu: call("poisson_log", mu), "log", outcome="count"),
     "negative_binomial": Family(
-        lambda mu, alpha: call("neg_binomial_2_log", mu, alpha), "log", (_precision("alpha"),)
+        lambda mu, alpha: call("neg_binomial_2_log", mu, alpha), "log", (_precision("alpha"),), "count"
     ),
     "ordinal": Family(_cumulative_logit, "logit", outcome="ordered"),
 }

@@ -10,25 +10,25 @@ from dataclasses import dataclass, replace
 
 from mixwell.data import Data
 from mixwell.frontends.formula.code import Code, printable
+from mixwell.frontends.formula.design.left_out import LeftOut
+from mixwell.frontends.formula.design.pilot import run_pilot
+from mixwell.frontends.formula.design.response import Response, response_of
+from mixwell.frontends.formula.design.screening import screen
 from mixwell.frontends.formula.expansion import Side, Vocabulary, expand
 from mixwell.frontends.formula.families import FAMILIES, Auxiliary, Family
 from mixwell.frontends.formula.frame import ModelFrame
 from mixwell.frontends.formula.outcome import Outcome, read_outcome
-from mixwell.frontends.formula.parameters import Names, Priors
+from mixwell.frontends.formula.parameters import Names, Parameter, Priors
 from mixwell.frontends.formula.syntax import Node, formula_error, parse_formula
 from mixwell.frontends.formula.terms import SPECIALS
-from mixwell.frontends.formula.terms.base import Context, FixedTerm, Term
+from mixwell.frontends.formula.terms.base import PRIOR_WIDTH, Context, FixedTerm, Term
 from mixwell.frontends.formula.terms.fixed import fit_fixed
-from mixwell.frontends.formula.terms.groups import fit_group
+from mixwell.frontends.formula.terms.groups import fit_group, intercept_name, membership
 from mixwell.frontends.formula.terms.intercept import Intercept, fit_intercept
 from mixwell.frontends.formula.terms.offsets import total_offset
-from mixwell.frontends.formula.terms.scales import Scale, outcome_scale
 from mixwell.frontends.formula.translation import label
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import Formula
-
-# Thresholds lie on both sides of the latent variable's centre, so they spread wider than an intercept.
-_THRESHOLD_SPREAD = 2
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,8 @@ class LinearPredictor:
     """Group effects, then the special terms."""
     name: Code | None = None
     """What the model text calls the sum, if it names it."""
+    left_out: tuple[LeftOut, ...] = ()
+    """The columns that the data cannot inform."""
 
 
 @dataclass(frozen=True)
@@ -62,23 +64,20 @@ def make_plan(formula: Formula, data: Data, limits: Limits) -> Plan:
     frame = ModelFrame([left, *side.variables()], data, limits)
     outcome = read_outcome(left, formula, frame)
 
-    offset = total_offset(side, frame)
-    scale = outcome_scale(outcome, family, offset)
-    # Without an intercept, the other terms must reach the outcome's mean too.
-    spread = scale.spread if side.intercept else math.hypot(scale.spread, scale.centre)
-    context = Context(frame, Names(limits), Priors(formula.priors, limits), spread)
-    if family.outcome == "ordered":
-        scale = Scale(float(offset.mean()), _THRESHOLD_SPREAD)
+    response = response_of(outcome, family, total_offset(side, frame))
+    names, priors = Names(limits), Priors(formula.priors, limits)
     thresholds = len(outcome.levels) - 1 if family.outcome == "ordered" else 0
 
-    predictors = {"mu": _fit_predictor("mu", side, scale, thresholds, context)}
+    predictors = {"mu": _fit_predictor("mu", side, response, thresholds, frame, names, priors)}
     for auxiliary in family.auxiliaries:
-        predictors[auxiliary.name] = _constant(auxiliary, outcome, context)
+        predictors[auxiliary.name] = _constant(
+            auxiliary, outcome.label, _spread(side, response), names, priors
+        )
     if outcome.recoded:
-        outcome = replace(outcome, name=context.names.fresh(f"{outcome.label}_rank"))
-    context.priors.check_all_applied()
+        outcome = replace(outcome, name=names.fresh(f"{outcome.label}_rank"))
+    priors.check_all_applied()
     title = f"{printable(' '.join(formula.formula.split()))}, family {formula.family}"
-    return Plan(title, family, outcome, predictors, tuple(context.priors.defaulted))
+    return Plan(title, family, outcome, predictors, tuple(priors.defaulted))
 
 
 def _right_side(left: Node, right: Node, family: Family, data: Data) -> Side:
@@ -93,16 +92,39 @@ def _right_side(left: Node, right: Node, family: Family, data: Data) -> Side:
     return side
 
 
-def _fit_predictor(name: str, side: Side, scale: Scale, thresholds: int, context: Context) -> LinearPredictor:
-    fixed = fit_fixed(side, context)
-    intercept = fit_intercept(scale, thresholds, bool(fixed), context) if side.intercept else None
+def _spread(side: Side, response: Response) -> float:
+    """Without an intercept, the other terms must reach the outcome's mean too."""
+    return response.spread if side.intercept else math.hypot(response.spread, response.intercept.centre)
+
+
+def _fit_predictor(
+    name: str,
+    side: Side,
+    response: Response,
+    thresholds: int,
+    frame: ModelFrame,
+    names: Names,
+    priors: Priors,
+) -> LinearPredictor:
+    design = screen(side, frame, lambda term, suffix: term in priors or term + suffix in priors)
+    intercepts = {intercept_name(g): membership(g, frame) for g in side.groups if g.effects.intercept}
+    spread = _spread(side, response)
+    pilot = run_pilot(design, intercepts, response, PRIOR_WIDTH * spread)
+    context = Context(frame, names, priors, spread, pilot, [])
+    fixed = fit_fixed(design, context)
+    intercept = (
+        fit_intercept(response.intercept, thresholds, bool(fixed), context) if side.intercept else None
+    )
     groups = [fit_group(group, context) for group in side.groups]
     specials = [SPECIALS[kind](node, context) for kind, nodes in side.specials.items() for node in nodes]
-    return LinearPredictor(intercept, tuple(fixed), (*groups, *specials), context.names.fresh(name))
+    others = (*groups, *specials)
+    return LinearPredictor(intercept, tuple(fixed), others, names.fresh(name), tuple(context.left_out))
 
 
-def _constant(auxiliary: Auxiliary, outcome: Outcome, context: Context) -> LinearPredictor:
+def _constant(
+    auxiliary: Auxiliary, outcome: str, spread: float, names: Names, priors: Priors
+) -> LinearPredictor:
     # A predictor may be called `sigma` or `alpha`.
-    name = f"{outcome.label}_{auxiliary.name}" if auxiliary.name in context.names else auxiliary.name
-    parameter = context.parameter(name, auxiliary.default_prior(context.spread), auxiliary.constraint)
-    return LinearPredictor(Intercept(parameter.name, parameter))
+    name = f"{outcome}_{auxiliary.name}" if auxiliary.name in names else auxiliary.name
+    parameter = Parameter(names.exact(name), auxiliary.default_prior(spread), constraint=auxiliary.constraint)
+    return LinearPredictor(Intercept(parameter.name, priors.applied(parameter, name)))

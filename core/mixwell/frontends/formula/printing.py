@@ -14,6 +14,7 @@ from mixwell.schema.limits import Limits
 class PrintedModel:
     def __init__(self, plan: Plan, limits: Limits) -> None:
         self.defaulted = plan.defaulted
+        self.left_out = [column.name for each in plan.predictors.values() for column in each.left_out]
         self._pieces: list[Piece] = []
         length = 0
         for statement in _statements(plan):
@@ -65,3 +66,4 @@ def _summands(predictor: LinearPredictor) -> Iterable[Code]:
         yield predictor.intercept.name
     for term in (*predictor.fixed, *predictor.others):
         yield from term.summands()
+    yield from (column.requirement() for column in predictor.left_out)

@@ -27,6 +27,7 @@ from mixwell.model.scoring import Scoring
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
+from mixwell.schema.result import Notice
 from mixwell.schema.variables import Axis, Variable, spans
 
 LOG_LIKELIHOOD = "log_lik"
@@ -39,6 +40,7 @@ class StanModel:
     has_jumps = False
     has_gradient = True
     dropped_rows: Sequence[int] = ()
+    warnings: Sequence[Notice] = ()
 
     def __init__(self, program: str, data: Data, limits: Limits, seed: int) -> None:
         self._source = read_source(program, limits)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.compiler.graph import fill
 from mixwell.data import Data
 from mixwell.distributions import DISTRIBUTIONS
 from mixwell.errors import InputError, Problem, suggestion
@@ -17,11 +18,12 @@ from mixwell.frontends.text.scope import Scope
 from mixwell.frontends.text.selections import selection
 from mixwell.frontends.text.syntax import Expression, arguments_of, is_grouping, reach
 from mixwell.model.checked import Binding
+from mixwell.model.columns import element_error
 from mixwell.model.places import Misuse, error_at
 from mixwell.model.quantities import Lookup, Quantity
 from mixwell.model.tensors.axes import TensorAxis
 from mixwell.model.tensors.indexing import Selection, select, with_zero
-from mixwell.model.tensors.tensor import Tensor, of_array, scalar
+from mixwell.model.tensors.tensor import Tensor, elementwise, of_array, scalar
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
 
@@ -135,6 +137,8 @@ def _call(scope: Scope, call: Expression) -> Quantity:
     name = call.value
     if distribution := _distribution_in(name):
         return _log_density(scope, call, distribution)
+    if name == "require":
+        return _require(scope, call)
     if name not in functions.FUNCTIONS:
         raise Misuse(_no_such_function(name))
     function = functions.FUNCTIONS[name]
@@ -143,6 +147,21 @@ def _call(scope: Scope, call: Expression) -> Quantity:
         count = f"{function.arity or 'one or more'} argument{'' if function.arity == 1 else 's'}"
         raise Misuse(f"`{name}` takes {count}, without names.")
     return _apply(scope, call, function)
+
+
+def _require(scope: Scope, call: Expression) -> Quantity:
+    """0 wherever the data meets a condition. Data that does not is refused, in new rows too."""
+    if len(call.operands) != 2 or call.keywords or call.operands[1].kind != "text":
+        raise Misuse('`require` takes a condition and a reason, as in require(x > 0, "x must be positive.").')
+    condition = quantity_of(scope, call.operands[0])
+    if condition.varies:
+        raise Misuse("`require` checks data. To bound a parameter, give it a constraint.")
+    fails = ~(np.abs(scope.array(condition.tensor)) > 0)
+    if fails.any() and not scope.binding.has_gaps:
+        detail = f"A requirement fails{{where}}: {call.operands[1].value}"
+        row = int(np.argwhere(np.atleast_1d(fails))[0, 0])
+        raise element_error(scope.reader.data, condition, condition.axes, row, detail)
+    return _made(call, elementwise(lambda line: fill(0, line.size), condition.tensor), inputs=(condition,))
 
 
 def _log_density(scope: Scope, call: Expression, name: str) -> Quantity:
@@ -209,7 +228,7 @@ def _no_such_function(name: str) -> str:
         return f"`{name}` makes a distribution, which goes after `~`."
     if name in ("contrast", "interaction"):
         return f"`{name}` gives labels, which can only declare or index a dimension."
-    known = [*functions.FUNCTIONS, *(f"{distribution}_lpdf" for distribution in DISTRIBUTIONS)]
+    known = [*functions.FUNCTIONS, "require", *(f"{distribution}_lpdf" for distribution in DISTRIBUTIONS)]
     return f"There is no function `{name}`.{suggestion(name, known)}"
 
 

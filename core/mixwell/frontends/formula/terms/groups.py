@@ -1,17 +1,21 @@
 """Effects that vary by group. They are printed centred; the sampler chooses how far to centre them."""
 
 import itertools
+import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from mixwell.frontends.formula.code import Code, call, concatenate, joined, listed
+from mixwell.frontends.formula.design.columns import DesignColumn, column_named
+from mixwell.frontends.formula.design.matrix import Indicators
+from mixwell.frontends.formula.design.screening import screen
 from mixwell.frontends.formula.expansion import Group
 from mixwell.frontends.formula.frame import ModelFrame
 from mixwell.frontends.formula.parameters import Parameter
 from mixwell.frontends.formula.syntax import formula_error
 from mixwell.frontends.formula.terms.base import Context, Term
-from mixwell.frontends.formula.terms.design import DesignColumn, column_named, design_columns, subterms
-from mixwell.frontends.formula.terms.scales import PRIOR_WIDTH, column_scales, distance_from_zero
 
 _INTERCEPT = DesignColumn("1", None, concatenate("1"))
 _LKJ_SHAPE = 2
@@ -75,10 +79,10 @@ class CorrelatedEffects:
 
 
 def fit_group(group: Group, context: Context) -> Term:
-    by, index, names = ":".join(group.by), _index(group, context.frame), context.names
-    columns, units = _columns(group, context.frame)
-    effects = tuple(_fit_effect(*each, by, context) for each in zip(columns, units, strict=True))
-    if not group.correlated or len(effects) == 1:
+    by, index, names = group.name, _index(group, context.frame), context.names
+    columns, scales = _columns(group, context)
+    effects = tuple(_fit_effect(*each, by, context) for each in zip(columns, scales, strict=True))
+    if not group.correlated or len(effects) <= 1:
         return IndependentEffects(index, effects)
     prior, size = call("lkj_corr_cholesky", _LKJ_SHAPE).at(index.source), concatenate(str(len(effects)))
     cholesky = Parameter(names.fresh(f".{by}_cholesky"), prior, (size, size), "cholesky_corr")
@@ -98,19 +102,44 @@ def _index(group: Group, frame: ModelFrame) -> Code:
     return factors[0] if len(factors) == 1 else call("interaction", *factors).at(factors[0].source)
 
 
-def _columns(group: Group, frame: ModelFrame) -> tuple[list[DesignColumn], list[float]]:
-    """With each column, the size of an effect that would move the linear predictor by 1."""
-    columns = design_columns(subterms(group.effects, frame))
-    scales, units = column_scales(columns, frame, intercept=group.effects.intercept)
-    if not group.effects.intercept:
-        return columns, units
-    return [_INTERCEPT, *columns], [distance_from_zero(scales), *units]
+def intercept_name(group: Group) -> str:
+    return f"{_INTERCEPT.name}|{group.name}"
 
 
-def _fit_effect(column: DesignColumn, unit: float, by: str, context: Context) -> Effect:
+def membership(group: Group, frame: ModelFrame) -> Indicators:
+    """A column for each group that occurs."""
+    first, *others = (frame.labels(column_named(node)) for node in group.by.values())
+    codes = first.codes.astype(np.int64)
+    for labels in others:
+        codes = np.unique(codes * len(labels.levels) + labels.codes, return_inverse=True)[1]
+    return Indicators(codes, np.ones(frame.rows), int(codes.max()) + 1)
+
+
+def _columns(group: Group, context: Context) -> tuple[list[DesignColumn], list[float]]:
+    """With each column, the scale of the default prior for its effects' sd."""
+
+    def has_prior(term: str, suffix: str) -> bool:
+        return any(f"{term}|{group.name}_sigma{end}" in context.priors for end in (suffix, ""))
+
+    design, sizes = screen(group.effects, context.frame, has_prior, vectors=False), context.pilot.sizes
+    context.left_out.extend(replace(each, name=f"{each.name}|{group.name}") for each in design.left_out)
+    columns = [each.column for each in design.columns]
+    # Slopes may differ among groups by as much as the slope that they share.
+    scales = [context.prior_sd(each.unit, sizes.get(each.column.name, 0)) for each in design.columns]
+    if not design.intercept:
+        return columns, scales
+    # An intercept lies where predictors are 0, which may be far from the data.
+    reaches = (
+        context.prior_sd(1 / each.scale.spread, sizes.get(each.column.name, 0)) * each.scale.centre
+        for each in design.columns
+    )
+    own = context.prior_sd(1, sizes.get(intercept_name(group), 0))
+    return [_INTERCEPT, *columns], [math.hypot(own, *reaches), *scales]
+
+
+def _fit_effect(column: DesignColumn, scale: float, by: str, context: Context) -> Effect:
     name, term = f"{column.name}|{by}", f"{column.term}|{by}_sigma"
     if name in context.names:
         raise formula_error(f"The effect `{name}` is there twice. A slope alone is `(0 + x | {by})`.")
-    prior = call("half_normal", PRIOR_WIDTH * context.spread * unit)
-    sd = context.parameter(term + column.suffix, prior, "positive", term)
+    sd = context.parameter(term + column.suffix, call("half_normal", scale), "positive", term)
     return Effect(context.names.exact(name), sd, None if column is _INTERCEPT else column.code)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 from mixwell.frontends.formula.code import Code, call, concatenate, number
+from mixwell.frontends.formula.design.scales import Scale
 from mixwell.frontends.formula.parameters import Parameter
 from mixwell.frontends.formula.terms.base import Context
-from mixwell.frontends.formula.terms.scales import PRIOR_WIDTH, Scale
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,8 @@ def fit_intercept(scale: Scale, thresholds: int, has_predictors: bool, context: 
     """The default prior is for the predictors' centre, where the data says most and sampling is easiest."""
     name = "threshold" if thresholds else "Intercept"
     code = context.names.exact(name)
-    parameter = Parameter(code, call("normal", scale.printed_centre, PRIOR_WIDTH * scale.spread))
+    sd = context.prior_sd(scale.spread / context.spread, context.pilot.intercept_gap)
+    parameter = Parameter(code, call("normal", scale.printed(scale.centre), sd))
     if thresholds:
         parameter = replace(parameter, dimensions=(number(thresholds),), constraint="ordered")
     parameter = context.priors.applied(parameter, name)
