@@ -35,12 +35,20 @@ class NonFiniteTest:
         return self._answers[root]
 
     def _depends_on(self, node: Node) -> Sequence[Node]:
-        settled = node in self._answers or node.level == Level.CONSTANT or not node.operation.stays_finite
-        return () if settled else node.args
+        return () if node in self._answers or node.level == Level.CONSTANT else _finite_with(node) or ()
 
     def _answer(self, node: Node) -> bool:
         if node.number is not None:
             return not math.isfinite(node.number)
         if node.level == Level.CONSTANT:
             return not np.isfinite(value_of(node)).all()
-        return not node.operation.stays_finite or any(self._answers[arg] for arg in node.args)
+        sources = _finite_with(node)
+        return sources is None or any(self._answers[source] for source in sources)
+
+
+def _finite_with(node: Node) -> Sequence[Node] | None:
+    """Nodes that keep this one finite as long as they are, or None."""
+    if node.op == "div" and node.size == 1 and node.args[1].op == "exp":
+        # A scale that all rows share underflows only far from any mode, which is worth no guard in each row.
+        return node.args[0], node.args[1].args[0]
+    return node.args if node.operation.stays_finite else None
