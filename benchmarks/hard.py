@@ -9,13 +9,9 @@ _x = _rng.normal(size=300)
 _counts = {"x": _x, "y": _rng.poisson(np.exp(0.5 * _x))}
 _measurements = {"x": _x, "y": 1 + _x + _rng.normal(size=300)}
 _predictors = _rng.normal(size=(300, 5))
+_responses = _predictors.sum(axis=1) * 0.22 + _rng.normal(size=300)
 
 UNTRUSTWORTHY: dict[str, tuple[str, dict[str, Any] | None, str]] = {
-    "an indicator that cannot switch": (
-        "param z: integer(0, 1); param b[5] ~ normal(0, 50); y ~ normal(z * (X @ b), 1)",
-        {"X": _predictors, "y": _predictors.sum(axis=1) * 0.22 + _rng.normal(size=300)},
-        "stuck_parameter",
-    ),
     "a flat prior on a dispersion": (
         "param phi: positive; y ~ neg_binomial_2(5, phi)",
         {"y": [0, 1, 2, 3, 5, 8, 13, 0, 1, 12, 15, 2]},
@@ -48,6 +44,9 @@ UNTRUSTWORTHY: dict[str, tuple[str, dict[str, Any] | None, str]] = {
 _grid = np.linspace(-2, 2, 40_001)
 _log_sign = -0.5 * (_grid - 0.5) ** 2 - 150 * (_grid**2 - (_measurements["y"] - _x).mean()) ** 2
 _sign = np.exp(_log_sign - _log_sign.max())
+_precision, _pull = _predictors.T @ _predictors + np.eye(5) / 50**2, _predictors.T @ _responses
+_slopes = np.linalg.solve(_precision, _pull)
+_log_odds = (_pull @ _slopes - np.linalg.slogdet(50**2 * _precision)[1]) / 2
 
 
 def _moments(weights: Any, means: Any, variances: Any) -> dict[str, float]:
@@ -86,6 +85,11 @@ SEPARATE_MODES: dict[str, tuple[str, dict[str, Any] | None, dict[str, dict[str, 
         "param x ~ mixture([0.5, 0.5], normal(0, 0.0001), normal(0, 10))",
         None,
         {"x": _moments([0.5, 0.5], [0, 0], np.array([1e-8, 100]))},
+    ),
+    "an indicator that cannot switch": (
+        "param z: integer(0, 1); param b[5] ~ normal(0, 50); y ~ normal(z * (X @ b), 1)",
+        {"X": _predictors, "y": _responses},
+        {"b[0]": _moments([1, np.exp(_log_odds)], [0, _slopes[0]], np.array([50**2, 1 / 300]))},
     ),
 }
 """By name: the model, its data, and its exact posterior."""

@@ -238,7 +238,7 @@ def test_labels_in_sorted_order_never_pass_for_rows():
         ("step = floor(m); target += step", True, True),
         ("v ~ uniform(-5, m)", True, True),
         ("v ~ mixture([0.5, 0.5], normal(0, 1), uniform(-5, m))", True, True),
-        ("target += v[round(m)]", True, False),
+        ("target += v[round(m)]", True, True),
         ("param count ~ poisson(3)", True, False),
     ],
 )

@@ -144,7 +144,7 @@ def test_given_counts_are_kept_exactly(method, warmup, draws, chains):
 @pytest.mark.parametrize(
     ("model", "settings", "pointer"),
     [
-        ("param k: integer(0, 3)", {"method": "nuts"}, "/sampler/method"),
+        ("param k[30]: integer(0, 3); target += sum(k)^2", {"method": "nuts"}, "/sampler/method"),
         (MODEL, {"method": "nuts", "keep_proposals": True}, "/sampler/keep_proposals"),
         (MODEL, {"method": "metropolis", "target_accept": 0.5}, "/sampler/target_accept"),
         (MODEL, {"draws": 10**9}, "/sampler/draws"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
 from mixwell.engine.findings import Findings
-from mixwell.inference.methods import METHODS, NUTS, ROTATION_HMC, SPECTRAL_RWM, TEMPERING, Method
+from mixwell.inference.methods import GIBBS, METHODS, NUTS, ROTATION_HMC, SPECTRAL_RWM, TEMPERING, Method
 from mixwell.schema.result import Decision
 
 CAUTIOUS_ACCEPTANCE = (0.0, 0.95, 0.99)
@@ -69,6 +69,7 @@ class Survey:
     """Whether the chains start around modes that hold the mass."""
     has_heavy_tail: bool = False
     too_many_modes: bool = False
+    uses_gibbs: bool = False
 
     def can_temper(self, most_dimensions: int) -> bool:
         affordable = DENSITIES_PER_SCAN * self.dimension * self.cost <= MOST_SCAN_COST
@@ -141,6 +142,8 @@ class Choose(Action):
 def first_method(survey: Survey) -> Choose:
     if survey.keeps_proposals:
         return Choose("Only a random walk keeps its proposals.", SPECTRAL_RWM)
+    if survey.uses_gibbs:
+        return Choose("Some whole numbers cannot be summed out, so `gibbs` updates them in turn.", GIBBS)
     if not survey.is_smooth:
         method = TEMPERING if survey.can_temper(TEMPER_FIRST) else SPECTRAL_RWM
         return Choose(
@@ -195,7 +198,7 @@ def _temper(situation: Situation, findings: Findings) -> Restart | None:
     if findings.unweighed_modes is not None and findings.jumps_refused:
         return Restart("The chains hardly moved between modes, so `tempering` takes over.", TEMPERING)
     if not survey.is_smooth and not findings.r_hat < APART_R_HAT:
-        return Restart("The random walks stay apart, so `tempering` takes over.", TEMPERING)
+        return Restart("The chains stay apart, so `tempering` takes over.", TEMPERING)
     return None
 
 
@@ -216,7 +219,7 @@ def _restart(situation: Situation, findings: Findings) -> Restart | None:
     if not situation.earlier and situation.restarts <= 1 and efficiency < POOR_EFFICIENCY:
         # On a curved ridge, steps of half the size can mix twenty times as well.
         reason = "The chains mixed very slowly, so they get a longer warm-up and smaller steps."
-        return Restart(reason, NUTS, LONG_WARMUP, max(situation.caution, 1))
+        return Restart(reason, _steadiest(method), LONG_WARMUP, max(situation.caution, 1))
     return None
 
 
@@ -231,9 +234,13 @@ def _after_divergences(situation: Situation, findings: Findings) -> Restart | No
     if caution >= len(CAUTIOUS_ACCEPTANCE):
         return None
     aim = f" and aims to accept {CAUTIOUS_ACCEPTANCE[caution]}" if caution else ""
-    return Restart(
-        f"{findings.divergences} steps diverged, so `nuts` starts again{aim}.", NUTS, 1 + caution, caution
-    )
+    method = _steadiest(situation.method)
+    reason = f"{findings.divergences} steps diverged, so `{method.name}` starts again{aim}."
+    return Restart(reason, method, 1 + caution, caution)
+
+
+def _steadiest(method: Method) -> Method:
+    return METHODS[method.fallback or method.name]
 
 
 def _extend(situation: Situation, findings: Findings) -> Extend | GiveUp:

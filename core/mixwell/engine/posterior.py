@@ -6,9 +6,11 @@ import numpy as np
 
 from mixwell.engine.findings import Criteria
 from mixwell.engine.groups import per_column
-from mixwell.inference.methods import METHODS, Method
+from mixwell.engine.policy import TEMPER_FIRST, Survey
+from mixwell.inference.methods import GIBBS, METHODS, Method
 from mixwell.model.interface import Model, Resampler
 from mixwell.model.normal.model import integrated
+from mixwell.model.summed_model import summed
 from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
@@ -32,11 +34,10 @@ _BAG_CRITERIA = Criteria(
 
 
 def as_sampled(model: Model, sampler: SamplerSpec) -> Model:
-    """With its normal effects integrated out, unless the job asks for a random walk over them."""
+    """With whole numbers summed out and normal effects integrated out, unless the method is to move them."""
     method = METHODS.get(sampler.method)
-    return (
-        model if sampler.keep_proposals or (method and method.kernel.keeps_proposals) else integrated(model)
-    )
+    moves_them = method is not None and (method is GIBBS or method.kernel.keeps_proposals)
+    return model if moves_them or sampler.keep_proposals else summed(integrated(model))
 
 
 class Posterior:
@@ -73,6 +74,15 @@ class Posterior:
         """Those that must converge."""
         return per_column(self.model.variables, lambda variable: variable.kind != "generated")
 
+    @cached_property
+    def uses_gibbs(self) -> bool:
+        """Whether that is the first method. It is settled before the search, which is then by its scouts."""
+        model, whole = self.model, self.model.whole_numbers
+        if self.method or model.has_gradient or not whole.reals_are_smooth or self.sampler.keep_proposals:
+            return self.method is GIBBS
+        cost = self.density(model.first_centring, gradient=True).cost
+        return not (whole.are_few_and_wide and Survey(model.dimension, cost).can_temper(TEMPER_FIRST))
+
     def density(self, centring: Floats, *, gradient: bool) -> Density:
         if self._densities.get(gradient, (None,))[0] != centring.tobytes():
             self._densities[gradient] = centring.tobytes(), self.model.density(centring, gradient=gradient)
@@ -80,7 +90,7 @@ class Posterior:
 
     def search_density(self, centring: Floats) -> Density:
         """The search follows the gradient wherever there is one, whichever method then samples."""
-        return self.density(centring, gradient=self.model.has_gradient)
+        return self.density(centring, gradient=self.model.has_gradient or self.uses_gibbs)
 
     def thin(self, method: Method) -> int:
         """Where nothing was asked for, a walk stores a draw every d steps, since more would add little."""

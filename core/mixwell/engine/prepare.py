@@ -5,10 +5,11 @@ from pydantic import BaseModel
 
 from mixwell.data import Data
 from mixwell.engine.groups import count_values, kept_groups
+from mixwell.engine.posterior import as_sampled
 from mixwell.errors import refusal
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.inference.kernels.statistics import STORED_NAMES
-from mixwell.inference.methods import METHODS
+from mixwell.inference.methods import GIBBS, METHODS
 from mixwell.model.interface import Model
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import BAG_DRAWS, LEAST_DRAWS, FitSpec, Formula, StanProgram
@@ -69,9 +70,13 @@ def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
     """Refuse settings that do not fit the model. Gives the bytes that its draws will at least take."""
     _check_settings(spec)
     sampler = spec.sampler
-    if not model.has_gradient and (method := METHODS.get(sampler.method)) and method.kernel.uses_gradient:
-        detail = f"`{sampler.method}` needs a gradient, and a model with whole-number parameters has none."
-        raise refusal(f"{detail} Leave `method` out, or use `spectral_rwm`.", "/sampler/method")
+    needs_gradient = (method := METHODS.get(sampler.method)) and method.kernel.uses_gradient
+    model = as_sampled(model, sampler) if needs_gradient or sampler.init else model
+    if method is GIBBS and model.has_gradient:
+        raise refusal("`gibbs` is for whole-number parameters, and this model has none.", "/sampler/method")
+    if needs_gradient and method is not GIBBS and not model.has_gradient:
+        detail = f"`{sampler.method}` cannot move whole numbers, and this model's cannot be summed out."
+        raise refusal(f"{detail} Leave `method` out, or use `gibbs`.", "/sampler/method")
     if sampler.init:
         model.place(sampler.init, np.zeros(model.dimension), model.first_centring)
     if spec.bagging:

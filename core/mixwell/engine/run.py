@@ -180,7 +180,9 @@ def _running(stage: Stage) -> Stage:
 def warm_up() -> None:
     """Compile or load everything that a job needs, so that the first one is as quick as the rest."""
     diagnostics.warm_up()
-    model, data = "param mu ~ normal(0, 1); y ~ skew_normal(mu, 1, 1)", from_python({"y": [0.0, 1.0]})
+    # `gibbs` and the walk move the whole number, and the other methods sum it out.
+    model = "param mu ~ normal(0, 1); param k ~ bernoulli(0.5); y ~ skew_normal(mu, 1, k)"
+    data = from_python({"y": [0.0, 1.0]})
     for name in {method.kernel.module: name for name, method in METHODS.items()}.values():
         sampler = SamplerSpec(method=name, seed=0, warmup=50, draws=100)
         Run(FitSpec(model=model, sampler=sampler), data, Limits()).coordinate(

@@ -21,7 +21,8 @@ MESSAGES = {
     ),
     "stuck_parameter": (
         "{names} hardly moved. If you set `step_size`, leave it out. A whole number that stays put may be "
-        "certain or may be trapped: fit the model with each likely value fixed, and compare the fits."
+        "trapped, which a random walk cannot tell: leave `method` out. Or fit the model with each likely "
+        "value fixed, and compare the fits by their evidence."
     ),
     "not_finite": (
         "Some draws of {names} are NaN or infinite. Look for a division by zero, or a logarithm or root of a "

@@ -95,6 +95,14 @@ ROTATION_HMC = Method(
     cheap_step_cost=3000,
     fallback="nuts",
 )
+GIBBS = Method(
+    "gibbs",
+    Kernel("mixwell.inference.kernels.gibbs", lambda dimension: math.pow(dimension, -0.25)),
+    target_accept=lambda dimension, cost: 0.8,
+    windows=(80, 30),
+    shares=(0.75, 0.25),
+    crosses_modes="never",
+)
 TEMPERING = Method(
     "tempering",
     Kernel(
@@ -112,5 +120,6 @@ TEMPERING = Method(
 )
 
 METHODS = {
-    method.name: method for method in (NUTS, ROTATION_HMC, TEMPERING, SPECTRAL_RWM, ADAPTIVE_RWM, METROPOLIS)
+    method.name: method
+    for method in (NUTS, ROTATION_HMC, GIBBS, TEMPERING, SPECTRAL_RWM, ADAPTIVE_RWM, METROPOLIS)
 }

@@ -15,6 +15,9 @@ _CENTRE, _SCALE, _STRETCH, _SHRINK, _POSITION, _GRADIENT, _AXES = range(7)
 # Axes are applied four at a time, which spares three loops in four on short vectors.
 _UNROLL = 4
 
+DIAGONAL_ROWS = _AXES
+"""Of a table with no axes."""
+
 
 class Target(NamedTuple):
     """One array holds the preconditioner and the scratch space, since each array is costly to pass around."""
@@ -68,6 +71,18 @@ def _stretch(table: Floats, factors: int, vector: Floats) -> None:
 def copy(source: Floats, target: Floats) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@jit_inline
+def set_diagonal(table: Floats, centre: Floats, scale: Floats) -> None:
+    copy(centre, table[_CENTRE])
+    copy(scale, table[_SCALE])
+
+
+@jit_inline
+def is_held(target: Target, coordinate: int) -> bool:
+    """A scale of 0 holds a coordinate where it is."""
+    return bool(target.table[_SCALE, coordinate] == 0)
 
 
 @jit_inline

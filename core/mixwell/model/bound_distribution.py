@@ -26,8 +26,8 @@ class BoundDistribution:
     args: tuple[Tensor, ...]
     sources: tuple[Quantity, ...]
     """What each argument was made from. `over` may stretch the argument."""
-    support_moves: bool = False
-    """Whether a bound of the support depends on sites."""
+    edges: tuple[Quantity, ...] = ()
+    """The sources that vary and that a bound of the support depends on."""
     is_mixture: bool = False
     uncensored: "BoundDistribution | None" = None
     """If it is censored, the distribution of the value itself. Its last two arguments are the flags."""

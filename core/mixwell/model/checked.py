@@ -3,7 +3,7 @@
 A front end makes it, and nothing changes it. `bind` gives the same model on other data.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -155,14 +155,30 @@ class CheckedModel:
 
     @cached_property
     def has_jumps(self) -> bool:
-        # A site's transform follows the edges of its prior's support, but not those of a mixture's parts.
-        edged = [site.prior for site in self.sites if site.prior and site.prior.is_mixture]
-        edged += [f.distribution for f in (*self.observations, *self.potentials) if f.distribution]
-        return self._has_whole_sites or any(each.support_moves for each in edged) or bool(self._steps)
+        return any(site.is_whole for site in self.sites) or self.has_jumps_in_reals
 
     @cached_property
-    def has_gradient(self) -> bool:
-        return not self._has_whole_sites and not any(step.lookups for step in self._steps)
+    def has_jumps_in_reals(self) -> bool:
+        """Whether the density jumps as real numbers move, while the whole ones stay as they are."""
+        reals = {site.name for site in self.sites if not site.is_whole}
+        # A real site's transform follows the edges of its prior's support, but not those of a mixture's
+        # parts.
+        edged = [site.prior for site in self.sites if site.prior and site.prior.is_mixture]
+        edged += [f.distribution for f in (*self.observations, *self.potentials) if f.distribution]
+        edges = [edge for each in edged for edge in each.edges]
+        for site in self.sites:
+            if site.is_whole:
+                edges += [*site.bound_sources, *(site.prior.edges if site.prior else ())]
+        return self.uses(edges, reals) or self.steps_with(reals)
+
+    def steps_with(self, names: Container[str]) -> bool:
+        """Whether the density compares, rounds or indexes by anything that depends on these sites."""
+        return self.uses([operand for step in self._steps for operand in step.steps], names)
+
+    @staticmethod
+    def uses(quantities: Iterable[Quantity], names: Container[str]) -> bool:
+        """Whether any of these is computed from any of these sites."""
+        return any(quantity.site in names for quantity in ancestors(quantities) if quantity.site)
 
     def given(self, values: Floats) -> dict[Node, Floats]:
         """The values of the sites' placeholders, from draws laid out as `variables` says."""
@@ -175,10 +191,6 @@ class CheckedModel:
 
     def _factors(self, role: Role) -> tuple[Factor, ...]:
         return tuple(part for part in self.parts if isinstance(part, Factor) and part.role is role)
-
-    @property
-    def _has_whole_sites(self) -> bool:
-        return any(site.is_whole for site in self.sites)
 
     @cached_property
     def _steps(self) -> list[Quantity]:

@@ -62,7 +62,7 @@ def explain(model: CheckedModel, space: UnconstrainedSpace, positions: Floats, c
             yield [np.broadcast_to(value, (len(batch), node.size)) for node, value in values]
 
     suspects = [suspect for term in space.terms for suspect in _in_density(term, values_of)]
-    if model.has_gradient and all(suspect.failures < count for suspect in suspects):
+    if all(suspect.failures < count for suspect in suspects):
         suspects += [
             _in_gradient(term, space.position, values_of)
             for term in space.terms

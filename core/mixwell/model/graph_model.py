@@ -13,13 +13,14 @@ from mixwell.model.checked import Binding, CheckedModel, Role
 from mixwell.model.explanation import explain
 from mixwell.model.form import Form, form_of
 from mixwell.model.init_values import place_at_init
-from mixwell.model.interface import Joint, Model, Pointwise, Predictor, Resampler
+from mixwell.model.interface import Joint, Model, Pointwise, Predictor, Resampler, WholeNumbers
 from mixwell.model.joint.graph import joint_of
 from mixwell.model.places import Reword, rewording
 from mixwell.model.rows.pointwise import RowLikelihood
 from mixwell.model.rows.prediction import predictor
 from mixwell.model.rows.resampling import resampler
 from mixwell.model.unconstrained import UnconstrainedSpace
+from mixwell.model.whole.ranges import whole_sites
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density, DensityFunction
 from mixwell.schema.result import Notice
@@ -95,11 +96,20 @@ class GraphModel:
 
     @property
     def has_jumps(self) -> bool:
-        return self.checked.has_jumps
+        return not self.has_gradient or self.checked.has_jumps_in_reals
 
     @property
     def has_gradient(self) -> bool:
-        return self.checked.has_gradient
+        return not len(self.whole_numbers.coordinates)
+
+    @cached_property
+    def whole_numbers(self) -> WholeNumbers:
+        if not any(site.is_whole for site in self.checked.sites):
+            return WholeNumbers()
+        sites = whole_sites(self.checked, self.space)
+        ranges = zip(*((site.coordinates, site.lower, site.upper) for site in sites), strict=True)
+        coordinates, lower, upper = map(np.concatenate, ranges)
+        return WholeNumbers(coordinates, lower, upper, not self.checked.has_jumps_in_reals)
 
     @property
     def form(self) -> Form:

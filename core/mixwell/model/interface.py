@@ -5,7 +5,7 @@ on their own scale, laid out as `Model.variables` says. Arrays of either hold on
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,10 +14,13 @@ from mixwell.data import Data
 from mixwell.errors import Problem
 from mixwell.model.form import Form
 from mixwell.model.scoring import Scoring
-from mixwell.numerics.arrays import Flags, Floats
+from mixwell.numerics.arrays import Flags, Floats, Ints
 from mixwell.numerics.density import Density
 from mixwell.schema.result import Notice
 from mixwell.schema.variables import Variable
+
+FEW_CHOICES = 8
+"""A whole number with no more values than this may well choose between models."""
 
 
 class Pointwise(Protocol):
@@ -100,6 +103,24 @@ class Joint:
     warnings: Sequence[Notice] = ()
 
 
+@dataclass(frozen=True)
+class WholeNumbers:
+    """The coordinates of a position that are rounded, and their ranges, which may be open."""
+
+    coordinates: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    lower: Floats = field(default_factory=lambda: np.empty(0))
+    upper: Floats = field(default_factory=lambda: np.empty(0))
+    reals_are_smooth: bool = True
+    """Whether the density has no jumps while these stay as they are."""
+    summed: tuple[str, ...] = ()
+    """The parameters that are instead summed out of the density, and drawn exactly by `Model.values`."""
+
+    @property
+    def are_few_and_wide(self) -> bool:
+        """As change points are, and indicators are not. Tempering searches such numbers well."""
+        return len(self.coordinates) <= 3 and bool((self.upper - self.lower >= FEW_CHOICES).all())
+
+
 class Model(Protocol):
     """A checked model with its data. What cannot be done rightly raises `InputError` with the reason.
 
@@ -119,7 +140,10 @@ class Model(Protocol):
 
     @property
     def has_gradient(self) -> bool:
-        """False if it cannot even be computed, as for an integer parameter."""
+        """False if some coordinates are whole numbers."""
+
+    @property
+    def whole_numbers(self) -> WholeNumbers: ...
 
     @property
     def form(self) -> Form: ...

@@ -50,8 +50,8 @@ class Quantity(NamedTuple):
     """Any others along which an element depends on other positions, apart from those in `lookups`."""
     linear_in: tuple[int, ...] = ()
     """The inputs of which it is a plain multiple or a rearrangement."""
-    steps: bool = False
-    """Whether it jumps as the sites move."""
+    steps: tuple["Quantity", ...] = ()
+    """The operands that make it jump as they move."""
 
     # A tuple's own methods would walk the whole graph below it.
     __eq__, __ne__ = object.__eq__, object.__ne__  # type: ignore[misc]

@@ -1,11 +1,13 @@
 """Compiles NumPy code with numba, once for each machine. With NUMBA_DISABLE_JIT=1 it runs as it stands."""
 
 import ast
+import ctypes
 import hashlib
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
@@ -49,12 +51,12 @@ def cache_folder(path: Path) -> str:
     return str(Path(root, digest.hexdigest()[:16]))
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile(function: Function, compiler: Any = numba.njit, **options: Any) -> Function:
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, cache_folder(Path(function.__code__.co_filename))
     try:
         # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
-        decorate = numba.njit(
+        decorate = compiler(
             nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract"}, **options
         )
         return cast(Function, decorate(function))
@@ -80,3 +82,13 @@ def jit_inline(function: Function) -> Function:
 def jit_template(function: Function) -> Function:
     """Pasted into its callers before typing, so it can take a compiled function and they can be cached."""
     return _compile(function, _nrt=False, inline="always")
+
+
+def jit_density(function: Callable[..., float]) -> Any:
+    """Gives a function of three pointers the C interface of a density, at the result's `address`."""
+    config: Any = numba.config
+    if config.DISABLE_JIT:
+        callback = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.POINTER(ctypes.c_double)] * 3)(function)
+        return SimpleNamespace(address=ctypes.cast(callback, ctypes.c_void_p).value, callback=callback)
+    signature = numba.float64(*[numba.types.CPointer(numba.float64)] * 3)
+    return _compile(function, partial(numba.cfunc, signature), _nrt=True)

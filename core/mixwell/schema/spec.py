@@ -11,7 +11,7 @@ LEAST_DRAWS = 1000  # For each chain, unless the job says how many.
 BAG_DRAWS = 250
 
 MethodName = Literal[
-    "auto", "nuts", "rotation_hmc", "tempering", "spectral_rwm", "adaptive_rwm", "metropolis"
+    "auto", "nuts", "rotation_hmc", "gibbs", "tempering", "spectral_rwm", "adaptive_rwm", "metropolis"
 ]
 Family = Literal[
     "gaussian",

@@ -96,7 +96,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         else None,
         rests_on_rare_draws=posterior.sampler.draws is None
         and _rests_on_rare_draws(values, statistics, moving),
-        stuck=among(_stuck(posterior, found, statistics)),
+        stuck=among(_stuck(posterior, attempt, float(log_densities.mean()), values, statistics)),
         not_finite=among(not_finite),
         # Written so that NaN fails.
         high_r_hat=among(moving & ~not_finite & ~(statistics.r_hat <= criteria.max_r_hat)),
@@ -137,14 +137,23 @@ def _improper(posterior: Posterior, found: Found, statistics: Statistics) -> Nam
     return _names(posterior, runaway) if runaway.any() else None
 
 
+def _high_strays(posterior: Posterior, found: Found, typical: float) -> Floats:
+    """The variables at those whose density is as high as the chains'."""
+    high = np.array([position for value, position in found.strays if value > typical - _STRAY_DENSITY_GAP])
+    return (
+        posterior.model.values(high, found.centring, posterior.seed, 0)
+        if len(high)
+        else np.empty((0, posterior.width))
+    )
+
+
 def _missed_strays(
     posterior: Posterior, found: Found, typical: float, draws: Floats, statistics: Statistics
 ) -> Flags:
     """The columns in which a stray, at as high a density as the chains, lies outside all their draws."""
-    high = [position for value, position in found.strays if value > typical - _STRAY_DENSITY_GAP]
-    if not high:
+    values = _high_strays(posterior, found, typical)
+    if not len(values):
         return np.zeros(posterior.width, bool)
-    values = posterior.model.values(np.array(high), found.centring, posterior.seed, 0)
     spread = np.maximum(statistics.sd, statistics.q95 - statistics.q5)
     outside = (values < draws.min(axis=(0, 1)) - spread) | (values > draws.max(axis=(0, 1)) + spread)
     return np.asarray(outside.any(axis=0) & (spread > 0) & posterior.parameter_columns)
@@ -161,14 +170,24 @@ def _rests_on_rare_draws(draws: Floats, statistics: Statistics, columns: Flags) 
         return bool((columns & (kurtosis / ess > _RARE_VARIANCE_ERROR**2)).any())
 
 
-def _stuck(posterior: Posterior, found: Found, statistics: Statistics) -> Flags:
+def _stuck(
+    posterior: Posterior, attempt: Attempt, typical: float, draws: Floats, statistics: Statistics
+) -> Flags:
     """Parameters that never moved, other than those that cannot, like the zeros of a triangular matrix.
 
-    A whole number that hardly left one value may be certain, or an indicator that the walk could not switch.
+    A whole number that hardly left one value may be certain, or trapped. If it is summed out, it is certain.
+    A plain walk cannot tell. Otherwise it is certain if no search that began elsewhere found as much mass
+    there.
     """
-    whole = posterior.parameter_columns & per_column(posterior.model.variables, lambda v: v.dtype != "float")
-    hardly_left = whole & ~(statistics.ess_bulk * np.minimum(statistics.sd, 1) ** 2 >= _LEAST_EXCURSIONS)
-    constant = statistics.constant & posterior.parameter_columns
+    model, found, numbers = posterior.model, attempt.found, posterior.model.whole_numbers
+    whole = per_column(model.variables, lambda v: v.dtype != "float") & posterior.parameter_columns
+    sampled = whole & per_column(model.variables, lambda v: v.name not in numbers.summed)
+    hardly_left = sampled & ~(statistics.ess_bulk * np.minimum(statistics.sd, 1) ** 2 >= _LEAST_EXCURSIONS)
+    tempers = attempt.method.crosses_modes == "by_tempering"
+    if hardly_left.any() and (posterior.uses_gibbs or (tempers and numbers.are_few_and_wide)):
+        values = _high_strays(posterior, found, typical)
+        hardly_left &= ((values < draws.min(axis=(0, 1))) | (values > draws.max(axis=(0, 1)))).any(axis=0)
+    constant = statistics.constant & posterior.parameter_columns & ~whole
     if constant.any():
         anywhere = posterior.rng(SEARCH_STREAM).uniform(-2, 2, (8, posterior.model.dimension))
         constant &= _differing(posterior, found, anywhere, 1e-14)

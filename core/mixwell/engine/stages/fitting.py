@@ -13,13 +13,14 @@ from mixwell.engine.stages.chains import Attempt, ChainStates
 from mixwell.engine.stages.checks import Review
 from mixwell.engine.stages.results import result_of
 from mixwell.engine.stages.search.found import Found
+from mixwell.engine.stages.search.scouts import gibbs_memories
 from mixwell.engine.stages.search.starts import around_modes, away_from_modes, reference_for
 from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
 from mixwell.errors import Problem, SamplingError
 from mixwell.inference.adaptation.windows import for_chains
 from mixwell.inference.chain import random_state
-from mixwell.inference.methods import SPECTRAL_RWM, Method
+from mixwell.inference.methods import GIBBS, SPECTRAL_RWM, Method
 from mixwell.inference.mixture import Mixture
 from mixwell.inference.modes.laplace import Mode
 from mixwell.inference.preconditioner import Preconditioner
@@ -137,6 +138,7 @@ def _survey(posterior: Posterior, found: Found) -> policy.Survey:
         at_modes=found.at_modes,
         has_heavy_tail=found.has_heavy_tail,
         too_many_modes=found.ended == "too_many_modes",
+        uses_gibbs=posterior.uses_gibbs,
     )
 
 
@@ -153,9 +155,11 @@ def _set_off(posterior: Posterior, attempt: Attempt, step_size: float | None = N
     step_size = step_size or (None if restarts else sampler.step_size)
     step_size = step_size or attempt.method.kernel.first_step_size(posterior.model.dimension)
     states = [random_state(posterior.seed, CHAIN_STREAM, restarts, n) for n in range(sampler.chains)]
-    return _go_on(
-        posterior, attempt, ChainStates(attempt.found.starts, np.full(sampler.chains, step_size), states)
+    starts, step_sizes = attempt.found.starts, np.full(sampler.chains, step_size)
+    memories = (
+        gibbs_memories(posterior, starts, sum(attempt.windows[:-1])) if attempt.method is GIBBS else None
     )
+    return _go_on(posterior, attempt, ChainStates(starts, step_sizes, states, memories))
 
 
 def _go_on(posterior: Posterior, attempt: Attempt, chains: ChainStates) -> Work:
@@ -230,7 +234,7 @@ def _after_draws(
         # A chain is caught in a poor mode, in which the search found no weight.
         found = around_modes(posterior, found, posterior.rng(SEARCH_STREAM))
         mixture = _first_mixture(posterior, found, action.method)
-    elif len(found.centring) and len(found.modes) <= 1 and action.caution == 1:
+    elif len(found.centring) and len(found.modes) <= 1 and action.caution == 1 and not posterior.uses_gibbs:
         # Centre hierarchical priors for where the chains are, which may be far from the mode.
         starts, centring = posterior.model.recentre(found.starts, found.centring)
         modes = tuple(

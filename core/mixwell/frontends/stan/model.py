@@ -21,7 +21,7 @@ from mixwell.frontends.stan.scoring import scoring_of
 from mixwell.frontends.stan.source import POINTER
 from mixwell.model.form import Form, sample_of
 from mixwell.model.init_values import init_array, init_refusal
-from mixwell.model.interface import Pointwise
+from mixwell.model.interface import Pointwise, WholeNumbers
 from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.model.scoring import Scoring
 from mixwell.numerics.arrays import Floats, Ints
@@ -39,6 +39,7 @@ class StanModel:
 
     has_jumps = False
     has_gradient = True
+    whole_numbers = WholeNumbers()
     dropped_rows: Sequence[int] = ()
     warnings: Sequence[Notice] = ()
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
+from mixwell.compiler.graph import walk
 from mixwell.distributions import DISTRIBUTIONS, terms
 from mixwell.distributions.base import Distribution
 from mixwell.errors import suggestion
@@ -56,9 +57,11 @@ def named_distribution(call: Expression, name: str, value: Evaluate, skip: int =
     args = tuple(source.tensor for source in sources)
     bounds = [bound for bound in (distribution.support.lower, distribution.support.upper) if callable(bound)]
     samples = [max(arg.lines, key=lambda line: line.level) for arg in args] if bounds else []
-    return BoundDistribution(
-        call, distribution, args, sources, any(bound(*samples).varies for bound in bounds)
+    used = set(walk([bound(*samples) for bound in bounds], lambda node: () if node in samples else node.args))
+    edges = tuple(
+        source for source, line in zip(sources, samples, strict=False) if line.varies and line in used
     )
+    return BoundDistribution(call, distribution, args, sources, edges)
 
 
 def _combined(
@@ -81,4 +84,4 @@ def _combined(
         *(value(written) if written else absent for written in after),
     )
     args = tuple(source.tensor for source in sources)
-    return BoundDistribution(call, distribution, args, sources, any(part.support_moves for part in parts))
+    return BoundDistribution(call, distribution, args, sources, sum((part.edges for part in parts), ()))

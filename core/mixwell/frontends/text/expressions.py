@@ -106,7 +106,7 @@ def _apply(scope: Scope, expression: Expression, function: functions.Function) -
         reduced=coupled if function.reduces else (),
         mixed=() if function.reduces else coupled,
         linear_in=function.linear_in,
-        steps=function.steps and result.varies,
+        steps=inputs if function.steps and result.varies else (),
     )
 
 
@@ -170,7 +170,7 @@ def _log_density(scope: Scope, call: Expression, name: str) -> Quantity:
     scope.spend_on_evaluating([x.tensor, *bound.args])
     bound = scope.over(bound, x.tensor)
     inputs, events = (x, *bound.sources), bound.event_axes(x.tensor)
-    return _made(call, bound.log_density(x.tensor), inputs=inputs, reduced=events, steps=bound.support_moves)
+    return _made(call, bound.log_density(x.tensor), inputs=inputs, reduced=events, steps=bound.edges)
 
 
 def _index(scope: Scope, expression: Expression) -> Quantity:
@@ -191,7 +191,7 @@ def _index(scope: Scope, expression: Expression) -> Quantity:
     result = select(tensor, *selections)
     if result.rank < 2:
         scope.spend(min(len(tensor.lines), math.prod(result.shape)) - 1)
-    steps = any(chosen.varies for chosen in selections)
+    steps = tuple(lookup.index for lookup in lookups if lookup.index.varies)
     return _made(expression, result, inputs=(indexed,), lookups=tuple(lookups), linear_in=(0,), steps=steps)
 
 

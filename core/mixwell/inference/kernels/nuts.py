@@ -10,7 +10,7 @@ import numpy as np
 from mixwell.inference.kernels import leapfrog
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.kernels.loop import Block, run_steps
-from mixwell.inference.target import Target, copy, dot
+from mixwell.inference.target import Target, copy, dot, is_held
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.jit import jit_inline, jit_leaf
 
@@ -68,7 +68,7 @@ def step(
 ) -> None:
     momentum = work[_ENDS + 2]
     for i in range(len(momentum)):
-        momentum[i] = work[_ENDS + 5, i] = rng.standard_normal()
+        momentum[i] = work[_ENDS + 5, i] = 0.0 if is_held(target, i) else rng.standard_normal()
         work[_ENDS, i] = work[_ENDS + 3, i] = point[0, i]
         work[_ENDS + 1, i] = work[_ENDS + 4, i] = point[1, i]
     _push_leaf(work, _STACK, momentum)

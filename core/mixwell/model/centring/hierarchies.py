@@ -29,6 +29,11 @@ def hierarchies(model: CheckedModel) -> dict[Site, list[Hierarchy]]:
     found = {site: list(_of_prior(site)) for site in model.sites}
     uses = _Uses(model)
     found |= {p: list(map(_kept_finite, uses.scalings(p))) for p in filter(_is_standard, model.sites)}
+    # A change of a whole number must leave the effects where they are, so those that depend on one stay
+    # centred.
+    if whole := {node for site in model.sites if site.is_whole for node in site.inputs}:
+        for site, each in found.items():
+            found[site] = each if whole.isdisjoint(_inputs([n for one in each for n in one.nodes])) else []
     plain = [site for site in found if not found[site] and not site.depends_on_others]
     ordered: dict[Site, list[Hierarchy]] = {site: [] for site in plain}
     ready = {node for site in plain for node in site.inputs}

@@ -8,6 +8,7 @@ from mixwell.engine.stages.base import Stage, Task, Work
 from mixwell.engine.stages.search.found import Found, SearchTask
 from mixwell.engine.stages.search.multistart import Multistart
 from mixwell.engine.stages.search.pilots import Pilots
+from mixwell.engine.stages.search.scouts import Scouts
 from mixwell.engine.streams import Streams
 
 
@@ -21,5 +22,5 @@ class Searching(Stage):
 
 def begin(posterior: Posterior, inherited: Found | None = None) -> Work:
     """A bag may inherit what was found for the ordinary fit."""
-    kind = Multistart if posterior.is_smooth else Pilots
+    kind = Multistart if posterior.is_smooth else Scouts if posterior.uses_gibbs else Pilots
     return Work(Searching(), [kind(inherited or Found.nothing(posterior.model))])
