@@ -7,8 +7,8 @@ import pytest
 import mixwell
 from mixwell.analysis.loo import compare, loo
 from mixwell.errors import InputError
+from mixwell.frontends.stan.language.source import Source
 from mixwell.frontends.stan.scoring import scoring_of
-from mixwell.frontends.stan.source import Source
 from mixwell.schema.outputs import Loo
 
 DATA = {"y": [2, 0, 1, 0, 3, 1], "late": [0, 0, 0, 0, 1, 0], "other": [1, 0, 0, 0, 0, 0], "z": [0.5] * 6}

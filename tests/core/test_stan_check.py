@@ -1,8 +1,8 @@
 import pytest
 
 from mixwell.errors import InputError, LimitError
-from mixwell.frontends.stan import check, check_program
-from mixwell.frontends.stan.source import Source
+from mixwell.frontends.stan import check, check_program, runtime
+from mixwell.frontends.stan.language.source import Source
 from mixwell.schema.limits import Limits
 
 HEAD = "parameters { real mu; }\n"
@@ -76,6 +76,24 @@ def test_a_compiler_that_dies_is_a_refusal(monkeypatch):
     monkeypatch.setattr(check, "_COMPILER", "import os; os.kill(os.getpid(), 9)")
     with pytest.raises(LimitError, match="Break up"):
         check_program(HEAD + "model { target += 12345; }", Limits())
+
+
+def test_the_check_works_where_limits_are_refused_as_on_macos(monkeypatch):
+    refusing = (
+        "import resource\ndef refuse(*_): raise ValueError('not allowed')\nresource.setrlimit = refuse\n"
+    )
+    monkeypatch.setattr(check, "_COMPILER", refusing + check._COMPILER)
+    assert '"mac" not in scope' in refusal(HEAD + "model { target += mac; }").detail
+
+
+def test_another_version_of_stanlis_interface_is_refused(monkeypatch):
+    monkeypatch.setattr(runtime, "ABI_VERSION", runtime.ABI_VERSION + 1)
+    with pytest.raises(RuntimeError, match="version 2 of its C interface"):
+        runtime.library.__wrapped__()
+
+
+def test_a_sound_program_too_deep_for_our_parser_is_a_refusal():
+    assert "nested too deeply" in refusal(HEAD + "model { target += " + "- " * 2000 + "mu; }").detail
 
 
 def test_declared_data_is_found():

@@ -1,4 +1,3 @@
-import ctypes
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,13 +7,12 @@ from scipy import stats
 import mixwell
 from benchmarks.agreement import disagreements
 from mixwell.data import from_python
-from mixwell.errors import InputError, LimitError, MixwellError
-from mixwell.frontends.stan import StanModel
+from mixwell.errors import LimitError, MixwellError
 from mixwell.frontends.stan.trampolines import OUTPUT_BYTES
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.schema.limits import Limits
+from tests.core.stan_programs import NONE, build, evaluate, refusal
 
-NONE = np.empty(0)
 STANDARD = "parameters { real mu; } model { mu ~ normal(0, 1); } "
 REGRESSION = """
 data { int N; matrix[N, 2] X; vector[N] y; }
@@ -26,23 +24,6 @@ generated quantities {
 }
 """
 DATA = {"N": 3, "X": [[1, 0.5], [1, -2], [1, 3]], "y": [0.3, -1, 2]}
-
-
-def build(program, data=None, seed=1, limits=None):
-    return StanModel(program, from_python(data), limits or Limits(), seed)
-
-
-def evaluate(model, position, gradient=True):
-    density = model.density(NONE, gradient=gradient)
-    function = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 3)(density.function)
-    position, slope = np.array(position, float), np.zeros(model.dimension)
-    return function(density.data, position.ctypes.data, slope.ctypes.data), slope
-
-
-def refusal(action, *arguments):
-    with pytest.raises(InputError) as caught:
-        action(*arguments)
-    return caught.value.problems[0]
 
 
 @pytest.mark.parametrize("offset", [0, 1e8])
@@ -161,7 +142,7 @@ def test_data_that_does_not_fit_is_named(change, column, row, words):
         ("data { int N; vector[N] y; }" + STANDARD, "declares `N`"),
         ('transformed data { reject("not today"); }' + STANDARD, "not today"),
         ('#include "model.stan"', "cannot read files"),
-        ("generated quantities { real x = 1; }", "no parameters"),
+        ("transformed data { real x = 1; }", "no parameters and no generated"),
         (STANDARD + "generated quantities { vector[2] x; x[3] = 1; }", "out of bounds"),
         ("parameters { complex z; }", "lacks a feature"),
         (STANDARD + "generated quantities { real x = nu; }", '"nu" not in scope'),
@@ -181,6 +162,29 @@ def test_no_rows_to_fit_or_to_predict(rows):
     model = build(program, {"N": rows, "x": [1] * rows, "y": [1] * rows, "M": 0, "new_x": []})
     assert evaluate(model, [1, 2])[0] == pytest.approx(-0.5 - 2 * rows)
     assert model.values(np.array([[1.0, 2.0]]), NONE, 0, 0).tolist() == [[1, 2, 2]]
+
+
+def test_the_rewritten_program_means_the_same():
+    terms = " + ".join(f"{i} * a" for i in range(200))
+    program = f"""
+        functions {{
+          real half(real x);
+          real half(real x) {{ return x / 2; }}
+          real mine_lpdf(real y, real m) {{ return -square(y - m); }}
+          real mine_lcdf(real y, real m) {{ return 0; }}
+          real mine_lccdf(real y, real m) {{ return m; }}
+        }}
+        parameters {{ real a; }}
+        model {{
+          real b = -2 ^ 2 ^ -1 * 1_0, c = 1.e0 - .5 - -a;
+          profile("x") {{ for (x in {{1, 2}}) if (x == 1) continue;
+            else if (!(x < 2)) target += x * 7 %/% 2; }}
+          {{ }} ;
+          1 ~ mine(a) T[0, ];
+          target += b + half(c) + [[2, 0], [0, 2]][:, 1]' * ([[2, 0], [0, 2]] \\ [a, a]') + {terms};
+        }}"""
+    exact = 2 * 3 - 4 - 3 - 10 * 2**0.5 + 1.75 + 3 + 3 * sum(range(200))
+    assert evaluate(build(program), [3])[0] == pytest.approx(exact, rel=1e-12)
 
 
 def test_too_many_parameters():

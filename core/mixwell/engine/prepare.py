@@ -54,7 +54,9 @@ def load_model(
         from mixwell.frontends.formula import FormulaModel
 
         return FormulaModel(spec.model, data, spec.missing, limits, model_text, language_version)
-    return model_and_text(spec, data, limits)[0]
+    from mixwell.frontends.stan import StanModel
+
+    return StanModel(spec.model.stan, data, limits, spec.sampler.seed or 0, language_version)
 
 
 def model_and_text(spec: FitSpec, data: Data, limits: Limits) -> tuple[Model, str | None]:

@@ -148,6 +148,9 @@ class GraphModel:
     def explain(self, positions: Floats, centring: Floats) -> Problem:
         return self._reword(explain(self.checked, self.space, positions, centring))
 
+    def value_warnings(self) -> Sequence[Notice]:
+        return ()
+
     def take_output(self) -> str:
         return ""
 

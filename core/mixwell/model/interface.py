@@ -175,6 +175,9 @@ class Model(Protocol):
     def values(self, positions: Floats, centring: Floats, seed: int, first_draw: int) -> Floats:
         """Each row depends only on its position, `seed` and its number, counted from `first_draw`."""
 
+    def value_warnings(self) -> Sequence[Notice]:
+        """About the draws of the latest call of `values`. None makes a fit unconverged."""
+
     def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
         """Prior draws under the first centring, with NaN for coordinates that have no prior to draw from."""
 

@@ -17,7 +17,7 @@ from mixwell.inference.mixture import Mixture
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
-from mixwell.schema.result import Decision
+from mixwell.schema.result import Decision, Notice
 from mixwell.schema.spec import MethodName
 from mixwell.storage.states import Array
 
@@ -103,6 +103,8 @@ class DrawTask(ChainTask):
     arrivals: Array = field(default_factory=lambda: np.empty(0))
     """Those of them that followed a draw in another mode."""
     last_mode: int | None = None
+    warnings: list[Notice] = field(default_factory=list)
+    """What the model had to say of the kept draws."""
 
     @property
     def draws(self) -> int:
@@ -115,6 +117,7 @@ class DrawTask(ChainTask):
         if len(kept):
             positions = window.mixture.positions(kept[:, stat.COUNT :], kept[:, stat.MODE])
             streams.append("posterior", self.number, model.values(positions, self.centring, seed, first_draw))
+            self.warnings += [warning for warning in model.value_warnings() if warning not in self.warnings]
             streams.append(
                 "sample_stats", self.number, kept[:, : len(METHODS[window.method].kernel.statistics)]
             )

@@ -15,7 +15,7 @@ from mixwell.engine.stages.weighing import Weighing, weigh_modes
 from mixwell.engine.streams import Streams
 from mixwell.inference.kernels import statistics as stat
 from mixwell.numerics.arrays import Flags, Floats
-from mixwell.schema.result import ChainDiagnostics
+from mixwell.schema.result import ChainDiagnostics, Notice
 from mixwell.schema.variables import column_names
 
 _FEWEST_DRAWS = 8
@@ -41,6 +41,7 @@ class Review:
     """Where the chains are."""
     mean_log_densities: Floats
     mode_weights: Floats
+    model_warnings: list[Notice]
 
 
 def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], streams: Streams) -> Review:
@@ -106,7 +107,8 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         low_e_bfmi=e_bfmi if e_bfmi < _LOW_E_BFMI else None,
     )
     positions = np.array([task.chain.position for task in tasks])
-    return Review(findings, statistics, chains, positions, log_densities, weighing.weights)
+    warnings = list({warning.message: warning for task in tasks for warning in task.warnings}.values())
+    return Review(findings, statistics, chains, positions, log_densities, weighing.weights, warnings)
 
 
 def _finite_or(value: float, otherwise: float) -> float:

@@ -41,7 +41,11 @@ def result_of(posterior: Posterior, attempt: Attempt, review: Review, timing: Ti
         spectrum=None
         if attempt.method.crosses_modes == "by_tempering"
         else _spectrum(attempt.preconditioner),
-        warnings=[*warnings_of(findings, posterior.criteria, posterior.sampler.target_ess), *model.warnings],
+        warnings=[
+            *warnings_of(findings, posterior.criteria, posterior.sampler.target_ess),
+            *model.warnings,
+            *review.model_warnings,
+        ],
     )
     tuning = Tuning(
         metric=attempt.preconditioner.kind,

@@ -9,30 +9,87 @@ import orjson
 
 from mixwell.data import Data
 from mixwell.errors import InputError, LimitError, Problem, data_problem, refusal
-from mixwell.frontends.stan.check import MAX_DETAIL_CHARACTERS, compiler_problem
+from mixwell.frontends.stan import trampolines
+from mixwell.frontends.stan.check import MAX_DETAIL_CHARACTERS, reading
+from mixwell.frontends.stan.language.parser import ParseError, parse
+from mixwell.frontends.stan.language.source import POINTER, Source
+from mixwell.frontends.stan.language.unavailable import lacks, refuse_unavailable
+from mixwell.frontends.stan.rewrite.expressions import Mode
+from mixwell.frontends.stan.rewrite.program import Translator
 from mixwell.frontends.stan.runtime import Program, StanError
-from mixwell.frontends.stan.source import POINTER, Source
 
 _INTERNALS = re.compile(r"^stanli[\w ]*: | \| in: .*", re.DOTALL)
 _VARIABLE = re.compile(r"(?:variable name=|Variable: |unknown data variable |unknown int |MIR check: )(\w+)")
 _OUTPUTS_FAILED = re.compile(r"failed at every probe point \((.*)\), so transformed parameters", re.DOTALL)
+_LACKING = re.compile(
+    "unsupported|MIR interpreter|must be int data|prod needs|runtime-control|effectful|size expression"
+)
 _FMA_ERROR = "fma: "
 _SHAPES_MARKER = "mixwell_shapes"
 
 
-def bind(source: Source, data: Data, seed: int) -> Program:
-    # Only declared variables are passed on, so a fault in an unused column cannot fail the job.
-    values = {name: data[name].to_json() for name in source.data_names if name in data}
-    document = orjson.dumps(values)
-    try:
-        _check_shapes(source, values, document)
-        program = _build(source.text, document, seed)
-    except StanError as error:
-        raise _binding_error(str(error), source, data) from None
-    if lost := _OUTPUTS_FAILED.search(program.warnings):
+class Bound:
+    """The rewritten program, built with its data. Building it runs `transformed data`.
+
+    `as_written` skips the rewriting, for a job that was fitted without it.
+    """
+
+    def __init__(self, source: Source, data: Data, seed: int, *, as_written: bool) -> None:
+        self.source, self.seed = source, seed
+        self._translator: Translator | None = None
+        # Only declared variables are passed on, so a fault in an unused column cannot fail the job.
+        values = {name: data[name].to_json() for name in source.data_names if name in data}
+        document = orjson.dumps(values)
+        with reading(source):
+            self.blocks = {} if as_written else parse(source)
+            refuse_unavailable(source, self.blocks)
+            _check_shapes(source, values, document)
+            try:
+                if as_written:
+                    self.program = _build(source.text, document, seed)
+                else:
+                    self._build_in_any_mode(document)
+            except StanError as error:
+                raise _binding_error(str(error), source, data) from None
+        self.has_columns = not self._columns_failure
+        self.raise_size_fault(self._columns_failure)
+        # Random numbers can fail at stanli's trial points and still be sound at the posterior's.
+        if not self.has_columns and "_rng: " not in self._columns_failure:
+            raise self.columns_error()
+
+    def _build_in_any_mode(self, document: bytes) -> None:
+        for self.mode in Mode:
+            self._translator = Translator(self.source, self.blocks, self.mode)
+            try:
+                self.program = _build(self._translator.text, document, self.seed)
+            except StanError as error:
+                self.raise_size_fault(str(error))
+                if self.mode == Mode.UNCHECKED or not _LACKING.search(str(error)):
+                    raise
+            else:
+                if not _LACKING.search(self._columns_failure):
+                    return
+
+    def text_without(self, *blocks: str) -> str:
+        return (self._translator or self.source).text_without(*blocks)
+
+    def build(self, text: str) -> Program:
+        """Another version of the program, with the same data. What it prints is dropped."""
+        with trampolines.Output().capturing():
+            return _build(text, self.program.data, self.seed)
+
+    def raise_size_fault(self, message: str) -> None:
+        if self._translator and (problem := self._translator.sizes.problem(message)):
+            raise InputError(problem)
+
+    def columns_error(self) -> InputError:
         detail = "The transformed parameters and generated quantities cannot be computed"
-        raise refusal(f"{detail}: {user_message(lost[1])}", POINTER)
-    return program
+        return refusal(f"{detail}: {_explained(self._columns_failure)}", POINTER)
+
+    @property
+    def _columns_failure(self) -> str:
+        failure = _OUTPUTS_FAILED.search(self.program.warnings)
+        return failure[1] if failure else ""
 
 
 def _build(text: str, document: bytes, seed: int) -> Program:
@@ -50,6 +107,10 @@ def _build(text: str, document: bytes, seed: int) -> Program:
 def user_message(message: str) -> str:
     """Drops the prefix and the suffix that say where in stanli an error arose."""
     return _INTERNALS.sub("", message)[:MAX_DETAIL_CHARACTERS]
+
+
+def _explained(message: str) -> str:
+    return lacks(user_message(message)) if _LACKING.search(message) else user_message(message)
 
 
 def _check_shapes(source: Source, values: dict[str, Any], document: bytes) -> None:
@@ -83,9 +144,9 @@ def _check_shape(name: str, given: list[int], declared: list[int]) -> None:
         raise InputError(data_problem(name, detail))
 
 
-def _binding_error(message: str, source: Source, data: Data) -> InputError:
+def _binding_error(message: str, source: Source, data: Data) -> Exception:
     if message.startswith(("Syntax error in", "Semantic error in")):
-        return InputError(compiler_problem(message, source))
+        return ParseError(message.rpartition("---")[2].strip())
     if "bad_alloc" in message:
         return LimitError(
             Problem(detail="The program asks for more memory than it may have.", pointer=POINTER)
@@ -93,9 +154,7 @@ def _binding_error(message: str, source: Source, data: Data) -> InputError:
     detail = user_message(message)
     named = _VARIABLE.search(message)
     if not named or named[1] not in source.data_names:
-        if "unsupported" in message or "MIR interpreter" in message:
-            detail = f"stanli, which runs the program, lacks a feature that it uses: {detail}"
-        return refusal(detail, POINTER)
+        return refusal(_explained(message), POINTER)
     name, row = named[1], None
     if name not in data:
         detail = f"The program declares `{name}`, but the data does not have it ({detail})."

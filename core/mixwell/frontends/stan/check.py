@@ -6,15 +6,18 @@ the sentinel, the program is sound. It runs in a subprocess, because it is recur
 be interrupted and may overflow the stack.
 """
 
+import contextlib
 import functools
-import importlib.util
 import re
 import subprocess
 import sys
-from pathlib import Path
+from collections.abc import Iterator
 
 from mixwell.errors import InputError, LimitError, Problem
-from mixwell.frontends.stan.source import POINTER, Source
+from mixwell.frontends.stan.language.parser import ParseError, parse
+from mixwell.frontends.stan.language.source import POINTER, Source
+from mixwell.frontends.stan.language.unavailable import lacks, refuse_unavailable
+from mixwell.frontends.stan.runtime import library_path
 from mixwell.schema.limits import Limits
 
 CHECK_SECONDS = 3
@@ -29,11 +32,14 @@ MAX_DETAIL_CHARACTERS = 2000
 _LOCATION = re.compile(r"line (\d+), column (\d+)")
 _EXCERPT = re.compile(r"^ +-{20,}\n.*^ +-{20,}$", re.DOTALL | re.MULTILINE)
 _INVALID_CHARACTER = re.compile("[\0\ud800-\udfff]")
+# A limit is refused where a lower one is in force, and macOS refuses any on data. The timeout remains.
 _COMPILER = f"""
 import ctypes, resource, sys
-resource.setrlimit(resource.RLIMIT_CPU, ({CHECK_SECONDS}, {CHECK_SECONDS}))
-resource.setrlimit(resource.RLIMIT_DATA, ({CHECK_BYTES}, {CHECK_BYTES}))
-resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+for kind, limit in [("CPU", {CHECK_SECONDS}), ("DATA", {CHECK_BYTES}), ("CORE", 0)]:
+    try:
+        resource.setrlimit(getattr(resource, "RLIMIT_" + kind), (limit, limit))
+    except (ValueError, OSError):
+        pass
 compiler = ctypes.CDLL(sys.argv[1]).stanli_stanc_tmir
 compiler.restype = ctypes.c_char_p
 sys.stdout.buffer.write(compiler(sys.stdin.buffer.read()))
@@ -41,8 +47,29 @@ sys.stdout.buffer.write(compiler(sys.stdin.buffer.read()))
 
 
 def check_program(program: str, limits: Limits) -> None:
-    """Raises `InputError`, with line and column, for the first fault of syntax or type."""
+    """Raises `InputError`, with line and column, for a fault of syntax or type, or a missing feature."""
     source = read_source(program, limits)
+    _check_types(source)
+    with reading(source):
+        refuse_unavailable(source, parse(source))
+
+
+@contextlib.contextmanager
+def reading(source: Source) -> Iterator[None]:
+    """Turns the errors of our own parser and translator into problems for the user."""
+    try:
+        yield
+    except ParseError as error:
+        _check_types(source)
+        raise InputError(
+            source.problem(lacks(f"{str(error)[:MAX_DETAIL_CHARACTERS]}."), error.offset)
+        ) from None
+    except RecursionError:
+        detail = "The program is nested too deeply. Break up its longest chain of `else if`, `?:` or signs."
+        raise LimitError(Problem(detail=detail, pointer=POINTER)) from None
+
+
+def _check_types(source: Source) -> None:
     message = _compiler_message(_with_sentinel(source))
     if message.startswith("ERR"):
         problem = compiler_problem(message.removeprefix("ERR"), source)
@@ -103,7 +130,7 @@ def _with_sentinel(source: Source) -> str:
 
 @functools.lru_cache(maxsize=64)
 def _compiler_message(program: str) -> str:
-    command = [sys.executable, "-I", "-S", "-c", _COMPILER, str(_library())]
+    command = [sys.executable, "-I", "-S", "-c", _COMPILER, str(library_path())]
     try:
         done = subprocess.run(command, input=program.encode(), capture_output=True, timeout=_WALL_SECONDS)
     except subprocess.TimeoutExpired:
@@ -121,10 +148,3 @@ def _too_complex() -> LimitError:
         "Break up its longest or most deeply nested expressions."
     )
     return LimitError(Problem(detail=detail, pointer=POINTER))
-
-
-def _library() -> Path:
-    """Found without importing stanli, which would load it into this process."""
-    package = importlib.util.find_spec("stanli")
-    assert package and package.origin
-    return next(Path(package.origin).parent.glob("_bin/libstanli.*"))

@@ -1,8 +1,7 @@
 """A Stan program as a `Model`."""
 
 import ctypes
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
@@ -13,25 +12,28 @@ import orjson
 from mixwell.data import Data
 from mixwell.errors import Problem, refusal, suggestion
 from mixwell.frontends.stan import trampolines
-from mixwell.frontends.stan.binding import bind, user_message
+from mixwell.frontends.stan.binding import Bound, user_message
 from mixwell.frontends.stan.check import read_source
 from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
+from mixwell.frontends.stan.language.source import POINTER
+from mixwell.frontends.stan.outputs import Outputs
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.scoring import scoring_of
-from mixwell.frontends.stan.source import POINTER
 from mixwell.model.form import Form, sample_of
 from mixwell.model.init_values import init_array, init_refusal
 from mixwell.model.interface import Pointwise, WholeNumbers
 from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.model.scoring import Scoring
-from mixwell.numerics.arrays import Floats, Ints
+from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
-from mixwell.schema.result import Notice
-from mixwell.schema.variables import Axis, Variable, spans
+from mixwell.schema.result import LANGUAGE_VERSION, Notice
+from mixwell.schema.variables import Variable, spans
 
 LOG_LIKELIHOOD = "log_lik"
 _SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_newton", "solve_powell")
+# What the samplers are given for a program without parameters. No variable shows its coordinate.
+_STAND_IN = "parameters { real z; } model { z ~ std_normal(); }"
 
 
 class StanModel:
@@ -43,21 +45,24 @@ class StanModel:
     dropped_rows: Sequence[int] = ()
     warnings: Sequence[Notice] = ()
 
-    def __init__(self, program: str, data: Data, limits: Limits, seed: int) -> None:
+    def __init__(
+        self, program: str, data: Data, limits: Limits, seed: int, language_version: int = LANGUAGE_VERSION
+    ) -> None:
         self._source = read_source(program, limits)
         # Stan's seeds have 32 bits. One that fits gives the same transformed data as in CmdStan.
         self._seed = (seed ^ seed >> 32) % 2**32
         self._output = trampolines.Output()
-        self._notes = ""
-        self._generation_has_failed = False
         with self._output.capturing():
-            self._program = bind(self._source, data, self._seed)
-        self.dimension = self._program.dimension
-        if not self.dimension:
-            raise refusal("The program has no parameters, so there is nothing to sample.", POINTER)
+            self._bound = Bound(self._source, data, self._seed, as_written=language_version == 1)
+        self._program = self._bound.program
+        self._sampled = self._program if self._program.dimension else Program(_STAND_IN, b"{}", 0)
+        self.dimension = self._sampled.dimension
         limits.enforce("max_parameters", self.dimension, "The number of parameters", POINTER)
         limits.enforce("max_draw_values", self._program.width, "The number of values in one draw", POINTER)
-        self.variables: Sequence[Variable] = tuple(_variables(self._program))
+        self._outputs = Outputs(self._bound, self._output)
+        self.variables: Sequence[Variable] = tuple(self._outputs.variables)
+        if not self.variables:
+            raise refusal("The program has no parameters and no generated quantities to report.", POINTER)
         self.first_centring: Floats = np.empty(0)
         self.observed: Mapping[str, Floats] = {}
         self.form = Form(
@@ -65,14 +70,21 @@ class StanModel:
             data_values=sample_of(data, self._source.data_names),
         )
         self._spans = spans(self.variables)
-        self._stan_columns = np.concatenate(
-            [self._spans[v.name].start + _column_major_indices(v).ravel() for v in self.variables]
-        )
-        self._density_data = trampolines.DensityData(self._program.handle, ctypes.addressof(self._output))
+        self._density_data = trampolines.DensityData(self._sampled.handle, ctypes.addressof(self._output))
+        self._check_sizes()
+
+    def _check_sizes(self) -> None:
+        """One evaluation finds nearly every size fault, without waiting for sampling to meet it."""
+        origin, output = np.zeros((1, self._program.dimension)), trampolines.Output()
+        with output.capturing():
+            self._program.log_density(origin[0])
+            if self._bound.has_columns:
+                trampolines.write_rows(self._program.handle, origin, self._program.width, 0, 0)
+        self._bound.raise_size_fault(output.signal)
 
     def density(self, centring: Floats, *, gradient: bool) -> Density:
         function = trampolines.density_address(gradient=gradient)
-        cost = self._program.cost * (1 if gradient else VALUE_ONLY_SHARE)
+        cost = self._sampled.cost * (1 if gradient else VALUE_ONLY_SHARE)
         return Density(function, ctypes.addressof(self._density_data), self.dimension, cost, owner=self)
 
     def recentre(self, positions: Floats, centring: Floats) -> tuple[Floats, Floats]:
@@ -82,16 +94,10 @@ class StanModel:
         return {}
 
     def values(self, positions: Floats, centring: Floats, seed: int, first_draw: int) -> Floats:
-        stream = None
-        if self._source.generates_at_random:
-            stream = int(np.random.SeedSequence(seed).generate_state(1)[0])
-        with self._output.capturing():
-            rows, failed = trampolines.write_rows(
-                self._program.handle, positions, self._program.width, stream, first_draw
-            )
-        if failed.any():
-            rows[failed] = self._rows_without_generated(positions[failed])
-        return rows.take(self._stan_columns, axis=1)
+        return self._outputs.values(positions[:, : self._program.dimension], seed, first_draw)
+
+    def value_warnings(self) -> Sequence[Notice]:
+        return self._outputs.warnings
 
     def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
         return np.full((count, self.dimension), np.nan)
@@ -119,6 +125,7 @@ class StanModel:
             raise refusal(detail, "/sampler/init") from None
 
     def explain(self, positions: Floats, centring: Floats) -> Problem:
+        self._bound.raise_size_fault(self._output.signal)
         try:
             value = self._bridgestan.log_density(positions[0])
         except StanError as error:
@@ -132,7 +139,9 @@ class StanModel:
         return Problem(detail=detail, pointer=POINTER)
 
     def take_output(self) -> str:
-        notes, self._notes = self._notes, ""
+        # This is called after each piece of work, so a size fault in any branch of the model ends the job.
+        self._bound.raise_size_fault(self._output.signal)
+        notes, self._outputs.notes = self._outputs.notes, ""
         return notes + self._output.take()
 
     def pointwise(self) -> Pointwise:
@@ -175,26 +184,7 @@ class StanModel:
 
     @cached_property
     def _bridgestan(self) -> BridgeStanProgram:
-        return BridgeStanProgram(self._source.text, self._program.data, self._seed)
-
-    @cached_property
-    def _without_generated(self) -> Program:
-        text = self._source.before("generated quantities")
-        return Program(text, self._program.data, self._seed, fast=self._program.fast)
-
-    def _rows_without_generated(self, positions: Floats) -> Floats:
-        """Keeps the parameters of draws whose generated quantities raised an error."""
-        if not self._generation_has_failed:
-            self._generation_has_failed = True
-            self._notes = "Generated quantities are undefined in a draw where Stan raised an error.\n"
-            try:
-                self._bridgestan.generate(positions[0])
-            except StanError as error:
-                self._notes += user_message(str(error)) + "\n"
-        program = self._without_generated
-        values, failed = trampolines.write_rows(program.handle, positions, program.width, None, 0)
-        values[failed] = np.nan
-        return np.pad(values, [(0, 0), (0, self._program.width - program.width)], constant_values=np.nan)
+        return BridgeStanProgram(self._bound.text_without(), self._program.data, self._seed)
 
 
 @dataclass(frozen=True)
@@ -209,21 +199,3 @@ class _StoredLikelihood:
 
     def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
         return values[:, self.columns][:, start:stop].copy()
-
-
-def _variables(program: Program) -> Iterator[Variable]:
-    start = 0
-    for name, columns in itertools.groupby(program.column_names(), lambda column: column.partition(b".")[0]):
-        # The last element's indices are the sizes.
-        *_, last = columns
-        axes = tuple(Axis(size=int(index)) for index in last.split(b".")[1:])
-        derived = "reported" if start < program.first_generated else "generated"
-        kind: Any = "parameter" if start < program.parameter_columns else derived
-        variable = Variable(name=name.decode(), axes=axes, kind=kind, first_index=1)
-        start += variable.size
-        yield variable
-
-
-def _column_major_indices(variable: Variable) -> Ints:
-    """The place of each element among Stan's columns for the variable."""
-    return np.arange(variable.size).reshape(variable.shape, order="F")

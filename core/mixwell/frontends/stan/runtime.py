@@ -7,12 +7,14 @@ sufficient statistics. That one discards error messages, so they come from its B
 import contextlib
 import ctypes
 import functools
+import importlib.util
 import os
 import tempfile
 import threading
 import weakref
 from collections.abc import Iterator
 from ctypes import c_bool, c_char_p, c_double, c_int, c_int64, c_size_t, c_uint32, c_void_p
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -21,6 +23,8 @@ import orjson
 from mixwell.frontends.stan.gradient_cost import cost_of
 from mixwell.numerics.arrays import Floats
 
+ABI_VERSION = 2
+"""The version of stanli's C interface that `_Options` and `_SIGNATURES` describe."""
 _MESSAGE_BYTES = 2**16
 _REPORT_SWITCH = "STANLI_EXECUTION_REPORT"
 _REPORT_START = b'{"schema_version"'
@@ -28,7 +32,11 @@ _STDERR_LOCK = threading.Lock()
 _ERROR = (c_char_p, c_size_t)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     # The result, then the arguments.
+    "stanli_model_opts_init": (None, c_void_p),
     "stanli_model_new_from_stan_with_opts": (c_void_p, c_char_p, c_char_p, c_void_p, *_ERROR),
+    "stanli_stan_to_mir_with_opts": (c_void_p, c_char_p, c_void_p, c_size_t, c_int, *_ERROR),
+    "stanli_string_free": (None, c_void_p),
+    "stanli_build_id": (c_char_p,),
     "stanli_model_free": (None, c_void_p),
     "stanli_warnings": (c_char_p, c_void_p),
     "stanli_n_unconstrained": (c_int64, c_void_p),
@@ -36,6 +44,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "stanli_wa_n_columns": (c_int64, c_void_p),
     "stanli_wa_n_generated_start": (c_int64, c_void_p),
     "stanli_wa_column_name": (c_char_p, c_void_p, c_int64),
+    "stanli_grad": (c_int, c_void_p, c_void_p, c_void_p, c_void_p),
     "stanli_constrain": (c_int, c_void_p, c_void_p, c_void_p),
     "stanli_unconstrain_inits": (c_int, c_void_p, c_char_p, c_void_p, *_ERROR),
     "bs_model_construct": (c_void_p, c_char_p, c_uint32, c_void_p),
@@ -54,28 +63,63 @@ class StanError(Exception):
     """A message from Stan."""
 
 
+class _Options(ctypes.Structure):
+    """`stanli_model_opts`."""
+
+    _fields_ = (("seed", c_uint32), ("threads_per_chain", c_int), ("fast_math", c_int))
+
+
+def library_path() -> Path:
+    """Found without importing stanli, which would load it into this process."""
+    package = importlib.util.find_spec("stanli")
+    assert package and package.origin
+    return next(Path(package.origin).parent.glob("_bin/libstanli.*"))
+
+
 @functools.cache
 def library() -> ctypes.CDLL:
-    import stanli
-
-    # A second handle on the loaded library, so that these signatures leave the package's own alone.
-    loaded = ctypes.CDLL(str(stanli._runtime_lib_path()))
+    loaded = ctypes.CDLL(str(library_path()))
+    # Another version would misread our arguments without any error.
+    if (found := loaded.stanli_abi_version()) != ABI_VERSION:
+        raise RuntimeError(
+            f"The installed stanli has version {found} of its C interface, and Mixwell needs {ABI_VERSION}. "
+            "Install Mixwell again, which brings the stanli that it requires."
+        )
     for name, (result, *arguments) in _SIGNATURES.items():
         function = getattr(loaded, name)
         function.restype, function.argtypes = result, arguments
     return loaded
 
 
+def compiler_error(text: str) -> str:
+    """What Stan's compiler has against a program, if anything."""
+    try:
+        _compile(text)
+    except StanError as error:
+        return str(error)
+    return ""
+
+
+def _compile(text: str) -> str:
+    stan, error = library(), ctypes.create_string_buffer(_MESSAGE_BYTES)
+    with _STDERR_LOCK:
+        mir = stan.stanli_stan_to_mir_with_opts(text.encode(), None, 0, False, error, len(error))
+    if not mir:
+        raise StanError(_text(error.value))
+    compiled = ctypes.string_at(mir).decode()
+    stan.stanli_string_free(mir)
+    return compiled
+
+
 class Program:
     """A program bound to its data. Building it runs `transformed data`. For one thread at a time."""
 
     def __init__(self, text: str, data: bytes, seed: int, *, fast: bool = True) -> None:
-        import stanli
-
         stan = library()
-        self.fast = fast
         self.data = data
-        options = stanli._ModelOpts(seed=seed, threads_per_chain=1, fast_math=fast)
+        options = _Options()
+        stan.stanli_model_opts_init(ctypes.byref(options))
+        options.seed, options.fast_math = seed, fast
         error = ctypes.create_string_buffer(_MESSAGE_BYTES)
         with _graph_report() as report:
             self.handle: int = stan.stanli_model_new_from_stan_with_opts(
@@ -97,6 +141,11 @@ class Program:
         name = library().stanli_wa_column_name
         return [name(self.handle, column) for column in range(self.width)]
 
+    def log_density(self, position: Floats) -> float:
+        position, value = np.ascontiguousarray(position), c_double()
+        library().stanli_grad(self.handle, position.ctypes.data, ctypes.byref(value), None)
+        return value.value
+
     def constrain(self, position: Floats) -> Floats:
         """The parameters' columns."""
         position, row = np.ascontiguousarray(position), np.full(self.parameter_columns, np.nan)
@@ -115,10 +164,8 @@ class BridgeStanProgram:
     """The same program behind the BridgeStan interface, which is slower but reports Stan's messages."""
 
     def __init__(self, text: str, data: bytes, seed: int) -> None:
-        import stanli
-
         stan = library()
-        manifest = {"build_id": stanli.build_id(), "mir": stanli.stan_to_mir(text)}
+        manifest = {"build_id": stan.stanli_build_id().decode(), "mir": _compile(text)}
         payload = orjson.dumps({**orjson.loads(data), "__stanli": manifest})
         self._handle = _call(stan.bs_model_construct, payload, seed)
         weakref.finalize(self, stan.bs_model_destruct, self._handle)

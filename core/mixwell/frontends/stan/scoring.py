@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mixwell.frontends.stan.source import Source, Token
+from mixwell.frontends.stan.language.source import Source, Token
 from mixwell.model.scoring import DENSITY, LEFT_CENSORED, PROBABILITY, RIGHT_CENSORED, Scoring
 
 _KINDS = {"lpdf": DENSITY, "lpmf": PROBABILITY, "lcdf": LEFT_CENSORED, "lccdf": RIGHT_CENSORED}
@@ -44,9 +44,8 @@ def _assignments(tokens: list[Token], name: str) -> Iterator[tuple[str, list[Tok
         rest = tokens[start + 1 : stop]
         while rest and (rest[0].text in "[]" or rest[0].depth > token.depth):  # Indices.
             rest = rest[1:]
-        marks = "".join(mark.text for mark in rest[:2])
-        if marks in ("+=", "-=", "*=", "/=") or (marks.startswith("=") and marks != "=="):
-            yield marks[0], rest
+        if rest and rest[0].text in ("=", "+=", "-=", "*=", "/=", ".*=", "./="):
+            yield rest[0].text[0], rest
 
 
 def _added_calls(value: list[Token]) -> Iterator[tuple[str, str]]:

@@ -7,6 +7,7 @@ in a thread-local variable, which keeps one job's output out of another's.
 import contextlib
 import ctypes
 import functools
+import sys
 from collections.abc import Iterator
 from ctypes import c_char, c_int64, c_uint32, c_void_p
 from string import Template
@@ -19,9 +20,12 @@ from mixwell.numerics.arrays import Flags, Floats
 
 OUTPUT_BYTES = 2**16
 """The most output that is kept between two calls of `Output.take`."""
+SIGNAL = "mixwell>"
+"""A line that starts with these 8 bytes is not output, but a message from a rewritten program."""
+_SIGNAL_BYTES = 256
 
 _IR = Template("""
-%Output = type { i64, [$capacity x i8] }
+%Output = type { i64, [$capacity x i8], i64, [$signal_capacity x i8] }
 %DensityData = type { ptr, ptr }
 
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
@@ -30,7 +34,21 @@ declare i64 @llvm.umin.i64(i64, i64)
 define void @print(ptr %text, i64 %length) {
   %output = call ptr $pthread_getspecific($key)
   %unclaimed = icmp eq ptr %output, null
-  br i1 %unclaimed, label %done, label %append
+  br i1 %unclaimed, label %done, label %measure
+measure:
+  %short = icmp ult i64 %length, 8
+  br i1 %short, label %append, label %classify
+classify:
+  %start = load i64, ptr %text, align 1
+  %is_signal = icmp eq i64 %start, $signal
+  br i1 %is_signal, label %replace, label %append
+replace:
+  %size = call i64 @llvm.umin.i64(i64 %length, i64 $signal_capacity)
+  %size.at = getelementptr %Output, ptr %output, i64 0, i32 2
+  store i64 %size, ptr %size.at
+  %signal.at = getelementptr %Output, ptr %output, i64 0, i32 3
+  call void @llvm.memcpy.p0.p0.i64(ptr %signal.at, ptr %text, i64 %size, i1 false)
+  br label %done
 append:
   %printed = load i64, ptr %output
   %used = call i64 @llvm.umin.i64(i64 %printed, i64 $capacity)
@@ -118,7 +136,9 @@ class _Trampolines:
         functions = [stan.stanli_grad, stan.stanli_wa_seed_chain, stan.stanli_wa_row]
         functions += [libc.pthread_getspecific, libc.pthread_setspecific]
         addresses = {f.__name__: f"inttoptr (i64 {ctypes.cast(f, c_void_p).value} to ptr)" for f in functions}
-        self.machine = MachineCode(_IR.substitute(addresses, key=f"i64 {key.value}", capacity=OUTPUT_BYTES))
+        sizes = {"capacity": OUTPUT_BYTES, "signal_capacity": _SIGNAL_BYTES}
+        signal = int.from_bytes(SIGNAL.encode(), sys.byteorder)
+        self.machine = MachineCode(_IR.substitute(addresses | sizes, key=f"i64 {key.value}", signal=signal))
         self.redirect_output = self._function("redirect_output", c_void_p)
         self.rows = self._function("rows", c_void_p, *[c_void_p, c_int64] * 3, c_int64, c_uint32, c_int64)
         stan.bs_set_print_callback(self.machine.address("print"), None)
@@ -131,10 +151,21 @@ _trampolines = functools.cache(_Trampolines)
 
 
 class Output(ctypes.Structure):
-    """What one model has printed."""
+    """What one model has printed, and its latest signal."""
 
     printed: int
-    _fields_ = (("printed", c_int64), ("text", c_char * OUTPUT_BYTES))
+    signalled: int
+    _fields_ = (
+        ("printed", c_int64),
+        ("text", c_char * OUTPUT_BYTES),
+        ("signalled", c_int64),
+        ("signal_text", c_char * _SIGNAL_BYTES),
+    )
+
+    @property
+    def signal(self) -> str:
+        address = ctypes.addressof(self) + Output.signal_text.offset
+        return ctypes.string_at(address, self.signalled).decode(errors="replace")
 
     @contextlib.contextmanager
     def capturing(self) -> Iterator[None]:

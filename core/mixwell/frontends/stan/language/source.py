@@ -8,8 +8,11 @@ from typing import NamedTuple
 from mixwell.errors import Problem, pointer
 
 POINTER = pointer("model", "stan")
+_NUMBER = r"(?:\d[\d_]*\.?[\d_]*|\.\d[\d_]*)(?:[eE][+-]?\d+)?i?"
+_OPERATOR = r"%/%|\.[*/]=?|\.\^|[-+*/<>=!]=|&&|\|\|"
 _TOKEN = re.compile(
-    r'//[^\r\n]*|/\*.*?\*/|(?P<unclosed>/\*.*)|(?P<token>"[^"\r\n]*"|\w+|\S)', re.DOTALL | re.ASCII
+    rf'//[^\r\n]*|/\*.*?\*/|(?P<unclosed>/\*.*)|(?P<token>"[^"\r\n]*"|{_NUMBER}|{_OPERATOR}|\w+|\S)',
+    re.DOTALL | re.ASCII,
 )
 _NESTING = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}
 _BOUNDS = {"lower", "upper", "offset", "multiplier"}
@@ -57,7 +60,7 @@ class Source:
     @cached_property
     def data_names(self) -> list[str]:
         """The variables that the data block declares."""
-        words = [token.text for token in self._body("data") if token.depth == 1]
+        words = [token.text for token in self.body("data") if token.depth == 1]
         return [
             word
             for word, mark, following in zip(words, words[1:], [*words[2:], ""], strict=False)
@@ -68,7 +71,7 @@ class Source:
     @cached_property
     def generates_at_random(self) -> bool:
         """Stan allows random numbers only through functions whose names end in `_rng`."""
-        return any(token.text.endswith("_rng") for token in self._body("generated quantities"))
+        return any(token.text.endswith("_rng") for token in self.body("generated quantities"))
 
     def variates_of(self, name: str) -> set[str]:
         """The `y` of each `normal_lpdf(y[n] | …)` or the like in the statements that mention `name`."""
@@ -81,16 +84,16 @@ class Source:
                 found.add(variate)
         return found
 
-    def before(self, block: str) -> str:
-        """The program without `block` and what follows it."""
-        return self.text[: self.blocks[block].start] if block in self.blocks else self.text
+    def text_without(self, *blocks: str) -> str:
+        kept = (block for name, block in self.blocks.items() if name not in blocks)
+        return "\n".join(self.text[block.start : block.stop] for block in kept)
 
     def problem(self, detail: str, offset: int) -> Problem:
         line = self.text.count("\n", 0, offset) + 1
         column = offset - self.text.rfind("\n", 0, offset)
         return Problem(detail=detail, pointer=POINTER, line=line, column=column)
 
-    def _body(self, block: str) -> list[Token]:
+    def body(self, block: str) -> list[Token]:
         return self.blocks[block].body if block in self.blocks else []
 
 

@@ -1,0 +1,1 @@
+"""Reading a Stan program: its tokens and its syntax tree. Nothing here loads stanli."""
