@@ -54,7 +54,7 @@ def row(folder: Path, seeds: int, peer: str | None) -> list[str]:
     case, truth = load_case(folder), json.loads((folder / "evidence.json").read_bytes())["log_evidence"]
     ours(case, truth, 0)  # Loads the kernels and compiles the density, as dynesty's likelihood is beforehand.
     trials = [trial for seed in range(1, seeds + 1) if (trial := ours(case, truth, seed))]
-    cells = [f"`{case.name}`", f"{sum(trial.agrees for trial in trials)} of {seeds}"]
+    cells = [f"`{case.name}`", str(len(trials)), str(sum(trial.agrees for trial in trials))]
     if not trials:
         return cells
     errors, ses, seconds, own, _ = np.array(trials).T
@@ -77,8 +77,8 @@ def main() -> None:
     parser.add_argument("--peer", help="A Python that has dynesty and numba, such as .venv-peers/bin/python.")
     arguments = parser.parse_args()
     print(
-        "| Case | Right | Largest error | `se` | Error ÷ `se`: rms | Largest | Evidence, s | With the fit, s "
-        "| dynesty, s | Its largest error | Sooner |\n|---|" + "--:|" * 10
+        "| Case | Answered | Agree | Largest error | `se` | Error ÷ `se`: rms | Largest | Evidence, s "
+        "| With the fit, s | dynesty, s | Its largest error | Sooner |\n|---|" + "--:|" * 11
     )
     for file in sorted(arguments.folder.glob("*/evidence.json")):
         if not arguments.only or file.parent.name in arguments.only:
