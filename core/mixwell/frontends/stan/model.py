@@ -14,6 +14,7 @@ from mixwell.errors import Problem, refusal, suggestion
 from mixwell.frontends.stan import trampolines
 from mixwell.frontends.stan.binding import Bound, user_message
 from mixwell.frontends.stan.check import read_source
+from mixwell.frontends.stan.evidence.joint import joint_of
 from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
 from mixwell.frontends.stan.language.source import POINTER
 from mixwell.frontends.stan.outputs import Outputs
@@ -21,7 +22,7 @@ from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.scoring import scoring_of
 from mixwell.model.form import Form, sample_of
 from mixwell.model.init_values import init_array, init_refusal
-from mixwell.model.interface import Pointwise, WholeNumbers
+from mixwell.model.interface import Joint, Pointwise, WholeNumbers
 from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.model.scoring import Scoring
 from mixwell.numerics.arrays import Floats
@@ -161,12 +162,8 @@ class StanModel:
         scoring = scoring_of(self._source, LOG_LIKELIHOOD, columns.stop - columns.start)
         return _StoredLikelihood(columns, fingerprint, scoring)
 
-    def joint(self, values: Floats) -> NoReturn:
-        raise refusal(
-            "The evidence needs every constant, and a Stan program drops those of `~`. "
-            "Give the model as model text or a formula.",
-            POINTER,
-        )
+    def joint(self, values: Floats) -> Joint:
+        return joint_of(self._bound, self.variables, values)
 
     def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> NoReturn:
         raise refusal(

@@ -1,6 +1,7 @@
 """The likelihood of each row, from stored values."""
 
 import hashlib
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +62,13 @@ def scoring_fingerprint(model: CheckedModel) -> str:
             kinds = kinds[:1, :1]
         digest.update(b"varies" if kinds is None else kinds.tobytes())
     return digest.hexdigest()
+
+
+def uncensored_fingerprint(outcomes: Iterable[tuple[Floats, bool]]) -> str:
+    """The `scoring_fingerprint` of outcomes that are each discrete throughout, or continuous."""
+    ordered = sorted(outcomes, key=lambda outcome: fingerprint_of([outcome[0]]))
+    kinds = [_KINDS.index(PROBABILITY if is_discrete else DENSITY) for _, is_discrete in ordered]
+    return hashlib.sha256(np.array(kinds, np.int64).tobytes()).hexdigest()
 
 
 def _by_outcome(model: CheckedModel) -> list[Factor]:
