@@ -15,6 +15,7 @@ from tests.core.stan_programs import build, draws, evaluate, refusal
 HEAD = """functions {
   vector same(vector x) { return x; }
   vector plus(vector x, vector y) { return x + y; }
+  real longer(vector x) { vector[rows(x) + 1] r; r = append_row(0, x); return sum(r); }
   vector pair(vector x) { vector[2] r = x; return r; }
 }
 data { int n; vector[2] y; vector[n] w; matrix[2, 2] X; array[2] int k; array[n] int j; }
@@ -32,6 +33,7 @@ STATEMENTS = [
     "array[2] real z = to_array_1d(a * w); t = sum(z);",
     "array[2] vector[2] z = rep_array(a * w, 2); t = sum(z[1]);",
     "t = sum(pair(a * w));",
+    "vector[n] v = a * w; t = longer(segment(v, 1, 1)) + sum(pair(v));",
     "t = a > 0 ? normal_lpdf(y | a * w, 1) : 0;",
     "t = n < 2 || n > 2 || a > 0 ? sum(y + a * w) : 0;",
     "int m = 1; m += 1; vector[m] z = same(a * w); t = sum(z);",

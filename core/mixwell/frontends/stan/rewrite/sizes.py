@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from mixwell.errors import Problem
 from mixwell.frontends.stan.language.parser import distribution_of
 from mixwell.frontends.stan.language.source import Source
-from mixwell.frontends.stan.rewrite.library import Library
+from mixwell.frontends.stan.rewrite.library import PREFIX, Library
 from mixwell.frontends.stan.rewrite.values import Shape, Value, sizes_of
 from mixwell.frontends.stan.trampolines import SIGNAL
 
@@ -131,10 +131,15 @@ class SizeChecks:
 
 def _check(check: str, found: Sequence[str], wanted: Sequence[str]) -> str:
     """Stan lets anything be assigned to an empty variable, so a wanted size of 0 passes."""
-    pairs = [(size, n) for size, n in zip(found, wanted, strict=True) if n != _ANY]
-    filled = " && ".join(f"({n}) != 0" for _, n in pairs)
-    differs = " || ".join(f"(({n}) > 0 && ({size}) != ({n}))" for size, n in pairs)
-    lists = ', "] [", '.join(', ",", '.join(sizes) for sizes in (found, wanted))
+    axes = [axis for axis, size in enumerate(wanted) if size != _ANY]
+    # As variables, because stanli takes a condition on `rows` of an expression to depend on its parameters.
+    variables = {f"{PREFIX}found{axis}": size for axis, size in enumerate(found)}
+    variables |= {f"{PREFIX}wanted{axis}": size for axis, size in enumerate(wanted)}
+    declarations = " ".join(f"int {name} = {size};" for name, size in variables.items())
+    has, needs = list(variables)[: len(found)], list(variables)[len(found) :]
+    filled = " && ".join(f"{needs[axis]} != 0" for axis in axes)
+    differs = " || ".join(f"({needs[axis]} > 0 && {has[axis]} != {needs[axis]})" for axis in axes)
+    lists = ', "] [", '.join(', ",", '.join(names) for names in (has, needs))
     message = f'"{SIGNAL}size ", {check}, " [", {lists}, "]"'
     # A rejection alone would only wall off part of the posterior. The signal fails the job.
-    return f"if ({filled} && ({differs})) {{ print({message}); reject({message}); }}"
+    return f"{{ {declarations} if ({filled} && ({differs})) {{ print({message}); reject({message}); }} }}"
