@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from mixwell.compiler.codegen.emit import FUNCTION_NAME, emit
+from mixwell.compiler.equal_rows import merge_equal_rows
 from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Node, constant
 from mixwell.compiler.machine_code import MachineCode, register_lanes
@@ -41,5 +42,5 @@ class NativeDensity(NativeFunction):
     """The sum of all elements of all terms, each times its weight if the term has weights."""
 
     def __init__(self, terms: Sequence[Term], position: Node, gradient: bool) -> None:
-        total = sum((weighted_total(*term) for term in vectorise(terms)), constant(0))
+        total = sum((weighted_total(*merge_equal_rows(*term)) for term in vectorise(terms)), constant(0))
         super().__init__(position, total, gradients(total, [position])[0] if gradient else None)

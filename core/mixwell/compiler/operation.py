@@ -114,6 +114,10 @@ class RowWise(Operation):
 
     def window(self, node: Node, args: Sequence[Node], start: int, stop: int) -> Node:
         """Rows `start` to `stop`, given the shared arguments and those rows of the aligned ones."""
+        return self.on_rows(node, args, stop - start)
+
+    def on_rows(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        """The same operation where the aligned arguments have `count` other rows."""
         return self.rebuild(node, args)
 
     def read_whole(self, node: Node) -> Sequence[Node]:

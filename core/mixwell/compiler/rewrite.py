@@ -22,7 +22,7 @@ def window(nodes: Sequence[Node], start: int, stop: int) -> list[Node]:
     Row-wise operations compute those rows alone. Any other is computed whole, and then sliced.
     """
     new: dict[Node, Node] = {}
-    for node in walk(nodes, _aligned_args):
+    for node in walk(nodes, aligned_args):
         operation = node.operation
         if node.size == 1:
             new[node] = node
@@ -34,7 +34,7 @@ def window(nodes: Sequence[Node], start: int, stop: int) -> list[Node]:
     return [new[node] for node in nodes]
 
 
-def _aligned_args(node: Node) -> Sequence[Node]:
+def aligned_args(node: Node) -> Sequence[Node]:
     return node.operation.aligned(node) if node.size > 1 and isinstance(node.operation, RowWise) else ()
 
 

@@ -137,6 +137,10 @@ class Column:
         return np.asarray(np.append(self.texts.numbers, np.nan)[self.cells])
 
     def labels(self) -> Labels:
+        return self._labels
+
+    @cached_property
+    def _labels(self) -> Labels:
         self._check_usable()
         if self.texts is None:
             present = ~self.missing

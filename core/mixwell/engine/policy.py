@@ -70,10 +70,15 @@ class Survey:
     has_heavy_tail: bool = False
     too_many_modes: bool = False
     uses_gibbs: bool = False
+    is_subsampled: bool = False
 
     def can_temper(self, most_dimensions: int) -> bool:
         affordable = DENSITIES_PER_SCAN * self.dimension * self.cost <= MOST_SCAN_COST
-        return self.dimension <= most_dimensions and affordable and not self.keeps_proposals
+        return (
+            self.dimension <= most_dimensions
+            and affordable
+            and not (self.keeps_proposals or self.is_subsampled)
+        )
 
 
 @dataclass(frozen=True)
@@ -142,6 +147,9 @@ class Choose(Action):
 def first_method(survey: Survey) -> Choose:
     if survey.keeps_proposals:
         return Choose("Only a random walk keeps its proposals.", SPECTRAL_RWM)
+    if survey.is_subsampled:
+        reason = "The table is tall, so `rotation_hmc` follows an expansion, which a few rows correct."
+        return Choose(reason, ROTATION_HMC)
     if survey.uses_gibbs:
         return Choose("Some whole numbers cannot be summed out, so `gibbs` updates them in turn.", GIBBS)
     if not survey.is_smooth:

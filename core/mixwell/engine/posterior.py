@@ -11,6 +11,7 @@ from mixwell.inference.methods import GIBBS, METHODS, Method
 from mixwell.model.interface import Model, Resampler
 from mixwell.model.normal.model import integrated
 from mixwell.model.summed_model import summed
+from mixwell.model.tall.model import subsampled
 from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
@@ -51,6 +52,8 @@ class Posterior:
     ) -> None:
         assert sampler.seed is not None
         model = as_sampled(model, sampler)
+        if sampler.method == "auto" and sampler.warmup is None and not sampler.keep_proposals:
+            model = subsampled(model)
         self.model, self.sampler, self.limits, self.seed = model, sampler, limits, sampler.seed
         self.bagging, self.criteria = bagging, criteria or Criteria()
         self.width = sum(variable.size for variable in model.variables)

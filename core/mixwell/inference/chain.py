@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixwell.inference.kernels import jumps, loop
+from mixwell.inference.kernels import jumps, loop, subsampling
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.methods import METHODS
 from mixwell.inference.mixture import Mixture
@@ -121,8 +121,13 @@ def advance(chain: Chain, density: Density) -> Steps:
     kernel = importlib.import_module(traits.module)
     most_steps = max(_BLOCK_VALUES // window.width, 1) * (1 if window.keep_proposals else window.thin)
     stop = min(window.steps, first + most_steps)
+    # Warm-up stays on the expansion: a chain that starts far out could not come in by corrected steps.
+    remainder = None if window.target_accept else density.remainder
+    assert remainder is None or len(window.mixture.components) == 1
     block = loop.Block(
         modes=jumps.modes_of(density, window.mixture),
+        remainder=remainder or subsampling.NO_REMAINDER,
+        remainder_work=np.empty((subsampling.WORK_ROWS, dimension)),
         first=first,
         stop=stop,
         steps=window.steps,

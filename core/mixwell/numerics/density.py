@@ -2,6 +2,7 @@
 
 import ctypes
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,24 @@ from mixwell.numerics.arrays import Floats
 
 DensityFunction = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)
 """Makes the address of a density's function callable from Python."""
+
+
+class Remainder(NamedTuple):
+    """What the expansion of a logistic or Poisson likelihood about `centre` leaves out, row by row.
+
+    With δ = whitening @ (position - centre), row i's linear predictor moves by rows[i] @ δ. Both likelihoods
+    have |f‴| ≤ |f″|, so the row's remainder is at most its bound times |δ|³ exp(longest |δ|) (Bach 2010,
+    "Self-concordant analysis for logistic regression").
+    """
+
+    centre: Floats
+    whitening: Floats
+    rows: Floats
+    figures: Floats
+    """Three for each row: its predictor at the centre, its trials, and the running total of the bounds."""
+    longest: float
+    """The largest norm of a row."""
+    is_logistic: bool
 
 
 @dataclass(frozen=True)
@@ -25,6 +44,8 @@ class Density:
     """Roughly the arithmetic operations in one call. Never measured by a clock, so a seed fixes the draws."""
     owner: object
     """Keeps the code and its data alive."""
+    remainder: Remainder | None = None
+    """If the function is only an expansion of the log density. Chains correct their kept steps by this."""
 
 
 def call_density(function: int, data: int, position: Floats, gradient: Floats) -> float:

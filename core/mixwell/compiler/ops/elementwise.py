@@ -157,8 +157,8 @@ class _Fill(RowWise):
     def rebuild(self, node: Node, args: Sequence[Node]) -> Node:
         return fill(args[0], node.size)
 
-    def window(self, node: Node, args: Sequence[Node], start: int, stop: int) -> Node:
-        return fill(args[0], stop - start)
+    def on_rows(self, node: Node, args: Sequence[Node], count: int) -> Node:
+        return fill(args[0], count)
 
     def emit_rows(self, node: Node, lanes: Lanes) -> str:
         return lanes.values[node.args[0]]

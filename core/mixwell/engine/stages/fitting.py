@@ -139,6 +139,7 @@ def _survey(posterior: Posterior, found: Found) -> policy.Survey:
         has_heavy_tail=found.has_heavy_tail,
         too_many_modes=found.ended == "too_many_modes",
         uses_gibbs=posterior.uses_gibbs,
+        is_subsampled=posterior.search_density(found.centring).remainder is not None,
     )
 
 

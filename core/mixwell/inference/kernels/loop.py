@@ -4,7 +4,7 @@ A kernel is a module with three names:
 
 - `step(target, point, step_size, rng, work, memory, statistics)` moves `point`, whose rows are a whitened
   position and its gradient. It overwrites `statistics`, whose LP belongs to that point, and does no tuning.
-  `memory` is for any state and settings of its own. For jumps between modes, a step must be reversible.
+  `memory` is for any state and settings of its own. For jumps and subsampling, a step must be reversible.
 - `WORK_ROWS` is the number of rows of scratch space that it needs in `work`.
 - `run(block, rng)` is `run_steps(step, block, rng)`. Each kernel has its own, so that numba can cache it.
 """
@@ -15,10 +15,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixwell.inference.kernels import jumps
+from mixwell.inference.kernels import jumps, subsampling
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.target import Target, copy, value_and_gradient
 from mixwell.numerics.arrays import Floats
+from mixwell.numerics.density import Remainder
 from mixwell.numerics.jit import jit_inline, jit_template
 
 Step = Callable[[Target, Floats, float, np.random.Generator, Floats, Floats, Floats], None]
@@ -35,6 +36,8 @@ class Block(NamedTuple):
     """The steps from `first` to `stop` of a window of `steps`, with the chain's state and room for output."""
 
     modes: jumps.Modes
+    remainder: Remainder
+    remainder_work: Floats
     first: int
     stop: int
     steps: int
@@ -59,6 +62,7 @@ def run_steps(transition: Step, block: Block, rng: np.random.Generator) -> int:
     point, tuning, last, totals = block.point, block.tuning, block.last, block.totals
     first, thin, proposals, dimension = block.first, block.thin, block.proposals, point.shape[1]
     modes, several = block.modes, len(block.modes.tables) > 1
+    subsampled = len(block.remainder.rows) > 0
     if first == 0:
         last[stat.LP] = value_and_gradient(jumps.target_in(modes, 0), point[0], point[1])
     step, row, until_kept, step_size = first, 0, thin - first % thin, math.exp(tuning[LOG_STEP])
@@ -69,7 +73,11 @@ def run_steps(transition: Step, block: Block, rng: np.random.Generator) -> int:
         if several:
             jumps.choose_label(modes, point, last, step == first, rng)
         before, target = last[stat.LP], jumps.target_in(modes, int(last[stat.MODE]))
+        if subsampled:
+            subsampling.save(point, block.remainder_work)
         transition(target, point, step_size, rng, block.work, block.memory, last)
+        if subsampled:
+            subsampling.correct(block.remainder, target.table, point, last, before, block.remainder_work, rng)
         if several:
             jumps.correct_and_jump(modes, point, last, before, rng)
         if len(proposals):
