@@ -82,7 +82,8 @@ def period(rng: Generator) -> Generated:
         param sigma ~ half_normal(3); y ~ normal({mean.format("pi")}, sigma)"""
     stan = f"""data {{ int n; vector[n] t, y; }}
         parameters {{ real<lower={low}, upper={high}> period; real a, b; real<lower=0> sigma; }}
-        model {{ a ~ normal(0, 5); b ~ normal(0, 5); sigma ~ normal(0, 3); y ~ normal({mean.format("pi()")}, sigma); }}"""
+        model {{ a ~ normal(0, 5); b ~ normal(0, 5); sigma ~ normal(0, 3);
+        y ~ normal({mean.format("pi()")}, sigma); }}"""
     return Generated(_either(rng, text, stan), {"n": n, "t": t, "y": y}, {"period": _moments(mass, grid)})
 
 
@@ -100,10 +101,14 @@ def peak(rng: Generator) -> Generated:
 
     coarse = middle + length * np.linspace(-2.5, 2.5, 10 * n)
     grid, mass = _refined(coarse[0], coarse[-1], design, y, 5, coarse)
-    text = f"""param place ~ normal({middle}, {length / 2}); param height ~ normal(0, 5); param floor ~ normal(0, 5)
-        param sigma ~ half_normal(3); y ~ normal(floor + height * exp(-0.5 * ((x - place) / {width})^2), sigma)"""
-    stan = f"""data {{ int n; vector[n] x, y; }} parameters {{ real place, height, level; real<lower=0> sigma; }}
-        model {{ place ~ normal({middle}, {length / 2}); height ~ normal(0, 5); level ~ normal(0, 5); sigma ~ normal(0, 3);
+    text = f"""param place ~ normal({middle}, {length / 2}); param height ~ normal(0, 5)
+        param floor ~ normal(0, 5)
+        param sigma ~ half_normal(3)
+        y ~ normal(floor + height * exp(-0.5 * ((x - place) / {width})^2), sigma)"""
+    stan = f"""data {{ int n; vector[n] x, y; }}
+        parameters {{ real place, height, level; real<lower=0> sigma; }}
+        model {{ place ~ normal({middle}, {length / 2}); height ~ normal(0, 5); level ~ normal(0, 5);
+        sigma ~ normal(0, 3);
         y ~ normal(level + height * exp(-0.5 * square((x - place) / {width})), sigma); }}"""
     reference = {"place": _moments(mass + stats.norm.logpdf(grid, middle, length / 2), grid)}
     return Generated(_either(rng, text, stan), {"n": n, "x": x, "y": y}, reference)

@@ -6,6 +6,7 @@ from scipy import stats
 
 import mixwell
 from benchmarks.agreement import disagreements
+from benchmarks.generated_cases import KINDS
 from benchmarks.hard import SEPARATE_MODES
 from mixwell.analysis.diagnostics import summarise
 from mixwell.data import from_python
@@ -73,6 +74,20 @@ def test_a_mode_too_light_to_visit_is_not_excused_if_it_dominates_the_sd():
     assert fit.result.modes[1].weight == pytest.approx(1e-7, rel=0.1)
 
 
+def test_init_shows_the_search_a_needle():
+    needle = "log(0.3) + sum(normal_lpdf(x, [3, -7, 1, 9, -4, 6], 1e-4))"
+    model = f"param x[6]; target += log_sum_exp([log(0.7) + sum(normal_lpdf(x, 0, 1)), {needle}])"
+    fit = mixwell.sample(model, init={"x": [3.001, -7, 1, 9, -4, 6]}, seed=1)
+    assert fit.converged and errors_in_mcse([fit["x"][..., 0]], 0.9) < 4
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_generated_posteriors_are_right(kind):
+    model, data, reference = KINDS[kind](np.random.default_rng(1))
+    fit = mixwell.sample(model, data, seed=1)
+    assert fit.converged and not disagreements(fit.result.summary, reference)
+
+
 def test_too_many_modes_to_list_are_left_to_tempering(monkeypatch):
     monkeypatch.setattr(atlas, "MOST_MODES", 4)
     model = "param x ~ uniform(0, 20 * pi); target += 12 * cos(x - pi) - x / 30"
@@ -83,7 +98,7 @@ def test_too_many_modes_to_list_are_left_to_tempering(monkeypatch):
 
 def test_an_unfinished_search_never_converges(monkeypatch):
     monkeypatch.setattr(effort, "_MOST_OPERATIONS", 1e6)
-    monkeypatch.setattr(effort, "_USUAL_OPERATIONS", 1e6)
+    monkeypatch.setitem(effort._USUAL_OPERATIONS, Shape.GENERAL, 1e6)
     model = "param x[3] ~ uniform(0, 1); target += 400 * sum(sin(170 * x) * sin([13, 17, 19] * x + 1))"
     fit = mixwell.sample(model, seed=1)
     assert not fit.converged and "unfinished_search" in codes(fit)
@@ -91,7 +106,7 @@ def test_an_unfinished_search_never_converges(monkeypatch):
 
 def test_search_multiplies_the_effort():
     def runs(multiplier):
-        return effort.Effort(multiplier, effort.Tally(runs=10**6)).next_batch(Shape.GENERAL, 1, 1e3)
+        return effort.Effort(multiplier, effort.Tally(runs=10**5)).next_batch(Shape.GENERAL, 1, 1e3)
 
     assert runs(1) == 0 < runs(100)
 

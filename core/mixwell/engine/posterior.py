@@ -86,6 +86,11 @@ class Posterior:
         cost = self.density(model.first_centring, gradient=True).cost
         return not (whole.are_few_and_wide and Survey(model.dimension, cost).can_temper(TEMPER_FIRST))
 
+    def compile(self) -> None:
+        """Build now what the search would on first use."""
+        self.search_density(self.model.first_centring)
+        _ = self.model.form
+
     def density(self, centring: Floats, *, gradient: bool) -> Density:
         if self._densities.get(gradient, (None,))[0] != centring.tobytes():
             self._densities[gradient] = centring.tobytes(), self.model.density(centring, gradient=gradient)

@@ -51,7 +51,7 @@ class Run:
         check_model(self.model, spec, limits)
         self._posterior = Posterior(self.model, spec.sampler, limits, spec.bagging)
         with one_thread():
-            self._posterior.search_density(self._posterior.model.first_centring)
+            self._posterior.compile()
         # Every process that builds the model hears this, and only the first passes it on.
         self._printed_on_building = self.model.take_output()[:OUTPUT_CHARACTERS]
         self._compile_seconds = time.perf_counter() - started

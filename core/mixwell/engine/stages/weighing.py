@@ -13,6 +13,8 @@ from mixwell.numerics.arrays import Flags, Floats
 _ENOUGH_ARRIVALS = 10
 # The error that the modes' weights may leave in a variance, as a share of it. That in the sd is half as much.
 _VARIANCE_ERROR = 0.1
+# Leaving a mode out is a known error, and so is held to what this many standard errors of noise would reach.
+_SDS_OF_NOISE = 2
 # Modes that no chain reached may hold no more mass than this many draws would.
 _UNVISITED_DRAWS = 20
 # Jumps are refused if chains arrive at modes this much less often than independent draws would.
@@ -50,7 +52,8 @@ def weigh_modes(
         """A mode without arrivals is left out of a variance. One with n has its share wrong by 1 / √n."""
         left_out = shares[arrivals[1:] < 1].sum(axis=0)
         return np.asarray(
-            left_out + np.sqrt(np.where(arrivals >= 1, 1 / np.maximum(arrivals, 1), 0)[1:] @ shares**2)
+            left_out / _SDS_OF_NOISE
+            + np.sqrt(np.where(arrivals >= 1, 1 / np.maximum(arrivals, 1), 0)[1:] @ shares**2)
         )
 
     allowed = _VARIANCE_ERROR * posterior.criteria.weighing_slack

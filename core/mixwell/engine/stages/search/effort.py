@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from mixwell.inference.modes.optima import Tally
 from mixwell.model.form import Shape
 
-# The least effort, by the model's shape, in runs of the optimiser.
-FEWEST_RUNS = {Shape.LOG_CONCAVE: 0, Shape.REGRESSION: 16, Shape.GENERAL: 32}
-# A general model gets more, within so many operations and runs, even if all of them end in one mode.
-_USUAL_OPERATIONS, _MOST_USUAL_RUNS = 6e8, 16_000
+# The least effort, by the model's shape, even if every run ends in one mode: so many runs of the optimiser as
+# fit in so many operations, within these bounds.
+FEWEST_RUNS = {Shape.REGRESSION: 8, Shape.GENERAL: 32}
+_USUAL_OPERATIONS = {Shape.REGRESSION: 3e6, Shape.GENERAL: 6e8}
+_MOST_USUAL_RUNS = {Shape.REGRESSION: 32, Shape.GENERAL: 16_000}
 # After that the search goes on while a run has this chance of finding a new optimum, up to a cap.
 _UNSEEN_SHARE = 0.005
 _MOST_OPERATIONS, _RUNS_ALWAYS_ALLOWED = 2e10, 256
@@ -19,7 +20,7 @@ _CONFIRMING_HITS = 3
 
 PIECE_OPERATIONS = 5e8
 """About the most that is done without a pause."""
-_FIRST_BATCH, _BATCH_GROWTH, _BATCH_VALUES = 16, 8, 2**21
+_FIRST_BATCH, _BATCH_GROWTH, _BATCH_VALUES = 32, 8, 2**21
 
 
 @dataclass
@@ -34,12 +35,14 @@ class Effort:
 
     def next_batch(self, shape: Shape, dimension: int, guessed_cost: float) -> int:
         """The number of dispersed runs; 0 once the search is over. `guessed_cost` is that of one run."""
+        if shape is Shape.LOG_CONCAVE:
+            return 0
         runs, each = self.tally.runs, self.operations_per_run or guessed_cost
-        least = max(math.ceil(self.multiplier * FEWEST_RUNS[shape]), 2) if FEWEST_RUNS[shape] else 0
-        if shape is Shape.GENERAL:
-            least = max(least, int(self.multiplier * min(_USUAL_OPERATIONS / each, _MOST_USUAL_RUNS)))
+        usual = max(min(_USUAL_OPERATIONS[shape] / each, _MOST_USUAL_RUNS[shape]), FEWEST_RUNS[shape])
+        least = max(math.ceil(self.multiplier * usual), 2)
         wanted = least - runs
-        if runs and wanted <= runs // 8 * (runs >= FEWEST_RUNS[shape] * self.multiplier):
+        # The cost of a run is only an estimate, so a small remainder is not worth a batch.
+        if runs >= self.multiplier * FEWEST_RUNS[shape] and wanted <= runs // 2:
             wanted = runs // 2 if self.tally.unseen_share > _UNSEEN_SHARE and not self._is_at_cap else 0
         piece = min(
             PIECE_OPERATIONS / each, _BATCH_VALUES / dimension, max(_BATCH_GROWTH * runs, _FIRST_BATCH)

@@ -14,7 +14,7 @@ from mixwell.engine.stages.search import proposals
 from mixwell.engine.stages.search.atlas import LEAST_WEIGHT, Atlas
 from mixwell.engine.stages.search.effort import FEWEST_RUNS, PIECE_OPERATIONS, Effort
 from mixwell.engine.stages.search.found import SearchTask
-from mixwell.engine.stages.search.starts import first_start, with_starts
+from mixwell.engine.stages.search.starts import first_start, with_init, with_starts
 from mixwell.engine.streams import Streams
 from mixwell.inference.modes import lbfgs
 from mixwell.inference.modes.laplace import OPTIMISER_EVALUATIONS, Mode, laplace_mode
@@ -71,7 +71,10 @@ class Multistart(SearchTask):
         self.atlas = Atlas(_SOLVER_MOVE if posterior.model.form.has_solver else math.inf)
         self.effort = Effort(posterior.sampler.search * posterior.criteria.search_effort)
         if self.found.tuned_by is None:
-            self._find_mode_from(posterior, first_start(posterior, rng), rng)
+            start = first_start(posterior, rng)
+            self._find_mode_from(posterior, start, rng)
+            if posterior.sampler.init:
+                self._optimise_from(posterior, with_init(posterior, start[None], self.found.centring), rng)
             return
         density, near = self._density(posterior), self.found.preconditioner
         end = lbfgs.optimise(target_of(density, near), np.zeros((1, near.dimension)), OPTIMISER_EVALUATIONS)
@@ -131,7 +134,11 @@ class Multistart(SearchTask):
     def _next_batch(self, posterior: Posterior) -> int:
         density = self._density(posterior)
         shape = max(self._shape(posterior), Shape.LOG_CONCAVE if self.atlas.modes else Shape.REGRESSION)
-        return self.effort.next_batch(shape, density.dimension, _EVALUATIONS_PER_RUN * density.cost)
+        return self.effort.next_batch(
+            shape,
+            density.dimension,
+            _EVALUATIONS_PER_RUN * Preconditioner.identity(density.dimension).step_cost(density),
+        )
 
     def _disperse(self, posterior: Posterior, runs: int, rng: np.random.Generator) -> None:
         model, effort, before, best = posterior.model, self.effort, self.effort.operations, self.atlas.best
@@ -209,4 +216,5 @@ class Multistart(SearchTask):
             return shape
         if self.found.tuned_by is not None and not self.found.lesser_optima:
             return Shape.LOG_CONCAVE  # A bag, whose ordinary fit met no other optimum.
-        return Shape.GENERAL if posterior.sampler.search > 1 else shape
+        met_others = len(self.effort.tally.hits) > 1
+        return Shape.GENERAL if met_others or posterior.sampler.search > 1 else shape

@@ -146,7 +146,7 @@ def first_radii(count: int) -> Floats:
 def first_start(posterior: Posterior, rng: np.random.Generator) -> Floats:
     """The best of some positions at many scales. Only two follow `init`, which must not hide other modes."""
     model = posterior.model
-    radii = np.full(4, _SOLVER_RADIUS) if model.form.has_solver else first_radii(len(_SEARCH_RADII))
+    radii = np.full(4, _SOLVER_RADIUS) if model.form.has_solver else _SEARCH_RADII[_SEARCH_RADII != PRIOR]
     starts, values = finite_starts(posterior, radii, rng, model.first_centring, at_init=2)
     return np.asarray(starts[values.argmax()])
 
