@@ -70,6 +70,8 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         weighing = weigh_modes(posterior, found, visits, arrivals, statistics.mean, statistics.sd)
     missed = _missed_strays(posterior, found, float(log_densities.mean()), values, statistics)
     tempers = attempt.method.crosses_modes == "by_tempering"
+    # Where the search could list the modes, their weighing is the test of tempering too.
+    needs_trips = tempers and (found.ended != "finished" or not found.suits_gradients(posterior))
     e_bfmi = min((chain.e_bfmi for chain in chains if chain.e_bfmi is not None), default=math.inf)
     at_max_depth = totals[stat.AT_MAX_DEPTH] / steps
 
@@ -93,7 +95,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         draws_for_modes=weighing.draws_needed / len(tasks),
         unfinished_search=found.ended == "out_of_budget" or (found.ended == "too_many_modes" and not tempers),
         few_round_trips=int(trips)
-        if tempers and (trips := totals[stat.ROUND_TRIPS]) < criteria.round_trips
+        if needs_trips and (trips := totals[stat.ROUND_TRIPS]) < criteria.round_trips
         else None,
         rests_on_rare_draws=posterior.sampler.draws is None
         and _rests_on_rare_draws(values, statistics, moving),

@@ -81,15 +81,15 @@ def reference_for(posterior: Posterior, found: Found) -> Preconditioner:
     for mode in found.modes:
         reach = _REFERENCE_SDS * np.sqrt(mode.preconditioner.variances())
         points += [mode.preconditioner.centre - reach, mode.preconditioner.centre + reach]
-    low, high = np.min(points, axis=0), np.max(points, axis=0)
     centre, draws = (
-        (low + high) / 2,
+        np.mean(points, axis=0),
         posterior.model.prior_positions(posterior.rng(SEARCH_STREAM), _PRIOR_DRAWS),
     )
     below, middle, above = np.quantile(np.where(np.isfinite(draws), draws, centre), [0.16, 0.5, 0.84], axis=0)
     prior_sd = np.where(above > below, (above - below) / 2, 1.0)
     covering = np.hypot(prior_sd, np.minimum(np.abs(centre - middle), _REFERENCE_SDS * prior_sd))
-    return Preconditioner.diagonal(centre, np.maximum((high - low) / 2, covering))
+    reaching = np.abs(np.array(points) - centre).max(axis=0) / _REFERENCE_SDS
+    return Preconditioner.diagonal(centre, np.max([np.std(points, axis=0), reaching, covering], axis=0))
 
 
 def around_modes(posterior: Posterior, found: Found, rng: np.random.Generator) -> Found:
