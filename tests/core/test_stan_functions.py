@@ -105,6 +105,7 @@ VALUES = {
     "matrix_exp_multiply(a * A, B) + scale_matrix_exp_multiply(a, A, B)": lambda a: (
         2 * linalg.expm(a * A) @ B
     ),
+    "matrix_exp(a * A) * B": lambda a: linalg.expm(a * A) @ B,
     "matrix_power(a * A, 5)": lambda a: np.linalg.matrix_power(a * A, 5),
     "append_row(qr_thin_Q(B + a), qr_thin_R(B + a))": lambda a: np.vstack(qr(B + a)),
 }
@@ -160,6 +161,7 @@ GENERATORS = {
         1.5, scale=S.sum() / 2
     ),
     "lkj_corr_rng(4, 2)[4, 3]": stats.beta(3, 3, -1, 2),
+    "categorical_rng(softmax(log([0.4, 0, 0.6]')))": finite([0.4, 0, 0.6]),
     "hmm_latent_rng(A, Gamma, v)[1]": finite(state_probabilities(A)[:, 0]),
 }
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from mixwell.frontends.stan.language.parser import ParseError, distribution_of
 from mixwell.frontends.stan.language.source import Source
-from mixwell.frontends.stan.language.syntax import INT, REAL, Expression, Function, Type
+from mixwell.frontends.stan.language.syntax import INT, MATRIX, REAL, Expression, Function, Type
 from mixwell.frontends.stan.rewrite import values
 from mixwell.frontends.stan.rewrite.library import Library
 from mixwell.frontends.stan.rewrite.sizes import SizeChecks
@@ -62,6 +62,8 @@ class ExpressionTranslator:
     def binary(self, operator: str, left: Value, right: Value, offset: int) -> Value:
         kind = values.type_of_operation(f"{{}} {operator} {{}}", [left, right])
         shape = values.shape_of_operation(operator, left, right, kind)
+        if operator == "*" and left.text.startswith("matrix_exp(") and right.type == MATRIX:
+            left = self._unfused(left)  # Into `matrix_exp_multiply`, which stanli lacks.
         text = f"{left.text} {operator} {right.text}"
         # stanli fuses a sum with a product into an operation that broadcasts. It checks `add` by itself.
         if operator == "+" and left.shape and right.shape:
@@ -82,6 +84,8 @@ class ExpressionTranslator:
             return unshaped(call_text(name, [value.text for value in arguments]), kind)
         shape = values.shape_of_call(name, arguments, kind)
         arguments = self.sizes.match_arguments(name, arguments, offset, density=distribution_of(name) != name)
+        if name == "categorical_rng" and arguments[0].text.startswith("softmax("):
+            arguments = [self._unfused(arguments[0])]  # Into `categorical_logit_rng`, which refuses -inf.
         text = None
         if name.endswith(("_lcdf", "_lccdf")):
             text = log_tail(name, arguments, self.library)
@@ -89,6 +93,11 @@ class ExpressionTranslator:
             text = self.library.supply(name.replace("_lupdf", "_lpdf"), arguments)
         fixed = name in _SIZE_FUNCTIONS and arguments[0].text in self.variables
         return Value(text or call_text(name, [value.text for value in arguments]), kind, shape, fixed)
+
+    def _unfused(self, value: Value) -> Value:
+        """Hidden from Stan's optimiser, which would fuse it with the operation around it."""
+        identity = self.library.define(value.type, f"{value.type} x", "return x;")
+        return value._replace(text=f"{identity}({value.text})")
 
     def _operand(self, node: Expression) -> Value:
         if node.kind == "literal":
