@@ -47,7 +47,9 @@ def exact_posterior(model: Model, draws: Floats) -> ExactPosterior | None:
 
     centring = model.first_centring
     density = model.density(centring, gradient=False)
-    parameter = next(v for v in model.variables if v.kind == "parameter" and v.size)
+    parameter = next((v for v in model.variables if v.kind == "parameter" and v.size), None)
+    if parameter is None:  # A Stan program may only simulate.
+        return None
     own = draws[:, spans(model.variables)[parameter.name]]
     own = own[own[:, own.std(axis=0).argmax()].argsort()][[len(own) // 20, -1 - len(own) // 20]]
     try:
