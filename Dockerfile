@@ -7,7 +7,8 @@ COPY . .
 RUN /opt/mixwell/bin/pip install --no-cache-dir --constraint requirements.lock .
 
 FROM python:3.13-slim
-RUN useradd --uid 10001 --create-home mixwell
+# A new volume takes the owner of the folder that it is mounted on.
+RUN useradd --uid 10001 --create-home mixwell && install -d -o 10001 -m 700 /var/lib/mixwell
 COPY --from=build /opt/mixwell /opt/mixwell
 ENV PATH=/opt/mixwell/bin:$PATH PYTHONUNBUFFERED=1
 USER 10001

@@ -20,7 +20,7 @@ serve: install ## Run the service until Ctrl-C
 test: install ## Run every test that needs nothing more
 	$(BIN)/pytest $(ARGS)
 
-test-all: install ## Also run the tests that need Chromium, curl, jq or MIXWELL_CASES
+test-all: install ## Also run the tests that need Chromium, curl, jq, SeaweedFS or MIXWELL_CASES
 	$(BIN)/pytest --all $(ARGS)
 
 lint: install ## Check style, types and the direction of imports

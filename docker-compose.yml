@@ -1,4 +1,4 @@
-# An API, workers and a durable Redis. The two secrets have no default: see docs/containers.md.
+# An API, workers, a durable Redis and a volume for draws. The two secrets have no default: see docs/containers.md.
 name: mixwell
 
 x-role: &role
@@ -10,11 +10,14 @@ x-role: &role
   env_file:
     - path: mixwell.env # Any further MIXWELL_* settings.
       required: false
+  volumes:
+    - blobs:/var/lib/mixwell
   depends_on:
     redis: {condition: service_healthy}
 
 x-store: &store
   MIXWELL_REDIS_URL: redis://:${REDIS_PASSWORD:?set it in .env, to random letters and digits}@redis:6379/0
+  MIXWELL_BLOB_URL: ${MIXWELL_BLOB_URL:-file:///var/lib/mixwell/blobs}
 
 services:
   api:
@@ -26,7 +29,7 @@ services:
     ports:
       - ${MIXWELL_PUBLISH:-127.0.0.1:8000}:8000
     healthcheck:
-      # Healthy once a job could run: Redis answers and a worker is consuming.
+      # Healthy once a job could run: the store answers and a worker is consuming.
       test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/readyz')"]
       interval: 10s
       timeout: 5s
@@ -63,3 +66,4 @@ services:
 
 volumes:
   store:
+  blobs:

@@ -1,6 +1,8 @@
 """A whole service whose processes can be looked at and killed, for benchmarks and tests. Linux only."""
 
 import contextlib
+import socket
+import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -9,7 +11,10 @@ from typing import Any, TypeVar
 
 import httpx
 import psutil
+import redis
 
+from mixwell_service.embedded_redis import DURABILITY_OPTIONS
+from mixwell_service.embedded_redis.program import find_server
 from mixwell_service.entrypoints import with_free_port
 from mixwell_service.launcher import launch, wait_until_ready
 from mixwell_service.settings import Settings
@@ -56,13 +61,58 @@ def metric(client: httpx.Client, name: str) -> float:
     return next(float(line.split()[-1]) for line in lines if line.startswith(f"mixwell_{name} "))
 
 
+class RedisServer:
+    """A password-protected server on a port, as an operator would run it."""
+
+    password = "a-redis-password"
+
+    def __init__(self, folder: Path, *options: str) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.folder, self._options = folder, options
+        self.start()
+
+    def url(self, database: int = 0) -> str:
+        return f"redis://:{self.password}@127.0.0.1:{self.port}/{database}"
+
+    def start(self) -> None:
+        access = ["--bind", "127.0.0.1", "--port", str(self.port), "--requirepass", self.password]
+        command = [str(find_server()), *DURABILITY_OPTIONS, *access, *self._options]
+        self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
+        self.client = redis.from_url(self.url())
+        eventually(self._answers)
+
+    def _answers(self) -> bool:
+        with contextlib.suppress(redis.ConnectionError):
+            return bool(self.client.ping())
+        return False
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
+@contextlib.contextmanager
+def running_redis(*options: str) -> Iterator[RedisServer]:
+    with tempfile.TemporaryDirectory() as folder:
+        server = RedisServer(Path(folder), *options)
+        try:
+            yield server
+        finally:
+            server.kill()
+
+
 class Stack:
     """`mixwell serve` on a fixed port and data directory, so that it can be started again."""
 
     def __init__(self, folder: Path, closing: contextlib.ExitStack, **settings: Any) -> None:
-        self.settings = with_free_port(Settings(port=0, data_dir=folder / "data", redis_url=None, **settings))
+        self.settings = with_free_port(
+            Settings(**{"port": 0, "data_dir": folder / "data", "redis_url": None} | settings)
+        )
         self.log = folder / "log"
-        self.redis_url = f"unix://{self.settings.data_dir / 'redis' / 'redis.sock'}"
+        self.redis_url = (
+            self.settings.redis_url or f"unix://{self.settings.data_dir / 'redis' / 'redis.sock'}"
+        )
         self._closing = closing
         self.start()
 

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -20,6 +21,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("browser"):
             item.add_marker(pytest.mark.skip(reason="needs Chromium: run `make test-all`"))
+        if item.get_closest_marker("s3") and not shutil.which("weed"):
+            item.add_marker(pytest.mark.skip(reason="needs `weed` on PATH: conda-forge's seaweedfs"))
         if item.get_closest_marker("cases") and "MIXWELL_CASES" not in os.environ:
             item.add_marker(pytest.mark.skip(reason="needs the reference cases: set MIXWELL_CASES"))
 

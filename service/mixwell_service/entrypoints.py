@@ -1,4 +1,4 @@
-"""What `mixwell serve`, `api` and `worker` run.
+"""What `mixwell serve` and `mixwell api` run.
 Whatever keeps one from starting raises `SystemExit` with the reason."""
 
 import contextlib
@@ -15,17 +15,16 @@ import httpx
 from mixwell_service.settings import Settings, is_loopback
 from mixwell_worker.logs import configure_logging
 from mixwell_worker.processes import StopSignal, SupervisedProcess
+from mixwell_worker.startup import ONE_THREAD, open_store, run_worker, store_opener
 
 _QUIET_SECONDS = 5  # A slower start says what it is waiting for.
 _MAX_FAILED_STARTS = 3
-# Read when each library loads. Chains are the parallelism.
-_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 log = logging.getLogger(__name__)
 
 
 def _listen(settings: Settings) -> socket.socket:
-    if not is_loopback(settings.host) and not settings.api_keys:
+    if not is_loopback(settings.host) and not settings.owners_by_key():
         raise SystemExit(
             f"{settings.host} can be reached from other machines, so it needs API keys. "
             "Set MIXWELL_API_KEYS to a comma-separated list of long random strings."
@@ -42,38 +41,6 @@ def _listen(settings: Settings) -> socket.socket:
     return listener
 
 
-def _store_answers(settings: Settings) -> bool:
-    """Whether Redis answers. Writes nothing, so that a newer release's store is left untouched."""
-    import redis
-
-    from mixwell_worker.store.connection import CONNECTION_ERRORS, Connection
-    from mixwell_worker.store.records import StoreError
-
-    if settings.redis_url is None:
-        raise SystemExit(
-            "This role needs a Redis: give --redis-url, or run `mixwell serve`, which has its own."
-        )
-    try:
-        connection = Connection(settings)
-        with connection.redis:
-            connection.call("check_format")
-    except ValueError:
-        raise SystemExit("The Redis URL must look like redis://:PASSWORD@HOST:6379/0.") from None
-    except StoreError:
-        raise SystemExit(
-            "A newer release of Mixwell wrote this store. Upgrade; nothing was changed."
-        ) from None
-    except redis.AuthenticationError:
-        raise SystemExit("Redis refused the password. The URL is redis://:PASSWORD@HOST:6379/0.") from None
-    except redis.ResponseError as error:
-        raise SystemExit(
-            f"Mixwell needs Redis 7 or later, or Valkey, with scripts. It said: {error}"
-        ) from None
-    except CONNECTION_ERRORS:
-        return False
-    return True
-
-
 def run_api(settings: Settings) -> None:
     """Serve HTTP until SIGTERM. While Redis is away, calls that need it answer 503."""
     import uvicorn
@@ -81,7 +48,7 @@ def run_api(settings: Settings) -> None:
     from mixwell_service.api.app import create_app
 
     configure_logging(settings.log_level)
-    _store_answers(settings)
+    open_store(settings, wait=False)
     with _listen(settings) as listener:
         app = create_app(settings, is_stopping=lambda: server.should_exit)
         config = uvicorn.Config(
@@ -96,22 +63,6 @@ def run_api(settings: Settings) -> None:
         log.info("API listening", extra={"host": settings.host, "port": listener.getsockname()[1]})
         StopSignal()  # uvicorn raises the signal again once it has stopped.
         server.run([listener])
-
-
-def run_worker(settings: Settings) -> None:
-    """Work on jobs with `settings.workers` processes until SIGTERM."""
-    os.environ.update(_ONE_THREAD)
-    configure_logging(settings.log_level)
-    if not _store_answers(settings):
-        log.warning("waiting for Redis")
-        while not _store_answers(settings):
-            time.sleep(0.2)
-    log.info("loading the samplers; the first start on a machine compiles them, which takes about a minute")
-    from mixwell_worker.supervisor import Supervisor, warm_up
-
-    warm_up()
-    log.info("worker started", extra={"processes": settings.workers})
-    Supervisor(settings).run()
 
 
 def base_url(settings: Settings) -> str:
@@ -156,17 +107,16 @@ def serve(settings: Settings) -> None:
     """Run the API, a worker and, without a URL, Redis; restart what dies; stop all on SIGTERM or Ctrl-C."""
     from mixwell_service.embedded_redis import embedded_redis
 
-    os.environ.update(_ONE_THREAD)
+    os.environ.update(ONE_THREAD)
     configure_logging(settings.log_level)
     settings = with_free_port(settings)
-    stop, children, waiting_for = StopSignal(), [], "Redis."
+    stop, children, waiting_for = StopSignal(), [], "the store."
     with contextlib.ExitStack() as stack:
         if settings.redis_url is None:
-            url, server = stack.enter_context(embedded_redis(settings.data_dir))
-            settings = settings.model_copy(update={"redis_url": url})
+            settings, server = stack.enter_context(embedded_redis(settings))
             children.append(server)
             waiting_for = f"Redis to load its data. Its log is {settings.data_dir / 'redis' / 'redis.log'}."
-        _start(children, stop, partial(_store_answers, settings), waiting_for)
+        _start(children, stop, store_opener(settings), waiting_for)
         for name, role in (("worker", run_worker), ("api", run_api)):
             children.append(SupervisedProcess(name, partial(role, settings)))
             stack.callback(children[-1].stop, grace_seconds=8)

@@ -10,9 +10,10 @@ import time
 from collections.abc import Iterator
 from typing import IO, Literal
 
-from mixwell_service.entrypoints import base_url, is_ready, run_api, run_worker, serve, with_free_port
+from mixwell_service.entrypoints import base_url, is_ready, run_api, serve, with_free_port
 from mixwell_service.settings import Settings
 from mixwell_worker.processes import when_orphaned
+from mixwell_worker.startup import run_worker
 
 
 @contextlib.contextmanager

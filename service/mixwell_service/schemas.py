@@ -116,7 +116,7 @@ class Delivery(Documented):
     """How the job's webhook stands."""
 
     state: Literal["pending", "delivered", "refused", "failed"]
-    """`refused`: the destination is not public. `failed`: every attempt was used."""
+    """`refused`: the destination is not public. `failed`: it answered 410, or every attempt was used."""
     attempts: int
     secret: str | None = None
     """The signing secret, if the service made it."""

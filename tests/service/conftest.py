@@ -1,23 +1,19 @@
 """Real stacks on loopback. Starting one takes seconds, so tests share them."""
 
 import contextlib
-import socket
-import subprocess
-import tempfile
 import threading
-from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import httpx
 import pytest
-import redis
 
-from benchmarks.stack import eventually, running_stack
-from mixwell_service.embedded_redis import DURABILITY_OPTIONS, find_server
+from benchmarks.s3_server import running_s3
+from benchmarks.stack import eventually, running_redis, running_stack
 from mixwell_service.entrypoints import with_free_port
 from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
+from mixwell_worker.store.opening import Store
 from tests.service.support import SMALL, fit
 
 
@@ -54,38 +50,34 @@ def tidy(api):
             api.post(job["links"]["self"] + "/cancel")
 
 
-@dataclass
-class ExternalRedis:
-    """A password-protected server on a port, as an operator would run it."""
-
-    port: int
-    password = "a-redis-password"
-
-    def url(self, database):
-        return f"redis://:{self.password}@127.0.0.1:{self.port}/{database}"
-
-
 def _answers(call):
-    with contextlib.suppress(redis.ConnectionError, httpx.TransportError):
+    with contextlib.suppress(httpx.TransportError):
         return call()
     return False
 
 
 @pytest.fixture(scope="session")
 def external_redis():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        server = ExternalRedis(probe.getsockname()[1])
-    options = ["--bind", "127.0.0.1", "--port", str(server.port), "--requirepass", server.password]
-    with tempfile.TemporaryDirectory() as folder:
-        process = subprocess.Popen(
-            [find_server(), *DURABILITY_OPTIONS, *options], cwd=folder, stdout=subprocess.DEVNULL
-        )
-        try:
-            eventually(lambda: _answers(redis.from_url(server.url(0)).ping))
-            yield server
-        finally:
-            process.kill()
-            process.wait()
+    with running_redis() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with running_s3() as server:
+        yield server
+
+
+@pytest.fixture
+def new_store(external_redis):
+    """Opens an empty store, with no workers."""
+
+    def open_store(database=2, **settings):
+        store = Store(Settings(redis_url=external_redis.url(database), **settings))
+        store.redis.flushdb()
+        return store
+
+    return open_store
 
 
 @pytest.fixture(scope="session")
@@ -115,6 +107,8 @@ def receiver():
             )
             self.send_response(status)
             self.send_header("Location", "/elsewhere")
+            for header in state.headers.items():
+                self.send_header(*header)
             self.end_headers()
 
         def log_message(self, *_):
@@ -122,7 +116,9 @@ def receiver():
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         port = server.server_port
-        state = SimpleNamespace(port=port, url=f"http://127.0.0.1:{port}/hook", status=204, requests=[])
+        state = SimpleNamespace(
+            port=port, url=f"http://127.0.0.1:{port}/hook", status=204, headers={}, requests=[]
+        )
         threading.Thread(target=server.serve_forever, args=(0.02,)).start()
         yield state
         server.shutdown()

@@ -99,6 +99,15 @@ def test_a_key_sees_only_its_own_jobs(cluster):
     assert api.get(path).json() == job
 
 
+def test_a_key_that_replaces_another_sees_its_jobs(cluster, external_redis, start_api):
+    path = submit(cluster.apis[0], SMALL)
+    owner = Settings(api_keys=KEYS).owners_by_key()[KEYS[0]]
+    with start_api(redis_url=external_redis.url(1), owner_keys=[f"{owner}:the:new-key"]) as api:
+        assert api.get(path, headers=bearer("the:new-key")).status_code == 200
+        problem(api.get(path, headers=bearer(KEYS[0])), 401, "unauthorized")
+        problem(api.get(path), 401, "unauthorized")
+
+
 def test_without_a_key_only_probes_and_a_reports_own_link_answer(cluster):
     api = cluster.apis[0]
     path = submit(api, ENDLESS)

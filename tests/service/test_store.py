@@ -1,45 +1,23 @@
 """The store's leases and accounts, against a real Redis with no workers."""
 
 import secrets
+import time
 
 import pytest
 import redis
 
 from benchmarks.stack import eventually
-from mixwell.engine.messages import Round, Slice
-from mixwell.schema.spec import FitSpec
-from mixwell_service.settings import Settings
-from mixwell_worker.store.connection import CHUNK_BYTES, Connection
+from mixwell_worker.store.blobs.in_redis import CHUNK_BYTES
+from mixwell_worker.store.garbage import collect_garbage
 from mixwell_worker.store.jobs import Jobs
-from mixwell_worker.store.leases import COORDINATE, Commit, Leases
-from mixwell_worker.store.records import NewJob, Notification, StoreError
-
-DONE = Commit.of_finish("succeeded", {"result": b"{}"})
+from mixwell_worker.store.leases import COORDINATE, Leases
+from mixwell_worker.store.records import StoreError
+from tests.service.store_support import DONE, accept, round_of, slice_of, stored
 
 
 @pytest.fixture
-def store(external_redis):
-    connection = Connection(Settings(redis_url=external_redis.url(2), lease_seconds=1, max_store_bytes=10**7))
-    connection.redis.flushdb()
-    return connection
-
-
-def accept(store, data=b"data", **fields):
-    job = NewJob(id=secrets.token_hex(16), kind="fit", owner="o", fingerprint="", time_limit=10**6, **fields)
-    return Jobs(store).accept(job, FitSpec(model=""), Notification(), data)
-
-
-def round_of(count, expected_bytes=0):
-    tasks = [Slice(b"task %d" % number, 0) for number in range(count)]
-    return Commit.of_round(Round(b"plan", tasks, [], {}, "sampling", (0, 1), expected_bytes))
-
-
-def slice_of(content, fraction):
-    return Commit.of_slice(Slice(content, fraction, {"s": content}), rotate=False)
-
-
-def stored(store, job):
-    return b"".join(Jobs(store).read(job.id, "s"))
+def store(new_store):
+    return new_store(lease_seconds=1, max_store_bytes=10**7)
 
 
 def test_whoever_ends_the_last_task_coordinates(store):
@@ -66,7 +44,7 @@ def test_an_expired_lease_cannot_commit(store):
     old = late.commit(late.claim().unit.lease, round_of(1))
 
     def take_over():
-        store.call("heartbeat", worker="b", alive=[], processes=0, reap=True)
+        store.call("heartbeat", worker="b", release="r", alive=[], processes=0, reap=True)
         return heir.claim()
 
     new = eventually(take_over).unit
@@ -97,6 +75,28 @@ def test_only_crashes_without_progress_add_up(store):
     assert Jobs(store).get(job.id).state.failure == "crashed"
 
 
+def test_faults_of_the_store_are_not_crashes_and_take_none_of_the_time_limit(store):
+    job, leases = accept(store, time_limit=40), Leases(store, "a")
+    for _ in range(4):
+        assert leases.claim().unit.lease.stop is None
+        time.sleep(0.02)
+        leases.release("store-fault")
+    assert Jobs(store).get(job.id).state.status == "running"
+
+
+def test_a_checkpoint_stays_with_its_release_and_starts_over_once_that_is_gone(store):
+    job, old, new = accept(store), Leases(store, "a", release="old"), Leases(store, "b", release="new")
+    store.call("heartbeat", worker="a", release="old", alive=[], processes=1, reap=False)
+    unit = old.commit(old.claim().unit.lease, round_of(2))
+    unit = old.commit(unit.lease, slice_of(b"old", 0.5))
+    assert new.claim() is None
+    store.call("deregister", worker="a", release="old", processes=1)
+    restarted = new.claim().unit
+    assert (restarted.lease.unit, restarted.states) == (COORDINATE, [None])
+    assert old.commit(unit.lease, slice_of(b"late", 0.9)) is None
+    assert stored(store, job) == b""
+
+
 def test_a_round_that_does_not_fit_stops_the_job(store):
     accept(store)
     leases = Leases(store, "a")
@@ -111,9 +111,10 @@ def test_deleting_leaves_nothing_of_a_job(store):
     unit = leases.commit(leases.claim().unit.lease, round_of(1))
     leases.commit(leases.commit(unit.lease, slice_of(b"draws", 1)).lease, DONE)
     Jobs(store).delete(job.id)
+    collect_garbage(store)
     assert Jobs(store).stats().used_bytes == 0
-    counters = {"format", "numbers", "statuses", "token", "totals", "used_bytes"}
-    assert {name.decode().removeprefix("mixwell:") for name in store.redis.scan_iter()} == counters
+    counters = {"format", "numbers", "statuses", "store", "token", "totals", "cpu", "cpu_floor"}
+    assert {name.decode().removeprefix("mixwell:") for name in store.redis.scan_iter()} <= counters
     with pytest.raises(StoreError):
         stored(store, job)
 

@@ -2,15 +2,18 @@
 
 import asyncio
 import base64
+import time
+from email.utils import formatdate
 from ipaddress import ip_address, ip_network
 
 import pytest
+import redis
 from standardwebhooks import Webhook
 
 from benchmarks.stack import eventually
 from mixwell_service.settings import Settings
 from mixwell_worker.store.records import Notification
-from mixwell_worker.webhooks import WebhookSender, is_allowed
+from mixwell_worker.webhooks import WebhookSender, is_allowed, retry_seconds
 from tests.service.support import ENDLESS, SMALL, fit, submit
 
 SECRET = "whsec_" + base64.b64encode(b"0123456789" * 3).decode()
@@ -43,10 +46,34 @@ def test_a_deleted_job_still_notifies_with_the_secret_it_was_given(api, receiver
     assert headers["host"] == f"localhost:{receiver.port}"
 
 
+def test_a_receiver_that_is_gone_is_not_tried_again(api, receiver):
+    receiver.status = 410
+    path = fit(api, SMALL | {"webhook": receiver.url})["links"]["self"]
+    eventually(lambda: api.get(path).json()["webhook"]["state"] == "failed")
+    assert len(receiver.requests) == 1
+
+
+def test_retry_after_puts_the_next_attempt_off(api, stack, receiver):
+    receiver.status, receiver.headers = 429, {"Retry-After": "7200"}
+    job = fit(api, SMALL | {"webhook": receiver.url})
+    eventually(lambda: api.get(job["links"]["self"]).json()["webhook"]["attempts"])
+    due = redis.from_url(stack.redis_url).zscore("mixwell:webhooks", job["id"])
+    assert due / 1000 - time.time() > 7000
+
+
+def test_waits_have_jitter_and_are_bounded_whatever_the_receiver_says():
+    assert len({retry_seconds(1, None) for _ in range(5)}) == 5
+    assert 590 < retry_seconds(1, formatdate(time.time() + 600, usegmt=True)) < 721
+    assert all(1 <= retry_seconds(1, text) <= 1.2 for text in ("soon", "-5", "", "nan"))
+    assert retry_seconds(1, "9" * 400) <= 1.2 * 86_400
+
+
 def test_a_name_is_judged_by_the_address_it_has_at_delivery(stack, receiver):
     sender = WebhookSender(Settings(redis_url=stack.redis_url))
     notification = Notification(url=f"http://localhost:{receiver.port}/", secret=SECRET)
-    assert asyncio.run(sender.send({"job": "0", "status": "failed", "ended": 0}, notification)) == "refused"
+    assert (
+        asyncio.run(sender.send({"job": "0", "status": "failed", "ended": 0}, notification))[0] == "refused"
+    )
     assert receiver.requests == []
 
 

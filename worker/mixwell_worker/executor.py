@@ -3,22 +3,25 @@ until it ends, has no unit ready, or is preempted."""
 
 import logging
 import time
-from functools import partial
 
 import numpy as np
 import orjson
-from redis import RedisError
 
 from mixwell.engine.messages import Round
 from mixwell.engine.run import Run
-from mixwell.errors import InputError, LimitError, MixwellError
+from mixwell.errors import InputError, LimitError, MixwellError, Problem
 from mixwell.schema.result import Notice
 from mixwell_worker.outputs import make_output
 from mixwell_worker.run_cache import RunCache
+from mixwell_worker.store.blobs.base import BlobMissing, BlobStoreFull
 from mixwell_worker.store.connection import Connection
+from mixwell_worker.store.faults import STORE_FAULTS, FaultLog
 from mixwell_worker.store.jobs import OUTPUT_STREAM, Jobs, observed_stream
 from mixwell_worker.store.leases import COORDINATE, Claim, Commit, Leases, Unit, chunks_of
+from mixwell_worker.store.opening import check_marker
 from mixwell_worker.store.records import Failure, Status, Stop, StoreError
+from mixwell_worker.store.streams import StreamChanges
+from mixwell_worker.store.uploads import widths_of
 
 SLICE_SECONDS = 0.1
 _LONGEST_SLICE_SECONDS = 0.3
@@ -28,11 +31,12 @@ _SLICE_PER_COMMIT = 30  # Slices lengthen until they are this many times the cos
 # At the time limit chains are cut to the shortest, so chains that share a process are run round-robin.
 _ROTATION_SECONDS = 0.5
 _ROTATIONS_PER_TIME_LIMIT = 50
+_FAULT_PAUSE_SECONDS = 1.0
 
 _STORE_FULL = Notice(
     code="store_full",
     message="Sampling stopped early because the store is full, not at the time limit. "
-    "Delete old jobs, or raise max_store_bytes, and submit the job again.",
+    "Delete old jobs, and submit the job again.",
 )
 
 log = logging.getLogger(__name__)
@@ -52,19 +56,23 @@ def _finish_commit(run: Run, last: Round, stop: Stop | None) -> Commit:
     observed = {name: np.asarray(values, "<f8") for name, values in run.model.observed.items()}
     fields = {
         "result": last.result.model_dump_json().encode(),
+        "diagnostics": diagnostics.model_dump_json().encode(),
         "layout": last.layout.model_dump_json().encode(),
         "observed": orjson.dumps({name: values.shape for name, values in observed.items()}),
     }
     chunks = [(observed_stream(index), values.tobytes()) for index, values in enumerate(observed.values())]
     status: Status = "succeeded" if diagnostics.converged else "unconverged"
-    return Commit.of_finish(status, fields, [*chunks_of(last), *chunks], last.discard)
+    changes = StreamChanges(last.discard, [*chunks_of(last), *chunks], widths_of(last.layout))
+    return Commit.of_finish(status, fields, changes)
 
 
 class Executor:
     """Runs jobs in one process."""
 
     def __init__(self, connection: Connection, holder: str) -> None:
+        self._connection = connection
         self._settings = connection.settings
+        self._faults = FaultLog()
         self._jobs = Jobs(connection)
         self._leases = Leases(connection, holder)
         self._runs = RunCache(self._jobs, self._settings)
@@ -74,11 +82,27 @@ class Executor:
 
         A live process's lease is renewed for ever, so if this raises, the process must end.
         """
-        claim = self._leases.claim(starved=starved)
-        if claim is not None:
-            with self._runs.in_use():
-                self._work(claim)
+        try:
+            claim = None if self._connection.is_disk_full() else self._leases.claim(starved=starved)
+            if claim is not None:
+                with self._runs.in_use():
+                    self._work(claim)
+        except STORE_FAULTS as error:
+            self._faults.report(error)
+            self._give_up_lease()
+            return False
         return claim is not None
+
+    def _give_up_lease(self) -> None:
+        """The job goes on from its last commit when the store is back. Ending would count as its crash."""
+        while True:
+            try:
+                self._leases.release("store-fault")
+                return
+            except STORE_FAULTS as error:
+                self._faults.report(error)
+            finally:
+                time.sleep(_FAULT_PAUSE_SECONDS)
 
     def _work(self, claim: Claim) -> None:
         unit: Unit | None = claim.unit
@@ -90,6 +114,8 @@ class Executor:
             commit = self._attempt(claim, unit, seconds, rotate)
             computed = time.monotonic()
             quantum = quantum or max(_QUANTUM_SECONDS, _QUANTUM_PER_COMPILE * (computed - began))
+            if self._connection.is_disk_full():
+                raise BlobStoreFull  # Redis may be on the same disk, and stops if it cannot write.
             unit = self._leases.commit(unit.lease, commit, quantum_spent=computed - began > quantum)
             committed = time.monotonic()
             rotated = committed if rotate else rotated
@@ -111,8 +137,12 @@ class Executor:
         except StoreError:
             # The job was deleted meanwhile, and the commit will be ignored.
             return Commit.of_failure("cancelled")
-        except RedisError:
-            raise  # No fault of the job's: another process will try again.
+        except BlobMissing as error:
+            check_marker(self._connection.location())  # If all are missing, they may come back.
+            log.error("blob missing", extra={"job": claim.job.id})
+            return Commit.of_failure("internal", [Problem(detail=str(error))])
+        except STORE_FAULTS:
+            raise
         except Exception:
             log.exception("job failed", extra={"job": claim.job.id})
             return Commit.of_failure("internal")
@@ -122,15 +152,16 @@ class Executor:
             media_type, content = make_output(self._jobs, claim.job, claim.request, self._settings)
             self._settings.enforce("max_output_bytes", len(content), "The output's size in bytes")
             fields = {"media_type": media_type.encode()}
-            return Commit.of_finish("succeeded", fields, [(OUTPUT_STREAM, content)])
+            return Commit.of_finish("succeeded", fields, StreamChanges(chunks=[(OUTPUT_STREAM, content)]))
         run = self._runs.get(claim)
+        widths = {"posterior": sum(variable.size for variable in run.model.variables)}
         if unit.lease.unit != COORDINATE:
-            return Commit.of_slice(run.advance(unit.states[0], seconds), rotate=rotate)
+            return Commit.of_slice(run.advance(unit.states[0], seconds), widths, rotate=rotate)
         plan, *tasks = unit.states
-        read = partial(self._jobs.read, claim.job.id)
+        read = self._jobs.streams(claim.job.id)
         decided = run.coordinate(plan, tasks, read, SLICE_SECONDS, stop=unit.lease.stop is not None)
         return (
-            Commit.of_round(decided)
+            Commit.of_round(decided, widths)
             if decided.result is None
             else _finish_commit(run, decided, unit.lease.stop)
         )

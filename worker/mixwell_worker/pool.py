@@ -1,28 +1,25 @@
 """The processes that run users' models: Celery's pool, and the spares that stand in for it."""
 
-import logging
-import multiprocessing
 import os
 import resource
 import signal
+import socket
 import sys
-import tempfile
 import time
 from collections.abc import Callable
-from typing import Any
 
 import psutil
-from celery import bootsteps, signals
 
-from mixwell_worker.celery_app import TASK, make_app
+from mixwell_worker.celery_app import consume
 from mixwell_worker.executor import Executor
 from mixwell_worker.logs import silence_native_output
 from mixwell_worker.processes import exit_on_error, kill, name_process, when_orphaned
 from mixwell_worker.settings import WorkerSettings
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.leases import holder_name
+from mixwell_worker.store.opening import Store
+from mixwell_worker.store.requirements import allows_remote_control
 
-_TASKS_PER_CHILD = 5000
 _SPARE_SECONDS = 5
 
 
@@ -34,30 +31,17 @@ def _limited_executor(settings: WorkerSettings, worker: str) -> Executor:
         _, ceiling = resource.getrlimit(resource.RLIMIT_AS)
         if ceiling == resource.RLIM_INFINITY or limit < ceiling:
             resource.setrlimit(resource.RLIMIT_AS, (limit, ceiling))
-    return Executor(Connection(settings, retry_forever=True), holder_name(worker, os.getpid()))
+    return Executor(Store(settings, retry_forever=True), holder_name(worker, os.getpid()))
 
 
-class _FastPoolMaintenance(bootsteps.StartStopStep):  # type: ignore[misc]
-    """Celery frees the place of a killed child only every 5 s."""
-
-    requires = ("celery.worker.components:Pool",)
-
-    def register_with_event_loop(self, worker: Any, hub: Any) -> None:
-        hub.call_repeatedly(0.1, worker.pool.maintain_pool)
-
-
-def run_pool(settings: WorkerSettings, worker: str, on_ready: Callable[[], None]) -> None:
-    """Run Celery until killed. Its children are forked from this process, so they start warm."""
+def run_pool(
+    settings: WorkerSettings, worker: str, node_name: str | None, on_ready: Callable[[], None]
+) -> None:
     silence_native_output()
-    # It would report each killed child, as the supervisor does with the job's id.
-    logging.getLogger("celery.worker.request").disabled = True
-    # Celery unlinks its temporary files at once, but a folder of its own would outlive a kill.
-    multiprocessing.current_process()._config["tempdir"] = tempfile.gettempdir()  # type: ignore[attr-defined]
-    app = make_app(settings)
     parent = os.getpid()
     executor: Executor
 
-    def start_child(**_: object) -> None:
+    def start_child() -> None:
         nonlocal executor
         when_orphaned(parent, lambda: kill(os.getpid()))
         name_process("child")
@@ -66,22 +50,17 @@ def run_pool(settings: WorkerSettings, worker: str, on_ready: Callable[[], None]
     def wake_up() -> None:
         exit_on_error(executor.run_next, "child")
 
-    app.steps["worker"].add(_FastPoolMaintenance)
-    app.task(name=TASK)(wake_up)
-    signals.worker_process_init.connect(start_child, weak=False)
-    signals.worker_ready.connect(lambda **_: on_ready(), weak=False)
-    # With a receiver here, Celery leaves our logging as it is.
-    signals.setup_logging.connect(lambda **_: None, weak=False)
-    app.Worker(
-        hostname=worker,
-        concurrency=settings.workers,
-        # LLVM keeps a few KB of every model.
-        max_tasks_per_child=_TASKS_PER_CHILD,
-        quiet=True,
-        without_gossip=True,
-        without_mingle=True,
-        without_heartbeat=True,
-    ).start()
+    connection = Connection(settings, retry_forever=True)
+    with connection.redis:
+        remote_control = allows_remote_control(connection)
+    consume(
+        settings,
+        node_name or f"{worker.rstrip('.')}@{socket.gethostname()}",
+        remote_control=remote_control,
+        on_ready=on_ready,
+        on_child_start=start_child,
+        on_wake_up=wake_up,
+    )
 
 
 def run_spare(settings: WorkerSettings, worker: str) -> None:

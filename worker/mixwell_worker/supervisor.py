@@ -11,14 +11,16 @@ from functools import partial
 from multiprocessing.process import BaseProcess
 
 import psutil
-from redis import RedisError
 from threadpoolctl import threadpool_limits
 
 from mixwell.engine import run
+from mixwell_worker.janitor import run_janitor
 from mixwell_worker.pool import run_pool, run_spare
 from mixwell_worker.processes import StopSignal, SupervisedProcess, adopt_orphans, fork, kill
+from mixwell_worker.release import release_fingerprint
 from mixwell_worker.settings import WorkerSettings
 from mixwell_worker.store.connection import Connection
+from mixwell_worker.store.faults import STORE_FAULTS, FaultLog
 from mixwell_worker.store.leases import Leases, holder_name
 from mixwell_worker.store.records import LeaseStatus
 from mixwell_worker.webhooks import run_webhook_sender
@@ -27,7 +29,7 @@ _HEARTBEAT_SECONDS = 0.1
 _GRACE_SECONDS = 0.4  # For a process to notice by itself that it should stop.
 _STALLED_MILLISECONDS = 500  # A unit that has run this long is stuck in native code.
 # The time that a stopped job gets to summarise its draws: a base, and more for their size.
-_SUMMARY_SECONDS = 10
+_SUMMARY_SECONDS = 30
 _SUMMARY_BYTES_PER_SECOND = 1e7
 
 log = logging.getLogger(__name__)
@@ -42,13 +44,18 @@ def warm_up() -> None:
 
 
 class Supervisor:
-    def __init__(self, settings: WorkerSettings) -> None:
+    def __init__(self, settings: WorkerSettings, node_name: str | None = None) -> None:
         self._settings = settings
         self._name = f"{secrets.token_hex(6)}."
+        self._release = release_fingerprint()
         self._connection = Connection(settings)
+        self._faults = FaultLog()
         self._consuming = mmap.mmap(-1, 1)  # Set by the pool's process.
-        self._pool = SupervisedProcess("pool", partial(run_pool, settings, self._name, self._mark_consuming))
+        self._pool = SupervisedProcess(
+            "pool", partial(run_pool, settings, self._name, node_name, self._mark_consuming)
+        )
         self._webhooks = SupervisedProcess("courier", partial(run_webhook_sender, settings))
+        self._janitor = SupervisedProcess("janitor", partial(run_janitor, settings))
         self._spares: list[BaseProcess] = []
         self._holders: dict[str, psutil.Process] = {}
         self._overdue_since: dict[int, float] = {}
@@ -66,14 +73,13 @@ class Supervisor:
             while not stop.received:
                 if not self._pool.is_alive:
                     self._consuming[0] = 0
-                self._pool.keep_alive()
-                self._webhooks.keep_alive()
+                for child in (self._pool, self._webhooks, self._janitor):
+                    child.keep_alive()
                 self._spares = [spare for spare in self._spares if spare.is_alive()]
                 try:
                     self._heartbeat()
-                except RedisError as error:
-                    if self._connected_since is not None:
-                        log.warning("lost Redis", extra={"error": type(error).__name__})
+                except STORE_FAULTS as error:
+                    self._faults.report(error)
                     self._connected_since = None
                 time.sleep(_HEARTBEAT_SECONDS)
         finally:
@@ -83,6 +89,7 @@ class Supervisor:
         answer, _ = self._connection.call(
             "heartbeat",
             worker=self._name,
+            release=self._release,
             alive=[holder for holder, process in self._holders.items() if _is_working(process)],
             processes=self._settings.workers * self._consuming[0],
             reap=reap,
@@ -136,15 +143,17 @@ class Supervisor:
 
     def _shut_down(self) -> None:
         """Work resumes from its last checkpoint, so there is nothing to wait for."""
-        self._pool.stop(0)
-        self._webhooks.stop(0)
+        for child in (self._pool, self._webhooks, self._janitor):
+            child.stop(0)
         for spare in self._spares:
             spare.kill()
             spare.join()
-        with contextlib.suppress(RedisError):
+        with contextlib.suppress(*STORE_FAULTS):
             for lease in self._renew_leases(reap=False)[0]:
                 Leases(self._connection, lease.holder).release()
-            self._connection.call("deregister", worker=self._name, processes=self._settings.workers)
+            self._connection.call(
+                "deregister", worker=self._name, release=self._release, processes=self._settings.workers
+            )
 
 
 def _status(process: psutil.Process) -> str:

@@ -126,12 +126,12 @@ class Selection:
         total, height = len(self.draw_numbers), max(1, values // max(1, len(columns)))
         seen = start = filled = 0
         block = np.empty((min(height, total), len(columns)))
-        for stored in self.draws.blocks(self.group, chain):
+        for stored in self.draws.blocks(self.group, chain, columns):
             rows = stored[-seen % self.thin :: self.thin]
             seen += len(stored)
             while len(rows):
                 count = min(len(rows), len(block) - filled)
-                block[filled : filled + count] = rows[:count, columns]
+                block[filled : filled + count] = rows[:count]
                 rows, filled = rows[count:], filled + count
                 if filled == len(block):
                     yield slice(start, start + filled), block

@@ -4,6 +4,7 @@ Draws lie in *streams*: one for each chain of each group, named like `posterior/
 of byte chunks which, joined, are little-endian doubles, one draw after another. Chunks may end anywhere.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,17 @@ Reader = Callable[[str], Iterable[bytes]]
 """Gives the chunks of the named stream, and none for a stream that does not exist."""
 
 Columns = Sequence[int] | Ints | slice
+
+
+class ColumnReader(ABC):
+    """A `Reader` that can read some columns without the rest."""
+
+    @abstractmethod
+    def __call__(self, name: str) -> Iterable[bytes]: ...
+
+    @abstractmethod
+    def column_blocks(self, name: str, width: int, columns: Ints) -> Iterator[Floats] | None:
+        """The stream as blocks of draws × the chosen columns; or None, if it must be read whole."""
 
 
 class Group(BaseModel):
@@ -62,6 +74,20 @@ def row_blocks(chunks: Iterable[bytes], width: int, left: int) -> Iterator[Float
             return
 
 
+def column_blocks(read: Reader, name: str, width: int, left: int, columns: Columns) -> Iterator[Floats]:
+    """The chosen columns of the first `left` rows of a stream, a block at a time."""
+    if not left:
+        return
+    blocks = None
+    if isinstance(read, ColumnReader) and width:
+        blocks = read.column_blocks(name, width, np.arange(width)[columns])
+    for block in blocks or (rows[:, columns] for rows in row_blocks(read(name), width, left)):
+        yield block[:left]
+        left -= len(block)
+        if left <= 0:
+            return
+
+
 def read_array(
     read: Reader, group: str, shape: tuple[int, int, int], columns: Columns = slice(None)
 ) -> Floats:
@@ -70,8 +96,8 @@ def read_array(
     array = np.empty((chains, draws, len(np.arange(width)[columns])))
     for chain in range(chains):
         row = 0
-        for block in row_blocks(read(stream_name(group, chain)), width, draws):
-            array[chain, row : row + len(block)] = block[:, columns]
+        for block in column_blocks(read, stream_name(group, chain), width, draws, columns):
+            array[chain, row : row + len(block)] = block
             row += len(block)
         if row < draws:
             raise LookupError(f"Stream {stream_name(group, chain)} has {row} of its {draws} draws.")
@@ -85,10 +111,10 @@ class Draws:
     layout: Layout
     read: Reader
 
-    def blocks(self, group: str, chain: int) -> Iterator[Floats]:
-        """One chain as successive blocks of draws × columns, in bounded memory."""
+    def blocks(self, group: str, chain: int, columns: Columns = slice(None)) -> Iterator[Floats]:
+        """One chain as successive blocks of draws × the chosen columns, in bounded memory."""
         shape = self.layout.groups[group]
-        return row_blocks(self.read(stream_name(group, chain)), shape.width, shape.draws)
+        return column_blocks(self.read, stream_name(group, chain), shape.width, shape.draws, columns)
 
     def array(self, group: str, columns: Columns = slice(None)) -> Floats:
         """Chains × draws × the chosen columns."""

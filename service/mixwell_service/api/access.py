@@ -1,6 +1,5 @@
 """Who may call, and whose jobs they see."""
 
-import hashlib
 import secrets
 from typing import Annotated
 
@@ -53,13 +52,13 @@ def is_same_secret(given: str, known: str) -> bool:
 
 
 async def identify(context: AppContext, credentials: Credentials) -> str:
-    """The name under which the caller's jobs are stored: a digest, so that no key is stored."""
-    keys = context.settings.api_keys
-    if not keys:
+    """The owner of the caller's jobs."""
+    if not context.owners_by_key:
         return "local"
-    if credentials is None or not any(is_same_secret(credentials.credentials, key) for key in keys):
-        raise ApiError("unauthorized")
-    return hashlib.sha256(credentials.credentials.encode()).hexdigest()[:32]
+    for key, owner in context.owners_by_key.items():
+        if credentials is not None and is_same_secret(credentials.credentials, key):
+            return owner
+    raise ApiError("unauthorized")
 
 
 Owner = Annotated[str, Depends(identify)]

@@ -16,7 +16,7 @@ from mixwell_service.api.access import SameSiteOnly
 from mixwell_service.api.context import Context
 from mixwell_service.api.metrics import TimeRequests
 from mixwell_service.api.openapi import add_body_schemas, query_names
-from mixwell_service.api.parameters import refuse_unknown_parameters
+from mixwell_service.api.parameters import VaryByAccept, refuse_unknown_parameters
 from mixwell_service.api.problems import handle_errors
 from mixwell_service.api.routes import health, jobs, outputs, results
 from mixwell_service.settings import Settings
@@ -58,6 +58,7 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
     app.include_router(health.router)
     app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)
     handle_errors(app)
+    app.add_middleware(VaryByAccept)
     app.add_middleware(SameSiteOnly, settings=settings)
     app.add_middleware(TimeRequests)
     return app

@@ -33,7 +33,7 @@ class TimeRequests:
         await self._app(scope, receive, timed_send)
 
 
-def render_metrics(stats: StoreStats, store_limit: int) -> bytes:
+def render_metrics(stats: StoreStats) -> bytes:
     registry = CollectorRegistry()
     jobs = Gauge("mixwell_jobs", "Jobs in the store.", ["status"], registry=registry)
     ended = Counter("mixwell_jobs_ended", "Jobs that have ended.", ["status"], registry=registry)
@@ -52,7 +52,8 @@ def render_metrics(stats: StoreStats, store_limit: int) -> bytes:
         ("worker_processes", "Warmed processes that consume work.", stats.processes),
         ("busy_processes", "Processes that hold a lease.", stats.busy_processes),
         ("store_used_bytes", "Stored and reserved.", stats.used_bytes),
-        ("store_limit_bytes", "max_store_bytes.", store_limit),
+        ("store_limit_bytes", "The most that the store could hold now.", stats.limit_bytes),
+        ("redis_used_bytes", "The part of the store that is not in blobs.", stats.redis_bytes),
         ("webhooks_pending", "Webhooks still to deliver.", stats.pending_webhooks),
     ):
         Gauge(f"mixwell_{name}", meaning, registry=registry).set(value)

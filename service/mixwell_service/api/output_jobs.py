@@ -13,8 +13,9 @@ from mixwell_service.api.context import Context
 from mixwell_service.api.problems import describe, problem_responses, respond
 from mixwell_service.api.views import POLL_AGAIN, json_response
 from mixwell_service.schemas import Pending
-from mixwell_worker.store.jobs import OUTPUT_STREAM, digest
+from mixwell_worker.store.jobs import OUTPUT_STREAM
 from mixwell_worker.store.records import NewJob, Notification, OutputRequest, StoredJob
+from mixwell_worker.store.uploads import Dataset, digest
 
 _WAIT_SECONDS = 10
 _TTL_MILLISECONDS = 3600 * 1000
@@ -42,8 +43,8 @@ def enqueue_output(
     context: Context, sources: Sequence[StoredJob], wanted: OutputRequest, rows: tables.Data
 ) -> StoredJob:
     """Queue an output. Its id comes from what was asked, so that asking again finds the same one."""
-    ids, data = [source.state.id for source in sources], tables.encode(rows)
-    fingerprint = digest("".join((*ids, wanted.model_dump_json(), digest(data))).encode())
+    ids, data = [source.state.id for source in sources], Dataset.of(tables.encode(rows))
+    fingerprint = digest("".join((*ids, wanted.model_dump_json(), data.digest)).encode())
     output = NewJob(
         id=fingerprint[:32],
         kind="output",
@@ -70,7 +71,7 @@ async def output_response(
         return json_response(pending, 202, {"Location": location, **POLL_AGAIN})
     media_type = await run_in_threadpool(context.jobs.field, state.id, "media_type")
     return StreamingResponse(
-        context.jobs.read(state.id, OUTPUT_STREAM), 200, NO_SCRIPT_HEADERS, media_type.decode()
+        context.jobs.streams(state.id)(OUTPUT_STREAM), 200, NO_SCRIPT_HEADERS, media_type.decode()
     )
 
 

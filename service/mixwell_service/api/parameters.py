@@ -7,6 +7,7 @@ from typing import Annotated, TypeVar
 
 from fastapi import Depends, Header, Query, Request
 from pydantic import BeforeValidator
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from mixwell_service.api.access import FinishedJob
 from mixwell_service.api.context import AppContext
@@ -17,6 +18,7 @@ Format = TypeVar("Format", bound=str)
 
 
 async def _wait(
+    request: Request,
     prefer: Annotated[
         str | None,
         Header(
@@ -26,7 +28,8 @@ async def _wait(
         ),
     ] = None,
 ) -> float | None:
-    return preferred_wait(prefer)
+    # `prefer` is only the first of several lines.
+    return preferred_wait(prefer and ",".join(request.headers.getlist("prefer")))
 
 
 def _variables(
@@ -69,16 +72,39 @@ async def refuse_unknown_parameters(request: Request) -> None:
 
 
 def negotiate(request: Request, media_types: Mapping[Format, str], *, strict: bool = True) -> Format:
-    """The format that the Accept header likes best; the first where it does not mind."""
-    wanted = []
-    for entry in (request.headers.get("accept") or "*/*").lower().split(","):
+    """The format that the Accept header likes best (RFC 9110, 12.5.1); the first where it does not mind."""
+    request.state.negotiated = True
+    weights: dict[str, float] = {}
+    for entry in (",".join(request.headers.getlist("accept")) or "*/*").lower().split(","):
         weight = re.search(r";\s*q=([01](?:\.[0-9]*)?)", entry)
-        wanted.append((float(weight[1]) if weight else 1, entry.partition(";")[0].strip()))
-    for quality, pattern in sorted(wanted, key=lambda each: (-each[0], each[1].count("*"))):
-        for name, media_type in media_types.items():
-            plain = media_type.partition(";")[0]
-            if quality > 0 and pattern in (plain, plain.partition("/")[0] + "/*", "*/*"):
-                return name
+        weights.setdefault(entry.partition(";")[0].strip(), float(weight[1]) if weight else 1)
+
+    def rank(name: Format) -> tuple[float, int, int]:
+        """The most specific pattern decides, so `text/csv;q=0, */*` rules CSV out."""
+        plain = media_types[name].partition(";")[0]
+        for pattern in (plain, plain.partition("/")[0] + "/*", "*/*"):
+            if pattern in weights:
+                return weights[pattern], -pattern.count("*"), -list(weights).index(pattern)
+        return 0, 0, 0
+
+    best = max(media_types, key=rank)
+    if rank(best)[0] > 0:
+        return best
     if strict:
         raise ApiError("not-acceptable")
     return next(iter(media_types))
+
+
+class VaryByAccept:
+    """Tells caches of each answer whose format `negotiate` chose."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_vary(message: Message) -> None:
+            if message["type"] == "http.response.start" and scope["state"].get("negotiated"):
+                message["headers"] = [*message["headers"], (b"vary", b"Accept")]
+            await send(message)
+
+        await self._app(scope, receive, send_with_vary)

@@ -1,22 +1,22 @@
 """Every error as an RFC 9457 problem document."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
-import redis
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import compile_path
 
 from mixwell.errors import LimitError, MixwellError, Problem
 from mixwell.schema.validation import problem_of, problems_in
 from mixwell_service import schemas
 from mixwell_service.schemas import ProblemDocument
-from mixwell_worker.store.connection import CONNECTION_ERRORS
+from mixwell_worker.store.blobs.base import BlobMissing
+from mixwell_worker.store.faults import STORE_FAULTS, FaultLog
 from mixwell_worker.store.records import StoreError
 
 MEDIA_TYPE = "application/problem+json"
@@ -55,13 +55,18 @@ PROBLEM_TYPES = {
     ),
     "queue-full": (429, "The queue is at its limit (max_queued_jobs). Try again shortly."),
     "internal": (500, "The service failed. Its log has the place."),
-    "unavailable": (503, "Redis cannot be reached. Try again shortly."),
+    "unavailable": (503, "Redis or the blob store cannot be used. Try again shortly."),
     "not-ready": (503, "No worker is ready yet."),
     "store-full": (507, "The store is at its limit (max_store_bytes). Delete old jobs, or keep fewer draws."),
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}
 
-log = logging.getLogger(__name__)
+_STORE_LIMITS = {
+    "max_redis_bytes": "Redis is at its limit (max_redis_bytes). Delete old jobs.",
+    "maxmemory": "Redis is near its `maxmemory`. Delete old jobs.",
+    "disk": "The store's disk has no room for this. Delete old jobs, or keep fewer draws.",
+}
+_faults = FaultLog()
 
 
 def describe(kind: str, problems: Sequence[Problem] = (), detail: str | None = None) -> ProblemDocument:
@@ -92,7 +97,7 @@ def _document_for(error: Exception) -> ProblemDocument:
         case ApiError():
             return error.document
         case StoreError():
-            return describe(error.reason)
+            return describe(error.reason, detail=_STORE_LIMITS.get(error.limit or ""))
         case MixwellError():
             return describe(
                 "limit-exceeded" if isinstance(error, LimitError) else "invalid-input", error.problems
@@ -109,12 +114,12 @@ def _document_for(error: Exception) -> ProblemDocument:
             )
         case ClientDisconnect():
             return describe("malformed-body")
-        case redis.OutOfMemoryError():
-            return describe("store-full")
-        case redis.RedisError():
-            if not isinstance(error, CONNECTION_ERRORS):
-                log.error("Redis refused a command", exc_info=error)
-            return describe("unavailable")
+        case BlobMissing():
+            _faults.report(error)
+            return describe("internal", detail=str(error))
+    if isinstance(error, STORE_FAULTS):
+        fault = _faults.report(error)
+        return describe("store-full" if fault.is_full else "unavailable", detail=fault.message)
     return describe("internal")
 
 
@@ -124,11 +129,17 @@ def respond(document: ProblemDocument, headers: Mapping[str, str] | None = None)
 
 
 def handle_errors(app: FastAPI) -> None:
-    async def answer(_: Request, error: Exception) -> Response:
-        return respond(_document_for(error), getattr(error, "headers", None))
+    async def answer(request: Request, error: Exception) -> Response:
+        document, headers = _document_for(error), getattr(error, "headers", None)
+        if document.status == HTTPStatus.METHOD_NOT_ALLOWED:
+            # Starlette lists only the methods of the path's first route.
+            for path, methods in app.openapi()["paths"].items():
+                if compile_path(path)[0].match(request.url.path):
+                    headers = {"Allow": ", ".join(sorted(methods)).upper()}
+        return respond(document, headers)
 
     known = (ApiError, StoreError, MixwellError, RequestValidationError, HTTPException, ClientDisconnect)
-    for kind in (*known, redis.RedisError, Exception):
+    for kind in (*known, *STORE_FAULTS, Exception):
         app.add_exception_handler(kind, answer)
 
 

@@ -14,8 +14,8 @@ from mixwell.schema.spec import SEED_LIMIT, FitSpec
 from mixwell_service.api.context import Context
 from mixwell_service.schemas import JobRequest, ModelCheck, Parameter, Webhook
 from mixwell_service.settings import Settings
-from mixwell_worker.store.jobs import digest
 from mixwell_worker.store.records import DeliveryRecord, NewJob, Notification, StoredJob
+from mixwell_worker.store.uploads import Dataset, digest
 from mixwell_worker.webhooks import is_allowed
 
 _DEFAULT_TIME_LIMIT_SECONDS = 3600
@@ -102,7 +102,7 @@ def submit(
         reserved_bytes=checked.expected_bytes,
     )
     notification = _notification(request)
-    state = context.jobs.accept(job, _fit_spec(request), notification, tables.encode(data))
+    state = context.jobs.accept(job, _fit_spec(request), notification, Dataset.of(tables.encode(data)))
     # An accepted job is answered without another trip, which could fail.
     return (
         StoredJob(state=state, notification=notification, problems=[])

@@ -19,7 +19,7 @@ def _time(milliseconds: int) -> datetime:
 
 def overview(context: Context, job: StoredJob) -> JobOverview:
     state, path = job.state, f"/v1/jobs/{job.state.id}"
-    token = f"?token={state.report_token}" if context.settings.api_keys else ""
+    token = f"?token={state.report_token}" if context.owners_by_key else ""
     secret = job.notification.secret if job.notification.secret_is_ours else None
     return JobOverview(
         id=state.id,
@@ -41,6 +41,12 @@ def overview(context: Context, job: StoredJob) -> JobOverview:
 
 def json_response(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:
     return Response(body.model_dump_json(), status, headers, "application/json")
+
+
+def accepted_response(context: Context, job: StoredJob) -> Response:
+    """Needs no trip to the store."""
+    body = Job(**dict(overview(context, job)))
+    return json_response(body, 202, POLL_AGAIN | {"Location": body.links.self})
 
 
 def job_response(context: Context, job: StoredJob, status: int = 200, *, locate: bool = False) -> Response:

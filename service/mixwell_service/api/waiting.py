@@ -12,9 +12,9 @@ from fastapi import Request
 from starlette.concurrency import run_in_threadpool
 
 from mixwell_service.settings import Settings
-from mixwell_worker.store.connection import CONNECTION_ERRORS, key
+from mixwell_worker.store.faults import STORE_FAULTS
 from mixwell_worker.store.jobs import Jobs
-from mixwell_worker.store.records import StoredJob
+from mixwell_worker.store.records import StoredJob, key
 
 
 def preferred_wait(prefer: str | None) -> float | None:
@@ -36,10 +36,12 @@ class JobWatcher:
                     redis.asyncio.from_url(self._settings.redis_url) as client,
                     client.pubsub() as channel,
                 ):
-                    await channel.subscribe(key("endings"))
+                    await channel.subscribe(key("changes"))
                     while True:
                         if message := await channel.get_message(ignore_subscribe_messages=True, timeout=2):
-                            for waiter in self._waiters.get(message["data"].decode(), ()):
+                            for waiter in self._waiters.get(
+                                message["data"].decode().removeprefix("ended "), ()
+                            ):
                                 waiter.set()
             await asyncio.sleep(0.2)
 
@@ -50,7 +52,7 @@ class JobWatcher:
         try:
             while True:
                 # The job is safe through an outage, so its last known state is still a true answer.
-                with contextlib.suppress(*CONNECTION_ERRORS):
+                with contextlib.suppress(*STORE_FAULTS):
                     job = await run_in_threadpool(self._jobs.get, job_id)
                 yield job
                 left = deadline - time.monotonic()

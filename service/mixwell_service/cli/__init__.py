@@ -2,7 +2,7 @@
 
 import typer
 
-from mixwell_service.cli import demo, servers, submit
+from mixwell_service.cli import admin, demo, servers, submit
 
 app = typer.Typer(
     help="Bayesian inference as a REST service.",
@@ -13,8 +13,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (servers.serve, servers.api, servers.worker, submit.submit, demo.demo):
+for command in (
+    servers.serve,
+    servers.api,
+    servers.worker,
+    submit.submit,
+    demo.demo,
+    admin.backup,
+    admin.restore,
+):
     app.command()(command)
+app.add_typer(admin.jobs, name="jobs")
 
 
 def main() -> None:

@@ -27,8 +27,10 @@ def demo(
         if url is None:
             # Its own store, whatever the environment names, so that a real one is never touched.
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="mixwell-"))
-            settings = load_settings(data_dir=folder, api_keys=[], log_level="error")
-            url = stack.enter_context(local_service(settings.model_copy(update={"redis_url": None})))
+            settings = load_settings(data_dir=folder, api_keys=[], owner_keys=[], log_level="error")
+            url = stack.enter_context(
+                local_service(settings.model_copy(update={"redis_url": None, "blob_url": None}))
+            )
         client = stack.enter_context(Client(url, api_key))
         client.ping()
         try:

@@ -14,9 +14,13 @@ Host = Annotated[
 Port = Annotated[int | None, option("port", "8000 by default; 0 takes a free one.", "N")]
 Workers = Annotated[int | None, option("workers", "Sampling processes; one for each core by default.", "N")]
 DataDir = Annotated[
-    Path | None, option("data-dir", "For its own Redis; in your user data folder by default.", "DIR")
+    Path | None,
+    option("data-dir", "For its own Redis and blobs; in your user data folder by default.", "DIR"),
 ]
 RedisUrl = Annotated[str | None, option("redis-url", "As in redis://:PASSWORD@HOST:6379/0.", "URL")]
+BlobUrl = Annotated[
+    str | None, option("blob-url", "For draws and data: file:///FOLDER or s3://BUCKET/PREFIX.", "URL")
+]
 LogLevel = Annotated[str | None, option("log-level", "debug, info (default), warning or error.", "LEVEL")]
 
 
@@ -35,7 +39,7 @@ def load_settings(**options: Any) -> "Settings":
         for each in error.errors():
             name = str(each["loc"][0])
             flag = f"--{name.replace('_', '-')} or " if name in options else ""
-            lines.append(f"{flag}{variable(name)}: {each['msg']}.")
+            lines.append(f"{flag}{variable(name)}: {each['msg'].removeprefix('Value error, ')}.")
         stop(Exit.REFUSED, *lines)
 
 
@@ -45,6 +49,7 @@ def serve(
     workers: Workers = None,
     data_dir: DataDir = None,
     redis_url: RedisUrl = None,
+    blob_url: BlobUrl = None,
     log_level: LogLevel = None,
 ) -> None:
     """Run the API, the workers and, unless given one, a Redis."""
@@ -52,20 +57,36 @@ def serve(
 
     entrypoints.serve(
         load_settings(
-            host=host, port=port, workers=workers, data_dir=data_dir, redis_url=redis_url, log_level=log_level
+            host=host,
+            port=port,
+            workers=workers,
+            data_dir=data_dir,
+            redis_url=redis_url,
+            blob_url=blob_url,
+            log_level=log_level,
         )
     )
 
 
-def api(host: Host = None, port: Port = None, redis_url: RedisUrl = None, log_level: LogLevel = None) -> None:
+def api(
+    host: Host = None,
+    port: Port = None,
+    redis_url: RedisUrl = None,
+    blob_url: BlobUrl = None,
+    log_level: LogLevel = None,
+) -> None:
     """Run the API alone."""
     from mixwell_service import entrypoints
 
-    entrypoints.run_api(load_settings(host=host, port=port, redis_url=redis_url, log_level=log_level))
+    entrypoints.run_api(
+        load_settings(host=host, port=port, redis_url=redis_url, blob_url=blob_url, log_level=log_level)
+    )
 
 
-def worker(workers: Workers = None, redis_url: RedisUrl = None, log_level: LogLevel = None) -> None:
+def worker(
+    workers: Workers = None, redis_url: RedisUrl = None, blob_url: BlobUrl = None, log_level: LogLevel = None
+) -> None:
     """Run workers alone."""
-    from mixwell_service import entrypoints
+    from mixwell_worker.startup import run_worker
 
-    entrypoints.run_worker(load_settings(workers=workers, redis_url=redis_url, log_level=log_level))
+    run_worker(load_settings(workers=workers, redis_url=redis_url, blob_url=blob_url, log_level=log_level))

@@ -1,21 +1,22 @@
 """Accepting, reading and deleting jobs."""
 
-import hashlib
 import re
-import secrets
-from collections.abc import Iterable, Iterator
-from functools import partial
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import orjson
+import redis
 from pydantic import TypeAdapter
 
 from mixwell.errors import Problem
 from mixwell.numerics.arrays import Floats
-from mixwell.schema.result import Result
+from mixwell.schema.result import Diagnostics, Result
 from mixwell.schema.spec import FitSpec
 from mixwell.storage.draws import Draws, Layout
-from mixwell_worker.store.connection import CHUNK_BYTES, Connection, in_chunks, key
+from mixwell_worker.store.blobs.base import BlobMissing, Range
+from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.records import (
     FORMAT,
     JobState,
@@ -26,32 +27,22 @@ from mixwell_worker.store.records import (
     StoredRequest,
     StoreError,
     StoreStats,
+    key,
 )
+from mixwell_worker.store.streams import StoredStreams, read_ranges
+from mixwell_worker.store.uploads import Dataset, digest, with_dataset
 
 PROBLEMS = TypeAdapter(list[Problem])
 OUTPUT_STREAM = "output"
-_RECORD_BYTES = 2048  # A job's state and its entries in the indexes.
-_UPLOAD_SECONDS = 600
+_RECORD_BYTES = 4096  # A job's state, its list of segments and its entries in the indexes.
 _ID = re.compile("[0-9a-f]{32}")
-
-
-def digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
+_REPLY_SECONDS = 1  # Of the timeout, the part that is left for Redis to sync and answer.
+_RETRY_SECONDS = 0.1
+_PAGE = 1000
 
 
 def observed_stream(index: int) -> str:
     return f"observed/{index}"
-
-
-def _stored_job(state: bytes, notification: bytes, problems: bytes | None) -> StoredJob:
-    fields = orjson.loads(state)
-    if fields["format"] > FORMAT:
-        raise StoreError("newer-format")
-    return StoredJob(
-        state=JobState.model_validate(fields),
-        notification=Notification.model_validate_json(notification),
-        problems=PROBLEMS.validate_json(problems or b"[]"),
-    )
 
 
 class Jobs:
@@ -62,40 +53,51 @@ class Jobs:
         self._redis = connection.redis
 
     def accept(
-        self, job: NewJob, request: StoredRequest, notification: Notification, data: bytes
+        self, job: NewJob, request: StoredRequest, notification: Notification, data: Dataset
     ) -> JobState:
         """Store and queue a job. A repeat, by its id or its idempotency key, gives the first."""
         payloads = [request.model_dump_json().encode(), notification.model_dump_json().encode()]
-        data_digest = digest(data)
         record = job.model_dump(exclude_none=True) | {
-            "fingerprint": digest((job.fingerprint + data_digest).encode()),
-            "data": data_digest,
-            "data_bytes": len(data),
+            "fingerprint": digest((job.fingerprint + data.digest).encode()),
+            "data": data.digest,
+            "data_bytes": data.size,
             "fixed_bytes": _RECORD_BYTES + sum(map(len, payloads)),
         }
-        upload, chunks = secrets.token_hex(16), list(in_chunks(data))
-        attempt = partial(
-            self._connection.call,
-            "accept",
-            [*payloads, data] if len(data) <= CHUNK_BYTES else payloads,
-            job=record,
-            upload=upload,
-            upload_chunks=len(chunks),
-            max_queued_jobs=self._connection.settings.max_queued_jobs,
-        )
-        answer, _ = attempt()
-        while "needs_upload" in answer:
-            try:
-                self._upload(key("upload", upload), chunks)
-                answer, _ = attempt()
-            finally:
-                self._redis.unlink(key("upload", upload))
-        return JobState.model_validate(answer["job"])
 
-    def _upload(self, name: str, chunks: Iterable[memoryview]) -> None:
-        """A chunk at a time, so that Redis serves others between them."""
-        for chunk in chunks:
-            self._redis.pipeline().rpush(name, chunk).expire(name, _UPLOAD_SECONDS).execute()
+        def attempt(content: Sequence[bytes], **more: Any) -> dict[str, Any]:
+            return self._accept([*payloads, *content], job=record, **more)
+
+        return JobState.model_validate(with_dataset(self._connection, data, attempt)["job"])
+
+    def _accept(self, payloads: list[bytes], **arguments: Any) -> dict[str, Any]:
+        """A lost reply may hide an accepted job, so this asks again for a while before it gives up."""
+        connection = self._connection
+        connection.location()
+        give_up_at = time.monotonic() + connection.timeout + _REPLY_SECONDS
+        arguments["max_queued_jobs"] = connection.settings.max_queued_jobs
+        while True:
+            deadline = connection.redis_time() + 1000 * (connection.timeout - _REPLY_SECONDS)
+            try:
+                answer, _ = connection.call("accept", payloads, deadline=deadline, **arguments)
+            except (redis.ConnectionError, redis.TimeoutError):
+                if time.monotonic() > give_up_at:
+                    raise
+                time.sleep(_RETRY_SECONDS)
+            else:
+                if "late" not in answer:
+                    return answer
+
+    def _stored_job(self, state: bytes, notification: bytes, problems: bytes | None) -> StoredJob:
+        fields = orjson.loads(state)
+        if fields["format"] > FORMAT:
+            raise StoreError("newer-format")
+        if fields["format"] < FORMAT:
+            self.stats()  # Any call of the script has the store migrated first.
+        return StoredJob(
+            state=JobState.model_validate(fields),
+            notification=Notification.model_validate_json(notification),
+            problems=PROBLEMS.validate_json(problems or b"[]"),
+        )
 
     def get(self, job_id: str, owner: str | None = None) -> StoredJob:
         if not _ID.fullmatch(job_id):
@@ -103,7 +105,7 @@ class Jobs:
         state, notification, problems = self._redis.hmget(key("job", job_id), "state", "notice", "problems")
         if state is None or owner not in (None, orjson.loads(state).get("owner")):
             raise StoreError("not-found")
-        return _stored_job(state, notification, problems)
+        return self._stored_job(state, notification, problems)
 
     def page(self, owner: str, status: Status | None, before: int | None, count: int) -> list[StoredJob]:
         """The owner's newest jobs with numbers below `before`."""
@@ -118,11 +120,32 @@ class Jobs:
                 pipeline.hmget(key("job", job_id.decode()), "state", "notice", "problems")
                 before = int(number)
             # A job may have been deleted, or moved on, since the index was read.
-            found = (_stored_job(*fields) for fields in pipeline.execute() if fields[0])
+            found = (self._stored_job(*fields) for fields in pipeline.execute() if fields[0])
             jobs += [job for job in found if status in (None, job.state.status)]
             if len(entries) < wanted:
                 break
         return jobs
+
+    def owners(self) -> list[str]:
+        self._connection.location()
+        return sorted(owner.decode() for owner in self._redis.hkeys(key("numbers")))
+
+    def each(self, owner: str, status: Status | None = None) -> Iterator[StoredJob]:
+        """All of the owner's jobs, newest first."""
+        before = None
+        while page := self.page(owner, status, before, _PAGE):
+            yield from page
+            before = page[-1].state.number
+
+    def states(self, ids: Sequence[str]) -> list[bytes | None]:
+        """As they are stored, to tell cheaply which jobs have changed."""
+        pipeline = self._redis.pipeline(transaction=False)
+        for job_id in ids:
+            pipeline.hget(key("job", job_id), "state")
+        return list(pipeline.execute())
+
+    def pin_output(self, output_id: str, seconds: float) -> None:
+        self._connection.call("pin_output", id=output_id, milliseconds=round(1000 * seconds))
 
     def cancel(self, job_id: str) -> None:
         self._connection.call("cancel", id=job_id)
@@ -151,19 +174,39 @@ class Jobs:
     def result(self, job_id: str) -> Result:
         return Result.model_validate_json(self.field(job_id, "result"))
 
-    def data(self, job: JobState) -> bytes:
-        name = key("data", job.data)
-        return b"".join(self._connection.chunks(name, must_exist=name))
+    def diagnostics(self, job_id: str) -> Diagnostics:
+        """A copy of that part of the result, since the summary beside it may be huge."""
+        return Diagnostics.model_validate_json(self.field(job_id, "diagnostics"))
 
-    def read(self, job_id: str, stream: str) -> Iterator[bytes]:
-        return self._connection.chunks(key("job", job_id, "stream", stream), must_exist=key("job", job_id))
+    def data_chunks(self, job: JobState) -> Iterator[bytes]:
+        name = key("dataset", job.owner, job.data)
+        content, blob = self._redis.hmget(name, "content", "blob")
+        if content is not None:
+            yield content
+            return
+        if blob is None:
+            raise StoreError("not-found")
+        try:
+            yield from read_ranges(
+                self._connection.location().blobs, [Range(blob.decode(), 0, job.data_bytes)]
+            )
+        except BlobMissing:
+            if self._redis.hget(name, "blob") != blob:
+                raise StoreError("not-found") from None
+            raise
+
+    def data(self, job: JobState) -> bytes:
+        return b"".join(self.data_chunks(job))
+
+    def streams(self, job_id: str) -> StoredStreams:
+        return StoredStreams(self._connection, job_id)
 
     def draws(self, job_id: str) -> Draws:
-        return Draws(Layout.model_validate_json(self.field(job_id, "layout")), partial(self.read, job_id))
+        return Draws(Layout.model_validate_json(self.field(job_id, "layout")), self.streams(job_id))
 
     def observed(self, job_id: str) -> dict[str, Floats]:
         shapes = orjson.loads(self.field(job_id, "observed"))
         return {
-            name: np.frombuffer(b"".join(self.read(job_id, observed_stream(index))), "<f8").reshape(shape)
+            name: np.frombuffer(b"".join(self.streams(job_id)(observed_stream(index))), "<f8").reshape(shape)
             for index, (name, shape) in enumerate(shapes.items())
         }

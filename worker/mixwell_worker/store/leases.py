@@ -1,16 +1,19 @@
 """Claiming a job's units of work, and committing their output."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from mixwell.engine.messages import Round, Slice
 from mixwell.errors import Problem
-from mixwell_worker.store.connection import Connection, Payload, in_chunks
+from mixwell_worker.release import release_fingerprint
+from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.jobs import PROBLEMS
 from mixwell_worker.store.records import Failure, JobState, Lease, Status
+from mixwell_worker.store.streams import StreamChanges, Widths, write_changes
 
 COORDINATE = "coordinate"
+_NO_CHANGES = StreamChanges()
 
 
 @dataclass(frozen=True)
@@ -33,21 +36,20 @@ class Commit:
     """What a unit produced, as the script's `commit` takes it."""
 
     arguments: dict[str, Any]
-    chunks: Sequence[tuple[str, bytes]]
+    changes: StreamChanges
     payloads: Sequence[bytes]
 
     @classmethod
-    def of_slice(cls, piece: Slice, *, rotate: bool) -> "Commit":
+    def of_slice(cls, piece: Slice, widths: Widths, *, rotate: bool) -> "Commit":
         """With `rotate`, an unfinished task goes behind the job's others."""
         arguments = {"kind": "slice", "fraction": float(piece.fraction), "rotate": rotate}
-        return cls(arguments, list(piece.chunks.items()), [piece.state])
+        return cls(arguments, StreamChanges((), list(piece.chunks.items()), widths), [piece.state])
 
     @classmethod
-    def of_round(cls, decided: Round) -> "Commit":
+    def of_round(cls, decided: Round, widths: Widths) -> "Commit":
         states = [decided.plan, *(task.state for task in decided.tasks)]
         arguments = {
             "kind": "round",
-            "discard": decided.discard,
             "fractions": [float(task.fraction) for task in decided.tasks],
             "phase": decided.phase,
             "low": float(decided.progress[0]),
@@ -55,19 +57,21 @@ class Commit:
             "expected_bytes": int(decided.expected_bytes),
             "working_bytes": sum(map(len, states)),
         }
-        return cls(arguments, chunks_of(decided), states)
+        return cls(arguments, StreamChanges(decided.discard, chunks_of(decided), widths), states)
 
     @classmethod
     def of_finish(
         cls,
         status: Status,
         fields: Mapping[str, bytes],
-        chunks: Sequence[tuple[str, bytes]] = (),
-        discard: Sequence[str] = (),
+        changes: StreamChanges = _NO_CHANGES,
         failure: Failure | None = None,
     ) -> "Commit":
         arguments = {"kind": "finish", "status": status, "failure": failure}
-        return cls(arguments | {"fields": list(fields), "discard": discard}, chunks, list(fields.values()))
+        # A job that fails keeps no draws, so its tails need no blob.
+        return cls(
+            arguments | {"fields": list(fields)}, replace(changes, is_last=not failure), list(fields.values())
+        )
 
     @classmethod
     def of_failure(cls, failure: Failure, problems: Sequence[Problem] = ()) -> "Commit":
@@ -85,32 +89,24 @@ def holder_name(worker: str, pid: int) -> str:
 class Leases:
     """One process's access to the queue. It holds at most one lease."""
 
-    def __init__(self, connection: Connection, holder: str) -> None:
+    def __init__(self, connection: Connection, holder: str, release: str | None = None) -> None:
         self._connection = connection
-        self._holder = holder
+        self._holder: dict[str, Any] = {"holder": holder, "release": release or release_fingerprint()}
 
     def claim(self, *, starved: bool = False) -> Claim | None:
         """Lease a unit of the job with the highest priority; with `starved`, of one that has no process."""
-        answer, payloads = self._connection.call("claim", holder=self._holder, starved=starved)
+        answer, payloads = self._connection.call("claim", **self._holder, starved=starved)
         if "lease" not in answer:
             return None
         return Claim(JobState(**answer["job"]), payloads[0], Unit(Lease(**answer["lease"]), payloads[1:]))
 
     def commit(self, lease: Lease, commit: Commit, *, quantum_spent: bool = False) -> Unit | None:
         """Store all of it, or nothing if the lease was lost. Gives the job's next unit, if any."""
-        pieces = [(stream, piece) for stream, content in commit.chunks for piece in in_chunks(content)]
-        payloads: list[Payload] = [*(piece for _, piece in pieces), *commit.payloads]
-        answer, states = self._connection.call(
-            "commit",
-            payloads,
-            holder=self._holder,
-            token=lease.token,
-            quantum_spent=quantum_spent,
-            streams=[stream for stream, _ in pieces],
-            **commit.arguments,
-        )
+        arguments, tails = write_changes(self._connection, lease, commit.changes)
+        arguments |= commit.arguments | self._holder | {"token": lease.token, "quantum_spent": quantum_spent}
+        answer, states = self._connection.call("commit", [*tails, *commit.payloads], **arguments)
         return Unit(Lease(**answer["lease"]), states) if "lease" in answer else None
 
     def release(self, cause: str | None = None) -> None:
-        """Put back whatever is held. The cause, `crashed` or `overran`, may fail the job."""
-        self._connection.call("release", holder=self._holder, cause=cause)
+        """Put back what is held. The causes `crashed` and `overran` may fail the job; `store-fault` not."""
+        self._connection.call("release", **self._holder, cause=cause)

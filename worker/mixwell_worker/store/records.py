@@ -8,7 +8,7 @@ from mixwell.errors import Problem
 from mixwell.schema.outputs import ExportFormat, ExportGroup, PlotFormat, PlotKind
 from mixwell.schema.spec import FitSpec
 
-FORMAT = 1
+FORMAT = 2
 """Raised whenever an older release could misread what this one writes."""
 
 Status = Literal["queued", "running", "succeeded", "unconverged", "failed", "cancelled"]
@@ -27,15 +27,21 @@ Failure = Literal[
 DeliveryState = Literal["pending", "delivered", "refused", "failed"]
 
 
-class StoreError(Exception):
-    """The store declined an operation, and changed nothing."""
+Reason = Literal[
+    "idempotency-key-reused", "not-found", "queue-full", "store-full", "newer-format", "not-open"
+]
 
-    def __init__(
-        self,
-        reason: Literal["idempotency-key-reused", "not-found", "queue-full", "store-full", "newer-format"],
-    ) -> None:
+
+def key(*parts: str) -> str:
+    return ":".join(("mixwell", *parts))
+
+
+class StoreError(Exception):
+    """The store declined an operation, and changed nothing. `limit` names the limit that was in the way."""
+
+    def __init__(self, reason: Reason, limit: str | None = None) -> None:
         super().__init__(reason)
-        self.reason = reason
+        self.reason, self.limit = reason, limit
 
 
 class DeliveryRecord(BaseModel):
@@ -58,6 +64,8 @@ class NewJob(BaseModel):
     """The jobs that an output is made from, and is deleted with."""
     webhook: DeliveryRecord | None = None
     reserved_bytes: int = 0
+    share: float = 1
+    """The part that its owner may take of the room that other owners leave."""
 
 
 class JobState(NewJob):
@@ -104,6 +112,8 @@ class Lease(BaseModel):
     job: str
     unit: str
     token: int
+    blob: str
+    """The name under which its commit may write a blob."""
     stop: Stop | None = None
     """Set if this unit is to end the job with the draws so far."""
 
@@ -123,6 +133,8 @@ class StoreStats(BaseModel):
     processes: int
     busy_processes: int
     used_bytes: int
+    limit_bytes: int
+    redis_bytes: int
     pending_webhooks: int
 
 

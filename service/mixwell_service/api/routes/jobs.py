@@ -20,9 +20,10 @@ from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.openapi import JOB_BODY
 from mixwell_service.api.parameters import Time, Wait
 from mixwell_service.api.problems import problem_responses
-from mixwell_service.api.views import job_response, json_response, overview
+from mixwell_service.api.views import accepted_response, job_response, json_response, overview
 from mixwell_service.schemas import Deleted, Job, JobPage, JobRequest, ModelCheck, Status
-from mixwell_worker.store.connection import CONNECTION_ERRORS
+from mixwell_worker.store.faults import STORE_FAULTS
+from mixwell_worker.store.garbage import collect_garbage
 from mixwell_worker.store.records import StoredJob, StoreError
 
 router = APIRouter(prefix="/v1", tags=["Jobs"])
@@ -70,9 +71,9 @@ async def submit_job(
         return await run_in_threadpool(
             job_response, context, job, 201 if job.state.ended else 202, locate=True
         )
-    except (StoreError, *CONNECTION_ERRORS):
+    except (StoreError, *STORE_FAULTS):
         # The job was accepted, whatever has happened since, and the caller must not send it again.
-        return job_response(context, accepted, 202, locate=True)
+        return accepted_response(context, accepted)
 
 
 @router.post(
@@ -106,6 +107,12 @@ def list_jobs(
     )
 
 
+def _free_room(context: Context) -> None:
+    """Now, so that the caller's next job finds it. Failing that, a worker will."""
+    with contextlib.suppress(*STORE_FAULTS):
+        collect_garbage(context.store)
+
+
 @router.delete("/jobs", responses=problem_responses(*CALLER_ERRORS))
 def delete_ended_jobs(
     context: AppContext,
@@ -114,7 +121,9 @@ def delete_ended_jobs(
 ) -> Deleted:
     """Delete all your jobs that ended before a time, to free the store."""
     before = ended_before.replace(tzinfo=ended_before.tzinfo or UTC).timestamp()
-    return Deleted(deleted=context.jobs.delete_ended(owner, max(0, round(1000 * before))))
+    deleted = context.jobs.delete_ended(owner, max(0, round(1000 * before)))
+    _free_room(context)
+    return Deleted(deleted=deleted)
 
 
 @router.get("/jobs/{job_id}", response_model=Job, responses=problem_responses(*JOB_ERRORS))
@@ -127,6 +136,7 @@ async def get_job(request: Request, context: AppContext, job: OwnJob, wait: Wait
 def delete_job(context: AppContext, job: OwnJob) -> None:
     """Delete a job with its draws and outputs, cancelling it if it has not ended."""
     context.jobs.delete(job.state.id)
+    _free_room(context)
     log.info("job deleted", extra={"job": job.state.id})
 
 

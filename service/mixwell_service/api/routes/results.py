@@ -49,7 +49,7 @@ def get_summary(
 @router.get("/diagnostics", responses=problem_responses(*RESULT_ERRORS))
 def get_diagnostics(context: AppContext, job: FinishedJob) -> Diagnostics:
     """Whether the chains converged, and what to do if they did not."""
-    return context.jobs.result(job.state.id).diagnostics
+    return context.jobs.diagnostics(job.state.id)
 
 
 def _stream_draws(context: Context, job_id: str, wanted: ExportRequest) -> Response:
