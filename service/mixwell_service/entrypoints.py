@@ -5,6 +5,7 @@ import contextlib
 import logging
 import math
 import os
+import resource
 import socket
 import time
 from collections.abc import Callable
@@ -38,6 +39,9 @@ def _listen(settings: Settings) -> socket.socket:
         ) from None
     # Accepted sockets inherit this. Without it, an answer's body waits 40 ms for its head to be acknowledged.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        # Closing a connection waits for its last bytes to be read, so the kernel must drop one that stalls.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * settings.max_stall_seconds)
     return listener
 
 
@@ -49,6 +53,9 @@ def run_api(settings: Settings) -> None:
 
     configure_logging(settings.log_level)
     open_store(settings, wait=False)
+    # Each waiting client and event stream holds a socket, and the usual limit is 1,024.
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     with _listen(settings) as listener:
         app = create_app(settings, is_stopping=lambda: server.should_exit)
         config = uvicorn.Config(

@@ -9,7 +9,7 @@ from typing import Annotated
 import platformdirs
 from pydantic import AfterValidator, Field, PositiveInt
 
-from mixwell_worker.settings import CommaSeparated, WorkerSettings
+from mixwell_worker.settings import CommaSeparated, WorkerSettings, half_of_memory
 
 
 def _owner_and_key(entry: str) -> str:
@@ -28,6 +28,11 @@ class Settings(WorkerSettings):
     webhooks: bool = True
     max_body_bytes: PositiveInt = 2**30
     max_json_values: PositiveInt = 30_000_000
+    max_check_seconds: PositiveInt = 30
+    max_check_bytes: PositiveInt = Field(default_factory=half_of_memory)
+    max_downloads: PositiveInt = 16
+    max_stall_seconds: PositiveInt = 60
+    max_key_share: float = Field(0.5, gt=0, le=1)
     max_metadata_bytes: PositiveInt = 2**16
     max_time_limit_seconds: PositiveInt = 7 * 24 * 3600
     max_wait_seconds: PositiveInt = 3600

@@ -12,8 +12,9 @@ from standardwebhooks import Webhook
 
 from benchmarks.stack import eventually
 from mixwell_service.settings import Settings
+from mixwell_worker.addresses import is_allowed
 from mixwell_worker.store.records import Notification
-from mixwell_worker.webhooks import WebhookSender, is_allowed, retry_seconds
+from mixwell_worker.webhooks import WebhookSender, retry_seconds
 from tests.service.support import ENDLESS, SMALL, fit, submit
 
 SECRET = "whsec_" + base64.b64encode(b"0123456789" * 3).decode()

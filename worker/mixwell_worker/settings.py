@@ -20,7 +20,7 @@ def _split(value: Any) -> Any:
 CommaSeparated = Annotated[list[T], NoDecode, BeforeValidator(_split)]
 
 
-def _half_of_memory() -> int:
+def half_of_memory() -> int:
     return usable_memory() // 2
 
 
@@ -60,9 +60,9 @@ class WorkerSettings(BaseSettings, Limits):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     lease_seconds: float = Field(10, ge=1)
     max_spare_processes: NonNegativeInt = 8
-    max_process_bytes: PositiveInt = Field(default_factory=_half_of_memory)
+    max_process_bytes: PositiveInt = Field(default_factory=half_of_memory)
     max_store_bytes: PositiveInt | None = None
-    max_redis_bytes: PositiveInt = Field(default_factory=_half_of_memory)
+    max_redis_bytes: PositiveInt = Field(default_factory=half_of_memory)
     max_queued_jobs: PositiveInt = 10_000
     max_output_seconds: PositiveInt = 1800
     max_output_bytes: PositiveInt = 2**29

@@ -7,7 +7,6 @@ import logging
 import random
 import socket
 import time
-from collections.abc import Sequence
 from datetime import UTC, datetime
 from email.utils import mktime_tz, parsedate_tz
 from http import HTTPStatus
@@ -17,35 +16,20 @@ import httpx
 from pydantic_core import to_json
 from standardwebhooks import Webhook
 
+from mixwell_worker.addresses import is_allowed
 from mixwell_worker.settings import WorkerSettings
 from mixwell_worker.store.connection import Answer
 from mixwell_worker.store.faults import STORE_FAULTS, FaultLog
 from mixwell_worker.store.opening import Store
 from mixwell_worker.store.records import DeliveryState, Notification
 
-Address = ipaddress.IPv4Address | ipaddress.IPv6Address
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
-
 RETRY_SECONDS = (1, 2, 5, 15, 60, 300, 1800, 7200, 18_000, 36_000, 86_400)
 _JITTER = 0.2  # So that webhooks which failed together are not all tried again together.
 _ATTEMPT_SECONDS = 15
 _CLAIM_SECONDS = _ATTEMPT_SECONDS + 5
 _MAX_CONCURRENT = 64
-_NAT64 = ipaddress.IPv6Network("64:ff9b::/96")
 
 log = logging.getLogger(__name__)
-
-
-def is_allowed(address: Address, allowed: Sequence[Network]) -> bool:
-    """Whether an address is public, or in a network that the operator allows."""
-    if isinstance(address, ipaddress.IPv6Address):
-        # These forms reach the IPv4 address inside them.
-        translated = ipaddress.IPv4Address(address.packed[-4:]) if address in _NAT64 else None
-        address = address.ipv4_mapped or address.sixtofour or translated or address
-    if any(address in network for network in allowed):
-        return True
-    is_special = address.is_multicast or address.is_reserved or getattr(address, "is_site_local", False)
-    return address.is_global and not is_special
 
 
 def retry_seconds(attempts: int, retry_after: str | None) -> float:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
@@ -11,7 +10,6 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.responses import RedirectResponse
 
-from mixwell.data import read_table
 from mixwell_service.api.access import SameSiteOnly
 from mixwell_service.api.context import Context
 from mixwell_service.api.metrics import TimeRequests
@@ -37,11 +35,10 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
     @asynccontextmanager
     async def lifespan(api: FastAPI) -> AsyncIterator[dict[str, Any]]:
         context = Context(settings, is_stopping)
-        listener = asyncio.create_task(context.watcher.listen())
-        # Now, rather than in the first upload.
-        threading.Thread(target=read_table, args=(b"a,b\n1,2\n", None)).start()
+        watcher = asyncio.create_task(context.watcher.run())
+        await asyncio.to_thread(context.checks.warm_up)
         yield {"context": context, "query_names": query_names(api.openapi())}
-        listener.cancel()
+        watcher.cancel()
 
     app = _Api(
         title="Mixwell",

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from anyio import CapacityLimiter
 from fastapi import Depends, Request
 
+from mixwell_service.api.slots import FairSlots
 from mixwell_service.api.waiting import JobWatcher
+from mixwell_service.checks.pool import CheckPool
 from mixwell_service.settings import Settings
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.opening import Store
+
+_SMALL_CHECKS, _LARGE_CHECKS = 4, 2  # At once.
 
 
 class Context:
@@ -19,9 +22,13 @@ class Context:
         self.store = Store(settings)
         self.jobs = Jobs(self.store)
         self.watcher = JobWatcher(settings, self.jobs, is_stopping)
+        # The part of anything that one owner may take.
+        self.share = settings.max_key_share if len(set(self.owners_by_key.values())) > 1 else 1
+        self.downloads = FairSlots(settings.max_downloads, self.share)
+        self.checks = CheckPool(settings)
         # Apart, so that a small request never queues behind large ones.
-        self.small_checks = CapacityLimiter(4)
-        self.large_checks = CapacityLimiter(2)
+        self.small_checks = FairSlots(_SMALL_CHECKS, self.share)
+        self.large_checks = FairSlots(_LARGE_CHECKS, self.share)
 
 
 async def _context(request: Request) -> Context:

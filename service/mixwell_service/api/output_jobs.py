@@ -1,15 +1,16 @@
 """Plots, LOO and other outputs run as jobs: enqueue one, wait briefly, and answer with it or with a 202."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from fastapi import Request, Response
-from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from mixwell import data as tables
 from mixwell_service.api.access import RESULT_ERRORS
 from mixwell_service.api.context import Context
+from mixwell_service.api.downloads import Download
 from mixwell_service.api.problems import describe, problem_responses, respond
 from mixwell_service.api.views import POLL_AGAIN, json_response
 from mixwell_service.schemas import Pending
@@ -18,6 +19,7 @@ from mixwell_worker.store.records import NewJob, Notification, OutputRequest, St
 from mixwell_worker.store.uploads import Dataset, digest
 
 _WAIT_SECONDS = 10
+_NO_DATA = Dataset.of(tables.encode({}))
 _TTL_MILLISECONDS = 3600 * 1000
 
 # Reports and SVG hold users' text, so a browser is told to run and fetch nothing for them.
@@ -29,7 +31,15 @@ NO_SCRIPT_HEADERS = {
 
 
 def output_responses(*more_errors: str) -> dict[int | str, dict[str, Any]]:
-    errors = ("limit-exceeded", "time-limit", "out-of-memory", "crashed", "queue-full", "store-full")
+    errors = (
+        "limit-exceeded",
+        "time-limit",
+        "out-of-memory",
+        "crashed",
+        "queue-full",
+        "too-many-downloads",
+        "store-full",
+    )
     return {
         202: {
             "model": Pending,
@@ -40,10 +50,10 @@ def output_responses(*more_errors: str) -> dict[int | str, dict[str, Any]]:
 
 
 def enqueue_output(
-    context: Context, sources: Sequence[StoredJob], wanted: OutputRequest, rows: tables.Data
+    context: Context, sources: Sequence[StoredJob], wanted: OutputRequest, data: Dataset = _NO_DATA
 ) -> StoredJob:
     """Queue an output. Its id comes from what was asked, so that asking again finds the same one."""
-    ids, data = [source.state.id for source in sources], Dataset.of(tables.encode(rows))
+    ids = [source.state.id for source in sources]
     fingerprint = digest("".join((*ids, wanted.model_dump_json(), data.digest)).encode())
     output = NewJob(
         id=fingerprint[:32],
@@ -53,6 +63,7 @@ def enqueue_output(
         time_limit=1000 * context.settings.max_output_seconds,
         ttl=_TTL_MILLISECONDS,
         sources=ids,
+        share=context.share,
     )
     return context.jobs.get(context.jobs.accept(output, wanted, Notification(), data).id)
 
@@ -70,9 +81,8 @@ async def output_response(
         pending = Pending(status="running" if state.started else "queued", location=location)
         return json_response(pending, 202, {"Location": location, **POLL_AGAIN})
     media_type = await run_in_threadpool(context.jobs.field, state.id, "media_type")
-    return StreamingResponse(
-        context.jobs.streams(state.id)(OUTPUT_STREAM), 200, NO_SCRIPT_HEADERS, media_type.decode()
-    )
+    chunks, pin = context.jobs.streams(state.id)(OUTPUT_STREAM), partial(context.jobs.pin_output, state.id)
+    return Download(context, state, chunks, media_type.decode(), NO_SCRIPT_HEADERS, pin)
 
 
 async def request_output(
@@ -83,5 +93,5 @@ async def request_output(
     wait: float | None,
 ) -> Response:
     return await output_response(
-        request, context, await run_in_threadpool(enqueue_output, context, sources, wanted, {}), wait
+        request, context, await run_in_threadpool(enqueue_output, context, sources, wanted), wait
     )

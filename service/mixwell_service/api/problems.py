@@ -1,19 +1,19 @@
 """Every error as an RFC 9457 problem document."""
 
+import errno
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
 
 from mixwell.errors import LimitError, MixwellError, Problem
-from mixwell.schema.validation import problem_of, problems_in
-from mixwell_service import schemas
+from mixwell.schema.validation import problem_of
+from mixwell_service.checks.pool import ChecksBusy
 from mixwell_service.schemas import ProblemDocument
 from mixwell_worker.store.blobs.base import BlobMissing
 from mixwell_worker.store.faults import STORE_FAULTS, FaultLog
@@ -54,6 +54,7 @@ PROBLEM_TYPES = {
         "arrays too large for max_process_bytes.",
     ),
     "queue-full": (429, "The queue is at its limit (max_queued_jobs). Try again shortly."),
+    "too-many-downloads": (429, "Too many large downloads are under way (max_downloads). Try again shortly."),
     "internal": (500, "The service failed. Its log has the place."),
     "unavailable": (503, "Redis or the blob store cannot be used. Try again shortly."),
     "not-ready": (503, "No worker is ready yet."),
@@ -64,6 +65,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503:
 _STORE_LIMITS = {
     "max_redis_bytes": "Redis is at its limit (max_redis_bytes). Delete old jobs.",
     "maxmemory": "Redis is near its `maxmemory`. Delete old jobs.",
+    "max_key_share": "This key has used its share (max_key_share). Delete or cancel some of its jobs.",
     "disk": "The store's disk has no room for this. Delete old jobs, or keep fewer draws.",
 }
 _faults = FaultLog()
@@ -88,10 +90,6 @@ class ApiError(Exception):
         self.document = describe(kind, problems, detail)
 
 
-def invalid_body(error: ValidationError) -> ApiError:
-    return ApiError("invalid-input", problems=problems_in(error, [schemas.JobRequest, schemas.Webhook]))
-
-
 def _document_for(error: Exception) -> ProblemDocument:
     match error:
         case ApiError():
@@ -114,6 +112,12 @@ def _document_for(error: Exception) -> ProblemDocument:
             )
         case ClientDisconnect():
             return describe("malformed-body")
+        case ChecksBusy():
+            return describe(
+                "unavailable", detail="Other large requests are being checked. Try again shortly."
+            )
+        case OSError(errno=errno.ENOSPC):
+            return describe("store-full", detail="The API's folder for temporary files is full.")
         case BlobMissing():
             _faults.report(error)
             return describe("internal", detail=str(error))
@@ -139,7 +143,7 @@ def handle_errors(app: FastAPI) -> None:
         return respond(document, headers)
 
     known = (ApiError, StoreError, MixwellError, RequestValidationError, HTTPException, ClientDisconnect)
-    for kind in (*known, *STORE_FAULTS, Exception):
+    for kind in (*known, ChecksBusy, *STORE_FAULTS, Exception):
         app.add_exception_handler(kind, answer)
 
 

@@ -107,6 +107,12 @@ class Jobs:
             raise StoreError("not-found")
         return self._stored_job(state, notification, problems)
 
+    def get_many(self, ids: Sequence[str]) -> list[StoredJob | None]:
+        pipeline = self._redis.pipeline(transaction=False)
+        for job_id in ids:
+            pipeline.hmget(key("job", job_id), "state", "notice", "problems")
+        return [self._stored_job(*fields) if fields[0] else None for fields in pipeline.execute()]
+
     def page(self, owner: str, status: Status | None, before: int | None, count: int) -> list[StoredJob]:
         """The owner's newest jobs with numbers below `before`."""
         index = key("jobs", owner, status) if status else key("jobs", owner)
@@ -115,13 +121,10 @@ class Jobs:
             top = "+inf" if before is None else f"({before}"
             wanted = count - len(jobs)
             entries = self._redis.zrevrangebyscore(index, top, "-inf", 0, wanted, withscores=True)
-            pipeline = self._redis.pipeline(transaction=False)
-            for job_id, number in entries:
-                pipeline.hmget(key("job", job_id.decode()), "state", "notice", "problems")
-                before = int(number)
+            before = int(entries[-1][1]) if entries else before
             # A job may have been deleted, or moved on, since the index was read.
-            found = (self._stored_job(*fields) for fields in pipeline.execute() if fields[0])
-            jobs += [job for job in found if status in (None, job.state.status)]
+            found = self.get_many([job_id.decode() for job_id, _ in entries])
+            jobs += [job for job in found if job and status in (None, job.state.status)]
             if len(entries) < wanted:
                 break
         return jobs

@@ -2,25 +2,24 @@
 
 import contextlib
 import logging
-import math
 import time
 from collections.abc import AsyncIterator
 from datetime import UTC
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from mixwell_service.api import submission
 from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, Owner, OwnJob
 from mixwell_service.api.bodies import BODY_ERRORS, read_body
 from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.openapi import JOB_BODY
 from mixwell_service.api.parameters import Time, Wait
 from mixwell_service.api.problems import problem_responses
+from mixwell_service.api.submission import submit
 from mixwell_service.api.views import accepted_response, job_response, json_response, overview
+from mixwell_service.checks import requests
 from mixwell_service.schemas import Deleted, Job, JobPage, JobRequest, ModelCheck, Status
 from mixwell_worker.store.faults import STORE_FAULTS
 from mixwell_worker.store.garbage import collect_garbage
@@ -62,9 +61,9 @@ async def submit_job(
 ) -> Response:
     """Check a model and its data, and queue the fit. Once this answers 201 or 202 the job is stored, and
     will end whatever restarts."""
-    accepted = await read_body(
-        request, context, JobRequest, partial(submission.submit, context, owner, idempotency_key)
-    )
+    (body, reserved_bytes), data = await read_body(request, context, owner, JobRequest, requests.submission)
+    accepted = await run_in_threadpool(submit, context, owner, idempotency_key, body, reserved_bytes, data)
+    del data  # It may be a large temporary file, and the wait may be long.
     log.info("job accepted", extra={"job": accepted.state.id})
     try:
         job = await context.watcher.wait(request, accepted, wait)
@@ -82,11 +81,10 @@ async def submit_job(
     openapi_extra=JOB_BODY,
     responses=problem_responses(*CALLER_ERRORS, *BODY_ERRORS),
 )
-async def check_model(request: Request, context: AppContext, _: Owner) -> Response:
+async def check_model(request: Request, context: AppContext, owner: Owner) -> Response:
     """Make every check that submitting would, without sampling or storing anything."""
-    return json_response(
-        await read_body(request, context, JobRequest, partial(submission.check_model, context))
-    )
+    checked, _ = await read_body(request, context, owner, JobRequest, requests.model_check)
+    return json_response(checked)
 
 
 @router.get("/jobs", responses=problem_responses(*CALLER_ERRORS))
@@ -151,14 +149,16 @@ def cancel_job(context: AppContext, job: OwnJob) -> Response:
 async def _events(context: Context, job: StoredJob) -> AsyncIterator[str]:
     shown, sent_at = None, time.monotonic()
     with contextlib.suppress(StoreError):  # The job was deleted.
-        async with contextlib.aclosing(context.watcher.follow(job, every=0.2, seconds=math.inf)) as states:
+        async with contextlib.aclosing(
+            context.watcher.follow(job, _KEEP_ALIVE_SECONDS, progress=True)
+        ) as states:
             async for latest in states:
                 view = overview(context, latest)
                 if view.ended:
                     yield f"event: end\nid: {_LAST_EVENT}\ndata: {view.model_dump_json()}\n\n"
                 elif view.progress != shown:
                     yield f"event: progress\ndata: {view.model_dump_json()}\n\n"
-                elif time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
+                elif time.monotonic() - sent_at >= _KEEP_ALIVE_SECONDS:
                     yield ": keep-alive\n\n"
                 else:
                     continue

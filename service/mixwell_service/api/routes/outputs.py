@@ -6,7 +6,6 @@ from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
-from mixwell.data import Data
 from mixwell.errors import Problem
 from mixwell.schema.outputs import (
     PLOT_MEDIA_TYPES,
@@ -41,6 +40,7 @@ from mixwell_service.api.output_jobs import (
 from mixwell_service.api.parameters import Variables, Wait, negotiate
 from mixwell_service.api.problems import ApiError
 from mixwell_service.api.views import overview
+from mixwell_service.checks.requests import as_sent
 from mixwell_service.schemas import ComparisonRequest, PredictionRequest
 from mixwell_worker.store.records import (
     CompareRequest,
@@ -152,7 +152,8 @@ async def get_evidence(request: Request, context: AppContext, job: FinishedJob, 
 )
 async def compare_jobs(request: Request, context: AppContext, owner: Owner, wait: Wait) -> Response:
     """Rank jobs by PSIS-LOO or by evidence, best first. Jobs on different observations are refused."""
-    ids, by = await read_body(request, context, ComparisonRequest, lambda body, _: (body.jobs, body.by))
+    body, _ = await read_body(request, context, owner, ComparisonRequest, as_sent)
+    ids, by = body.jobs, body.by
     if len(set(ids)) < len(ids):
         raise ApiError("invalid-input", problems=[Problem(detail="List each job once.", pointer="/jobs")])
     jobs = [await with_result(await find_job(context, job_id, owner)) for job_id in ids]
@@ -167,13 +168,9 @@ async def compare_jobs(request: Request, context: AppContext, owner: Owner, wait
 )
 async def predict(request: Request, context: AppContext, job: FinishedJob, wait: Wait) -> Response:
     """The outcome of new rows under the job's posterior."""
-
-    def ask(body: PredictionRequest, rows: Data) -> StoredJob:
-        return enqueue_output(context, [job], PredictRequest(seed=body.seed), rows)
-
-    return await output_response(
-        request, context, await read_body(request, context, PredictionRequest, ask), wait
-    )
+    body, rows = await read_body(request, context, job.state.owner, PredictionRequest, as_sent)
+    output = await run_in_threadpool(enqueue_output, context, [job], PredictRequest(seed=body.seed), rows)
+    return await output_response(request, context, output, wait)
 
 
 @router.get(

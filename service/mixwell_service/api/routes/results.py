@@ -3,7 +3,6 @@
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import StreamingResponse
 from pydantic import StringConstraints
 from starlette.concurrency import run_in_threadpool
 
@@ -12,11 +11,12 @@ from mixwell.schema.outputs import ExportFormat, ExportGroup
 from mixwell.schema.result import Diagnostics, SummaryRow
 from mixwell_service.api.access import RESULT_ERRORS, FinishedJob
 from mixwell_service.api.context import AppContext, Context
+from mixwell_service.api.downloads import Download
 from mixwell_service.api.openapi import contents
 from mixwell_service.api.output_jobs import output_responses, request_output
 from mixwell_service.api.parameters import Variables, Wait, negotiate
 from mixwell_service.api.problems import ApiError, problem_responses
-from mixwell_worker.store.records import ExportRequest
+from mixwell_worker.store.records import ExportRequest, JobState
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Results"])
 
@@ -52,14 +52,15 @@ def get_diagnostics(context: AppContext, job: FinishedJob) -> Diagnostics:
     return context.jobs.diagnostics(job.state.id)
 
 
-def _stream_draws(context: Context, job_id: str, wanted: ExportRequest) -> Response:
+def _stream_draws(context: Context, job: JobState, wanted: ExportRequest) -> Response:
+    job_id = job.id
     observed = context.jobs.observed(job_id) if wanted.format == "netcdf" else {}
     chunks = export.export_draws(
         context.jobs.draws(job_id), observed=observed, **wanted.model_dump(exclude={"kind"})
     )
     name = f"{job_id}-{wanted.group}.{'nc' if wanted.format == 'netcdf' else wanted.format}"
     headers = {} if wanted.format == "json" else {"Content-Disposition": f'attachment; filename="{name}"'}
-    return StreamingResponse(chunks, headers=headers, media_type=export.MEDIA_TYPES[wanted.format])
+    return Download(context, job, chunks, export.MEDIA_TYPES[wanted.format], headers)
 
 
 @router.get(
@@ -96,7 +97,7 @@ async def get_draws(
         thin=thin,
     )
     if not log_likelihood:
-        return await run_in_threadpool(_stream_draws, context, job.state.id, wanted)
+        return await run_in_threadpool(_stream_draws, context, job.state, wanted)
     if wanted.format != "netcdf":
         raise ApiError("invalid-input", "`log_likelihood` needs `format=netcdf`.")
     return await request_output(request, context, [job], wanted, wait)
