@@ -1,6 +1,7 @@
 """Jobs through random `kill -9`s: none may be lost or stuck, and each must equal its undisturbed twin."""
 
 import argparse
+import contextlib
 import hashlib
 import random
 import time
@@ -11,16 +12,21 @@ from typing import Any
 
 import httpx
 
-from benchmarks.stack import Stack, eventually, kill_all, metric, running_stack
+from benchmarks.s3_server import S3Server, running_s3
+from benchmarks.stack import RedisServer, Stack, eventually, kill_all, metric, running_redis, running_stack
 
 KINDS = ("child", "worker", "api", "redis", "everything")
+STORES = ("folder", "redis", "s3")
 _CLIENTS = 4
 _PATIENCE_SECONDS = 180
 
 
 def request_for(number: int) -> dict[str, Any]:
-    """Every third job is long enough to be cut in the middle of its chains."""
+    """Every third job is long enough to be cut in the middle of its chains. A few write blobs as they go."""
     rng = random.Random(number)
+    if number % 20 == 10:
+        sampler = {"method": "nuts", "chains": 2, "draws": 1000, "thin": 20, "seed": number}
+        return {"model": "param w[300] ~ normal(0, 1)", "sampler": sampler}
     is_long = number % 3 == 0
     sampler = {"method": rng.choice(["nuts", "spectral_rwm", "adaptive_rwm"]), "seed": number}
     if is_long:
@@ -67,17 +73,28 @@ def _follow(client: httpx.Client, number: int) -> str:
     return "stuck"
 
 
-def _kill(stack: Stack, kind: str, rng: random.Random) -> None:
-    if kind == "child":
+Servers = dict[str, RedisServer | S3Server]
+"""Those outside the stack, by the kind of kill that takes them."""
+
+
+def _kill(stack: Stack, servers: Servers, kind: str, rng: random.Random) -> None:
+    if kind in servers:
+        servers[kind].kill()
+        servers[kind].start()
+    elif kind == "child":
         kill_all([rng.choice(eventually(lambda: stack.processes("child")))])
     elif kind == "worker":
-        kill_all(eventually(lambda: stack.processes("worker", "pool", "child", "courier", "spare")))
+        kill_all(
+            eventually(lambda: stack.processes("worker", "pool", "child", "courier", "janitor", "spare"))
+        )
     elif kind == "api":
         kill_all(eventually(lambda: stack.processes("api")))
     elif kind == "redis":
         kill_all(eventually(stack.redis_server))
     else:
         kill_all(stack.processes())
+        for name in servers:
+            _kill(stack, servers, name, rng)
         stack.start()
 
 
@@ -91,7 +108,7 @@ class Outcome:
     seconds: float
 
 
-def run_jobs(stack: Stack, jobs: int, kinds: list[str], rng: random.Random) -> list[str]:
+def run_jobs(stack: Stack, servers: Servers, jobs: int, kinds: list[str], rng: random.Random) -> list[str]:
     with httpx.Client(base_url=stack.url, timeout=30) as client, ThreadPoolExecutor(_CLIENTS) as clients:
         futures = [clients.submit(_follow, client, number) for number in range(jobs)]
         # Paced by jobs done, so that the kills spread over the whole run on any machine.
@@ -99,18 +116,31 @@ def run_jobs(stack: Stack, jobs: int, kinds: list[str], rng: random.Random) -> l
             due = (count + 0.5) * (jobs - _CLIENTS) / len(kinds)
             eventually(lambda due=due: sum(future.done() for future in futures) >= due, 2 * _PATIENCE_SECONDS)
             time.sleep(rng.uniform(0, 0.1))
-            _kill(stack, kind, rng)
+            _kill(stack, servers, kind, rng)
         return [future.result() for future in futures]
 
 
-def run(calm: Stack, jobs: int, kills: int, seed: int, lease_seconds: float) -> Outcome:
+def undisturbed(stack: Stack, jobs: int) -> list[str]:
+    return run_jobs(stack, {}, jobs, [], random.Random())
+
+
+def run(twins: list[str], kills: int, seed: int, lease_seconds: float, store: str = "folder") -> Outcome:
     rng = random.Random(seed)
-    kinds = [KINDS[count % len(KINDS)] for count in range(kills)]
+    targets = (*KINDS, "s3") if store == "s3" else KINDS
+    kinds = [targets[count % len(targets)] for count in range(kills)]
     rng.shuffle(kinds)
-    twins = run_jobs(calm, jobs, [], rng)
-    with running_stack(lease_seconds=lease_seconds) as stack:
+    with contextlib.ExitStack() as closing:
+        servers: Servers = {}
+        place = {}
+        if store == "redis":
+            servers["redis"] = redis = closing.enter_context(running_redis())
+            place = {"redis_url": redis.url()}
+        elif store == "s3":
+            servers["s3"] = s3 = closing.enter_context(running_s3())
+            place = {"blob_url": s3.blob_url}
+        stack = closing.enter_context(running_stack(lease_seconds=lease_seconds, **place))
         began = time.monotonic()
-        digests = run_jobs(stack, jobs, kinds, rng)
+        digests = run_jobs(stack, servers, len(twins), kinds, rng)
         with httpx.Client(base_url=stack.url) as client:
             _call(client, "GET", "/metrics")
             statuses = ("queued", "running", "succeeded", "unconverged", "failed")
@@ -130,22 +160,22 @@ def main() -> None:
     parser.add_argument("--kills", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--lease-seconds", type=float, default=10)
+    parser.add_argument("--stores", nargs="+", choices=STORES, default=STORES, help="s3 needs `weed` on PATH")
     options = parser.parse_args()
     with running_stack() as calm:
-        outcome = run(calm, options.jobs, options.kills, options.seed, options.lease_seconds)
-    rows = {
-        "Jobs submitted": options.jobs,
-        "Jobs stored": outcome.stored,
-        "Kills": ", ".join(f"{outcome.kills[kind]} {kind}" for kind in KINDS),
-        "Units of work taken back": outcome.recoveries,
-        "Equal to the undisturbed twin": outcome.verdicts["same"],
-        **{name.capitalize(): outcome.verdicts[name] for name in ("different", "lost", "stuck", "failed")},
-        "Seconds": round(outcome.seconds),
-    }
-    print("| Figure | Value |\n|---|--:|")
-    for name, value in rows.items():
-        print(f"| {name} | {value} |")
-    if outcome.verdicts["same"] != options.jobs or outcome.stored != options.jobs:
+        twins = undisturbed(calm, options.jobs)
+    verdicts = ("same", "different", "lost", "stuck", "failed")
+    names = " | ".join(map(str.capitalize, verdicts))
+    print(f"| Blobs in | Kills | Jobs stored | Units requeued | {names} | Seconds |")
+    print("|---|---|" + "--:|" * (len(verdicts) + 3))
+    all_same = True
+    for store in options.stores:
+        outcome = run(twins, options.kills, options.seed, options.lease_seconds, store)
+        kills = ", ".join(f"{count} {kind}" for kind, count in sorted(outcome.kills.items()))
+        counts = [outcome.stored, outcome.recoveries, *(outcome.verdicts[name] for name in verdicts)]
+        print(f"| {store} | {kills} | {' | '.join(map(str, counts))} | {outcome.seconds:.0f} |", flush=True)
+        all_same &= outcome.verdicts["same"] == outcome.stored == options.jobs
+    if not all_same:
         raise SystemExit(1)
 
 

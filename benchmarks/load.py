@@ -21,17 +21,17 @@ SMALL = {"model": "param mu ~ normal(0, 5); y ~ normal(mu, 1)", "data": {"y": [0
 ENDLESS = SMALL | {"sampler": {"method": "metropolis", "draws": 10**5, "thin": 10**6, "warmup": 0}}
 
 
-def _client(stack: Stack) -> httpx.Client:
+def client_of(stack: Stack) -> httpx.Client:
     return httpx.Client(base_url=stack.url, timeout=900, limits=httpx.Limits(max_connections=None))
 
 
-def _fit(client: httpx.Client, request: dict[str, Any]) -> dict[str, Any]:
+def fit_job(client: httpx.Client, request: dict[str, Any]) -> dict[str, Any]:
     job: dict[str, Any] = client.post("/v1/jobs", json=request, headers=WAIT).raise_for_status().json()
     assert job["result"], job["error"]
     return job
 
 
-def _spread(seconds: list[float]) -> str:
+def spread(seconds: list[float]) -> str:
     return f"median {1000 * statistics.median(seconds):.0f} ms, worst {1000 * max(seconds):.0f} ms"
 
 
@@ -42,7 +42,7 @@ def probing(stack: Stack, path: str) -> Iterator[list[float]]:
     done = threading.Event()
 
     def probe() -> None:
-        with _client(stack) as client:
+        with client_of(stack) as client:
             while not seconds or not done.wait(0.02):
                 seconds.append(client.get(path).raise_for_status().elapsed.total_seconds())
 
@@ -60,10 +60,10 @@ def own_answers(stack: Stack, count: int) -> int:
 
     def is_own(number: int) -> bool:
         request = {"model": "param mu ~ normal(m, 0.1)", "data": {"m": number}, "metadata": {"n": number}}
-        job = _fit(client, request)
+        job = fit_job(client, request)
         return job["metadata"] == {"n": number} and abs(job["result"]["summary"][0]["mean"] - number) < 0.05
 
-    with _client(stack) as client, ThreadPoolExecutor(count) as threads:
+    with client_of(stack) as client, ThreadPoolExecutor(count) as threads:
         return sum(threads.map(is_own, range(count)))
 
 
@@ -72,7 +72,7 @@ def waiters(stack: Stack, options: argparse.Namespace) -> Rows:
     with probing(stack, "/healthz") as seconds:
         right = own_answers(stack, options.waiters)
     yield f"{options.waiters} waiting clients", f"{right} right answers in {time.monotonic() - began:.1f} s"
-    yield "`/healthz` meanwhile", _spread(seconds)
+    yield "`/healthz` meanwhile", spread(seconds)
 
 
 def _megabytes(stack: Stack, *roles: str) -> float:
@@ -82,10 +82,10 @@ def _megabytes(stack: Stack, *roles: str) -> float:
 def models(stack: Stack, options: argparse.Namespace) -> Rows:
     def fit(number: int) -> None:
         model = f"param mu ~ normal({number}e-4, 2); y ~ student_t({3 + number / 1000}, mu, 1)"
-        client.delete(_fit(client, SMALL | {"model": model})["links"]["self"])
+        client.delete(fit_job(client, SMALL | {"model": model})["links"]["self"])
 
     step = max(1, options.models // 10)
-    with _client(stack) as client, ThreadPoolExecutor(4) as threads:
+    with client_of(stack) as client, ThreadPoolExecutor(4) as threads:
         for start in range(0, options.models, step):
             began = time.monotonic()
             list(threads.map(fit, range(start, start + step)))
@@ -103,13 +103,13 @@ def fairness(stack: Stack, _: argparse.Namespace) -> Rows:
     def small_jobs() -> list[float]:
         return [client.post("/v1/jobs", json=SMALL, headers=WAIT).elapsed.total_seconds() for _ in range(20)]
 
-    with _client(stack) as client:
+    with client_of(stack) as client:
         small_jobs()
-        yield "A small job, alone", _spread(small_jobs())
+        yield "A small job, alone", spread(small_jobs())
         paths = [
             client.post("/v1/jobs", json=ENDLESS).raise_for_status().headers["location"] for _ in range(4)
         ]
-        yield "A small job, behind four endless ones", _spread(small_jobs())
+        yield "A small job, behind four endless ones", spread(small_jobs())
         began = time.monotonic()
         for path in paths:
             client.post(f"{path}/cancel")
@@ -131,7 +131,7 @@ def table_file(rows: int, kind: str) -> bytes:
 
 def tables(stack: Stack, options: argparse.Namespace) -> Rows:
     spec = '{"model": {"formula": "y ~ ' + " + ".join(f"x{i}" for i in range(1, 20)) + '"}}'
-    with _client(stack) as client:
+    with client_of(stack) as client:
         for kind in ("parquet", "csv"):
             for rows in (options.rows // 10, options.rows):
                 files = {"data": (f"table.{kind}", io.BytesIO(table_file(rows, kind)))}
@@ -142,7 +142,7 @@ def tables(stack: Stack, options: argparse.Namespace) -> Rows:
                 yield (
                     f"{rows:,} × 20 as {kind}",
                     f"accepted in {accepted.elapsed.total_seconds():.1f} s, {job['status']} "
-                    f"{time.monotonic() - began:.1f} s later; other requests: {_spread(seconds)}",
+                    f"{time.monotonic() - began:.1f} s later; other requests: {spread(seconds)}",
                 )
                 client.delete(job["links"]["self"])
 
@@ -150,18 +150,22 @@ def tables(stack: Stack, options: argparse.Namespace) -> Rows:
 PARTS = {part.__name__: part for part in (fairness, waiters, models, tables)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
-    parser.add_argument("--waiters", type=int, default=200)
-    parser.add_argument("--models", type=int, default=5000)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+def run_parts(parser: argparse.ArgumentParser, parts: dict[str, Any]) -> None:
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     options = parser.parse_args()
     print("| Load | Outcome |\n|---|---|")
     with running_stack() as stack:
         for name in options.parts:
-            for load, outcome in PARTS[name](stack, options):
+            for load, outcome in parts[name](stack, options):
                 print(f"| {load} | {outcome} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--waiters", type=int, default=200)
+    parser.add_argument("--models", type=int, default=5000)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    run_parts(parser, PARTS)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from tests.service.support import ENDLESS, SMALL, ended, reach, submit
 
 
 def test_jobs_equal_their_twins_through_every_kind_of_kill(stack):
-    outcome = faults.run(stack, jobs=24, kills=len(faults.KINDS), seed=0, lease_seconds=1.5)
+    outcome = faults.run(faults.undisturbed(stack, 24), kills=len(faults.KINDS), seed=0, lease_seconds=1.5)
     assert set(outcome.kills) == set(faults.KINDS)
     assert (outcome.verdicts, outcome.stored) == ({"same": 24}, 24)
 
