@@ -92,10 +92,17 @@ def test_a_job_that_is_deleted_during_a_backup_is_left_out(full_store, new_store
         return streams(jobs, job_id)
 
     monkeypatch.setattr(Jobs, "streams", delete_first)
-    assert write_backup(full_store, tmp_path / "file") == 5
+    assert write_backup(full_store, tmp_path / "file") == (5, [])
     other = new_store(4)
     mixwell("restore", tmp_path / "file", "--redis-url", other.settings.redis_url)
     assert everything(other) == everything(full_store)
+
+
+def test_a_job_that_has_lost_a_blob_is_named_and_the_others_are_saved(full_store, tmp_path):
+    victim = next(job.state.id for job in Jobs(full_store).each("local") if job.state.has_result)
+    next((tmp_path / "blobs").rglob(f"{victim}*")).unlink()
+    said = mixwell("backup", tmp_path / "file", "--redis-url", full_store.settings.redis_url, status=1)
+    assert "Saved 5 jobs" in said and victim in said
 
 
 def test_a_damaged_backup_is_refused_and_stores_no_wrong_draw(full_store, new_store, tmp_path):

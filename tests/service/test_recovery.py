@@ -7,6 +7,7 @@ from benchmarks import faults
 from benchmarks.stack import eventually, is_alive, running_stack
 from mixwell_service.entrypoints import with_free_port
 from mixwell_service.launcher import launch
+from mixwell_service.settings import Settings
 from tests.service.support import ENDLESS, SMALL, ended, reach, submit
 
 
@@ -39,6 +40,14 @@ def test_serve_leaves_no_process_and_goes_on_from_its_data(receiver):
         stack.process.terminate()
         assert stack.process.wait() == 0
         assert [process for process in processes if is_alive(process)] == []
+
+
+def test_serve_stops_while_it_waits_for_redis(tmp_path):
+    settings = with_free_port(Settings(port=0, redis_url=f"unix://{tmp_path}/absent"))
+    with (tmp_path / "log").open("wb") as log, launch("serve", settings, log) as process:
+        eventually(lambda: "Redis cannot be reached" in (tmp_path / "log").read_text())
+        process.terminate()
+        assert process.wait(60) == 0
 
 
 @pytest.mark.parametrize("clash", ["port", "data-dir"])

@@ -68,7 +68,8 @@ def exit_on_error(target: Callable[[], object], role: str) -> None:
         os._exit(1)
 
 
-def fork(target: Callable[[], object], name: str) -> BaseProcess:
+def fork(target: Callable[[], object], name: str, *, daemon: bool = False) -> BaseProcess:
+    """A `daemon` is stopped when this process exits; any other child is waited for."""
     parent = os.getpid()
 
     def run() -> None:
@@ -80,7 +81,7 @@ def fork(target: Callable[[], object], name: str) -> BaseProcess:
         when_orphaned(parent, lambda: os.killpg(0, signal.SIGKILL))
         exit_on_error(target, name)
 
-    process = multiprocessing.get_context("fork").Process(target=run, name=name)
+    process = multiprocessing.get_context("fork").Process(target=run, name=name, daemon=daemon)
     process.start()
     return process
 

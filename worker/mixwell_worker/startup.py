@@ -58,7 +58,7 @@ def open_store(settings: WorkerSettings, *, wait: bool) -> None:
 
 def store_opener(settings: WorkerSettings) -> Callable[[], bool]:
     """Opens the store in a new process, for one that will fork. The function tells when that is done."""
-    process = fork(partial(open_store, settings, wait=True), "opener")
+    process = fork(partial(open_store, settings, wait=True), "opener", daemon=True)
 
     def is_open() -> bool:
         if process.exitcode:

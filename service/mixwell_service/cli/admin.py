@@ -80,9 +80,12 @@ def backup(
 
     with _connect(data_dir=data_dir, redis_url=redis_url, blob_url=blob_url) as connection:
         try:
-            print(f"Saved {write_backup(connection, file):,} jobs in {file}.")
+            saved, damaged = write_backup(connection, file)
         except OSError as error:
             stop(Exit.FAILED, f"Cannot write {file}: {error.strerror}.")
+    print(f"Saved {saved:,} jobs in {file}.")
+    if damaged:
+        stop(Exit.FAILED, "These jobs were left out, since blobs of theirs are missing:", *damaged)
 
 
 def restore(

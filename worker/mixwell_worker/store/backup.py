@@ -15,9 +15,11 @@ from typing import IO, Any
 
 import orjson
 
+from mixwell_worker.store.blobs.base import BlobMissing
 from mixwell_worker.store.blobs.folder import sync_folder
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.jobs import Jobs
+from mixwell_worker.store.opening import check_marker
 from mixwell_worker.store.records import FORMAT, JobState, StoreError, key
 from mixwell_worker.store.streams import stream_sizes
 from mixwell_worker.store.uploads import Dataset, import_job
@@ -52,9 +54,12 @@ def _write_job(
             member.writelines(jobs.streams(job_id)(stream))
 
 
-def write_backup(connection: Connection, path: Path) -> int:
-    """Replaces `path` only once all of it is on disk. Gives the number of jobs."""
-    jobs, written = Jobs(connection), []
+def write_backup(connection: Connection, path: Path) -> tuple[int, list[str]]:
+    """Replaces `path` only once all of it is on disk.
+
+    Gives the number of jobs saved, and the ids of those left out because a blob of theirs is missing.
+    """
+    jobs, written, damaged = Jobs(connection), [], []
     datasets: dict[str, str] = {}
     partial_file = path.with_name(f".mixwell-{secrets.token_hex(8)}.partial")
     try:
@@ -63,9 +68,14 @@ def write_backup(connection: Connection, path: Path) -> int:
             with zipfile.ZipFile(file, "w") as archive:
                 for owner in jobs.owners():
                     for job_id in reversed([job.state.id for job in jobs.each(owner)]):
-                        with contextlib.suppress(StoreError):
+                        try:
                             _write_job(connection, archive, job_id, datasets)
                             written.append(job_id)
+                        except StoreError:
+                            continue
+                        except BlobMissing:
+                            check_marker(connection.location())
+                            damaged.append(job_id)
                 archive.writestr(_MANIFEST, orjson.dumps({"format": FORMAT, "jobs": written}))
             file.flush()
             os.fsync(file.fileno())
@@ -73,7 +83,7 @@ def write_backup(connection: Connection, path: Path) -> int:
         sync_folder(path.parent)
     finally:
         partial_file.unlink(missing_ok=True)
-    return len(written)
+    return len(written), damaged
 
 
 def _read(member: IO[bytes], size: int) -> Iterator[bytes]:

@@ -74,10 +74,13 @@ class _Opener(Connection):
         """Out of Redis, when a store is first given a blob_url."""
         source, count = RedisBlobs(self.redis), 0
         for name in source.names():
-            with contextlib.suppress(BlobMissing):  # Another process has moved it.
+            try:
                 if size := source.size(name):
                     self.location().blobs.put(name, read_ranges(source, [Range(name, 0, size)]))
                     count += 1
+            except BlobMissing:
+                if source.has(name):  # If not, another process has moved it.
+                    raise
             source.delete([name])
         return count
 

@@ -30,6 +30,9 @@ class RedisBlobs(BlobStore):
     def size(self, name: str) -> int:
         return int(self._redis.hget(self._SIZES, name) or 0)
 
+    def has(self, name: str) -> bool:
+        return bool(self._redis.exists(key("blob", name, "0")))
+
     def put(self, name: str, parts: Iterable[bytes]) -> None:
         for index, chunk in enumerate(in_chunks(parts, CHUNK_BYTES)):
             self._put(keys=[self._SIZES, key("blob", name, str(index))], args=[name, chunk])
