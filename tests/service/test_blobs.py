@@ -5,6 +5,10 @@ import secrets
 import numpy as np
 import pytest
 
+from mixwell.analysis.diagnostics import summarise
+from mixwell.engine import kept_draws
+from mixwell.engine.messages import Slice
+from mixwell.engine.streams import Streams
 from mixwell.storage.draws import column_blocks
 from mixwell_worker.store.faults import Misconfigured, StoreUnavailable
 from mixwell_worker.store.garbage import collect_garbage, mark_orphans
@@ -59,6 +63,20 @@ def test_draws_come_back_whole_and_by_column_and_a_column_is_read_alone(store, m
     monkeypatch.setattr(blobs, "read", lambda ranges: asked.extend(ranges) or read(ranges))
     list(column_blocks(streams, "s", 500, 2500, [7]))
     assert sum(wanted.size for wanted in asked) == 2500 * 8
+
+
+def test_a_summary_by_blocks_of_stored_columns_equals_one_of_the_whole(new_store, monkeypatch):
+    draws, store = np.random.default_rng(0).normal(size=(1, 3000, 100)), new_store()
+    job, leases, unit = first_task(store)
+    piece = Slice(b"", 0.5, {"posterior/0": draws[0, :2900].tobytes()})
+    leases.commit(unit.lease, Commit.of_slice(piece, {"posterior": 100}, rotate=False))
+    streams = Streams(Jobs(store).streams(job.id))
+    streams.append("posterior", 0, draws[0, 2900:])
+    monkeypatch.setattr(kept_draws, "BLOCK_VALUES", 30 * 3000)
+    kept = kept_draws.KeptDraws(streams, *draws.shape)
+    np.testing.assert_equal(vars(kept.summarise()), vars(summarise(draws)))
+    np.testing.assert_array_equal(kept.extremes, [draws[0].min(0), draws[0].max(0)])
+    assert "whole" not in vars(kept)
 
 
 def test_deleting_a_job_deletes_its_blobs(store):

@@ -63,6 +63,7 @@ class WorkerSettings(BaseSettings, Limits):
     max_process_bytes: PositiveInt = Field(default_factory=half_of_memory)
     max_store_bytes: PositiveInt | None = None
     max_redis_bytes: PositiveInt = Field(default_factory=half_of_memory)
+    max_draw_values: PositiveInt = 2_000_000_000  # More than in process, since here they are not in memory.
     max_queued_jobs: PositiveInt = 10_000
     max_output_seconds: PositiveInt = 1800
     max_output_bytes: PositiveInt = 2**29

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixwell.analysis.diagnostics import Statistics, summarise
+from mixwell.analysis.diagnostics import Statistics
 from mixwell.engine.findings import Findings, Names
 from mixwell.engine.groups import per_column
+from mixwell.engine.kept_draws import KeptDraws
 from mixwell.engine.posterior import SEARCH_STREAM, Posterior
 from mixwell.engine.stages.chains import Attempt, DrawTask
 from mixwell.engine.stages.search.found import Found
@@ -48,8 +49,8 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     """Chains of different lengths are cut to the shortest, which has at least one draw."""
     criteria, found, kernel = posterior.criteria, attempt.found, attempt.method.kernel
     draws, steps = min(task.draws for task in tasks), sum(task.chain.step for task in tasks)
-    values = streams.array("posterior", len(tasks), draws, posterior.width)
-    statistics = summarise(values)
+    values = KeptDraws(streams, len(tasks), draws, posterior.width)
+    statistics = values.summarise()
     sample_stats = streams.array("sample_stats", len(tasks), draws, len(kernel.statistics))
     chains = [_chain_diagnostics(task, kernel.acceptance, sample_stats[task.number]) for task in tasks]
     totals = np.sum([task.chain.totals for task in tasks], axis=0)
@@ -152,30 +153,30 @@ def _high_strays(posterior: Posterior, found: Found, typical: float) -> Floats:
 
 
 def _missed_strays(
-    posterior: Posterior, found: Found, typical: float, draws: Floats, statistics: Statistics
+    posterior: Posterior, found: Found, typical: float, draws: KeptDraws, statistics: Statistics
 ) -> Flags:
     """The columns in which a stray, at as high a density as the chains, lies outside all their draws."""
     values = _high_strays(posterior, found, typical)
     if not len(values):
         return np.zeros(posterior.width, bool)
     spread = np.maximum(statistics.sd, statistics.q95 - statistics.q5)
-    outside = (values < draws.min(axis=(0, 1)) - spread) | (values > draws.max(axis=(0, 1)) + spread)
+    outside = (values < draws.extremes[0] - spread) | (values > draws.extremes[1] + spread)
     return np.asarray(outside.any(axis=0) & (spread > 0) & posterior.parameter_columns)
 
 
-def _rests_on_rare_draws(draws: Floats, statistics: Statistics, columns: Flags) -> bool:
+def _rests_on_rare_draws(draws: KeptDraws, statistics: Statistics, columns: Flags) -> bool:
     """As where chains have only begun to see a thin region far from the bulk. Then the kurtosis is high."""
     if draws.size > _RARE_VALUES:
         return False
     with np.errstate(all="ignore"):
-        squares = np.square((draws - statistics.mean) / statistics.sd).reshape(-1, draws.shape[2])
+        squares = np.square((draws.whole - statistics.mean) / statistics.sd).reshape(-1, len(columns))
         kurtosis = np.einsum("ij,ij->j", squares, squares) / len(squares)
         ess = np.minimum(statistics.ess_tail, (statistics.sd / statistics.mcse_mean) ** 2)
         return bool((columns & (kurtosis / ess > _RARE_VARIANCE_ERROR**2)).any())
 
 
 def _stuck(
-    posterior: Posterior, attempt: Attempt, typical: float, draws: Floats, statistics: Statistics
+    posterior: Posterior, attempt: Attempt, typical: float, draws: KeptDraws, statistics: Statistics
 ) -> Flags:
     """Parameters that never moved, other than those that cannot, like the zeros of a triangular matrix.
 
@@ -190,7 +191,7 @@ def _stuck(
     tempers = attempt.method.crosses_modes == "by_tempering"
     if hardly_left.any() and (posterior.uses_gibbs or (tempers and numbers.are_few_and_wide)):
         values = _high_strays(posterior, found, typical)
-        hardly_left &= ((values < draws.min(axis=(0, 1))) | (values > draws.max(axis=(0, 1)))).any(axis=0)
+        hardly_left &= ((values < draws.extremes[0]) | (values > draws.extremes[1])).any(axis=0)
     constant = statistics.constant & posterior.parameter_columns & ~whole
     if constant.any():
         anywhere = posterior.rng(SEARCH_STREAM).uniform(-2, 2, (8, posterior.model.dimension))

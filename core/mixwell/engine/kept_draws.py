@@ -1,0 +1,39 @@
+"""The kept draws, read a block of columns at a time, so that memory does not grow with their number."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from functools import cached_property, partial
+
+import numpy as np
+
+from mixwell.analysis.diagnostics import Statistics, summarise
+from mixwell.engine.streams import Streams
+from mixwell.numerics.arrays import Floats
+
+BLOCK_VALUES = 2**24
+
+
+class KeptDraws:
+    def __init__(self, streams: Streams, chains: int, draws: int, width: int) -> None:
+        self.size = chains * draws * width
+        self._read = partial(streams.array, "posterior", chains, draws, width)
+        step = max(1, BLOCK_VALUES // (chains * draws))
+        self._blocks = [slice(start, start + step) for start in range(0, width, step)]
+
+    @cached_property
+    def whole(self) -> Floats:
+        """Chains × draws × columns. Look at `size` first."""
+        return self._read()
+
+    def _each_block(self) -> Iterable[Floats]:
+        return map(self._read, self._blocks) if len(self._blocks) > 1 else [self.whole]
+
+    def summarise(self) -> Statistics:
+        parts = list(map(summarise, self._each_block()))
+        names = (field.name for field in fields(Statistics))
+        return Statistics(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+
+    @cached_property
+    def extremes(self) -> Floats:
+        """The least and the greatest draw of each column, as two rows."""
+        return np.hstack([(block.min(axis=(0, 1)), block.max(axis=(0, 1))) for block in self._each_block()])
