@@ -229,7 +229,7 @@ def test_labels_in_sorted_order_never_pass_for_rows():
 
 
 @pytest.mark.parametrize(
-    ("statements", "has_jumps", "has_gradient"),
+    ("statements", "has_steps", "has_gradient"),
     [
         ("v ~ normal(m * (v > 0), abs(m))", False, True),
         ("report positive = m > 0", False, True),
@@ -242,9 +242,9 @@ def test_labels_in_sorted_order_never_pass_for_rows():
         ("param count ~ poisson(3)", True, False),
     ],
 )
-def test_jumps_are_found_where_they_reach_the_density(statements, has_jumps, has_gradient):
+def test_jumps_are_found_where_they_reach_the_density(statements, has_steps, has_gradient):
     model = build(f"param m; {statements}", DATA)
-    assert (model.has_jumps, model.has_gradient) == (has_jumps, has_gradient)
+    assert (model.has_steps, model.has_gradient) == (has_steps, has_gradient)
 
 
 def test_the_graph_does_not_grow_with_the_rows():

@@ -10,7 +10,9 @@ from benchmarks.generated_cases import KINDS
 from benchmarks.hard import SEPARATE_MODES
 from mixwell.analysis.diagnostics import summarise
 from mixwell.data import from_python
-from mixwell.engine.stages.search import atlas, effort
+from mixwell.engine.stages.search import effort, mode_set
+from mixwell.frontends.stan.language.shape import shape_of
+from mixwell.frontends.stan.language.source import Source
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.model.form import Shape
 
@@ -88,8 +90,69 @@ def test_generated_posteriors_are_right(kind):
     assert fit.converged and not disagreements(fit.result.summary, reference)
 
 
+RNG = np.random.default_rng(0)
+GROUPS, PREDICTORS = np.repeat(np.arange(12), 2), RNG.normal(size=(24, 8))
+FAR = {
+    "N": 24,
+    "g": GROUPS + 1,
+    "X": PREDICTORS,
+    "y": 5000 + RNG.normal(0, 30, 12)[GROUPS] + RNG.normal(0, 20, 24),
+}
+FAR_PRIORS = "param mu ~ student_t(3, 0, 10); param s ~ half_cauchy(5)"
+FAR_MODELS = {
+    "plain": f"{FAR_PRIORS}; y ~ normal(mu, s)",
+    "hierarchy": f"""{FAR_PRIORS}; param t ~ half_cauchy(5)
+        param a[g] ~ normal(mu, t); y ~ student_t(5, a[g], s)""",
+    "indicators": f"""{FAR_PRIORS}; param z[8] ~ bernoulli(0.3); param b[8] ~ normal(0, 9)
+        y ~ normal(mu + X @ (z * b), s)""",
+    "a step": f"{FAR_PRIORS}; param c ~ uniform(0, 13); y ~ normal(mu + 9 * (g < c), s)",
+    "centred, in Stan": {
+        "stan": """data { int N; array[N] int g; vector[N] y; }
+        parameters { real mu; real<lower=0> t, s; vector[12] a; }
+        model { mu ~ student_t(3, 0, 10); t ~ cauchy(0, 5); s ~ cauchy(0, 5);
+                a ~ normal(mu, t); y ~ normal(a[g], s); }"""
+    },
+}
+
+
+@pytest.mark.parametrize("name", FAR_MODELS)
+def test_data_far_from_the_prior_is_found(name):
+    """A wide scale excuses the data in a mode near 0, which has under e⁻³⁰ of the mass."""
+    for seed in (1, 2):
+        mu = mixwell.sample(FAR_MODELS[name], FAR, draws=200, seed=seed)["mu"]
+        assert np.abs(mu.mean(axis=1) - FAR["y"].mean()).max() < 15
+
+
+def test_every_combination_of_spikes_and_slabs_is_a_mode():
+    fit = mixwell.sample("param x[3] ~ mixture([0.5, 0.5], normal(0, 0.001), normal(0, 10))", seed=1)
+    assert fit.converged and len(fit.result.modes) == 8
+    assert errors_in_mcse([np.abs(fit["x"]).max(axis=-1) < 0.01], 1 / 8) < 4
+
+
+def test_equally_high_modes_are_all_found_however_costly_a_run_is(monkeypatch):
+    monkeypatch.setitem(effort._USUAL_OPERATIONS, Shape.GENERAL, 1)
+    fit = mixwell.sample("param x[6] ~ normal(0, 2); target += -20 * sum((x^2 - 1)^2)", draws=50, seed=1)
+    assert len(fit.result.modes) > 60
+
+
+@pytest.mark.parametrize(
+    ("statement", "shape"),
+    [
+        ("y ~ normal(a + b * x / 2, 1);", Shape.REGRESSION),
+        ("for (i in 1:3) target += normal_lpdf(y[i] | a * x[i], b);", Shape.REGRESSION),
+        ("y ~ normal(sin(a * x), b);", Shape.GENERAL),
+        ("y ~ normal(x / a, b);", Shape.GENERAL),
+        ("y[1] ~ normal(x[1] > a, b);", Shape.GENERAL),
+        ("if (a) y ~ normal(0, b);", Shape.GENERAL),
+    ],
+)
+def test_the_shape_of_a_stan_program(statement, shape):
+    program = f"data {{ vector[3] x, y; }} parameters {{ real a; real<lower=0> b; }} model {{ {statement} }}"
+    assert shape_of(Source(program)) is shape
+
+
 def test_too_many_modes_to_list_are_left_to_tempering(monkeypatch):
-    monkeypatch.setattr(atlas, "MOST_MODES", 4)
+    monkeypatch.setattr(mode_set, "MOST_MODES", 4)
     model = "param x ~ uniform(0, 20 * pi); target += 12 * cos(x - pi) - x / 30"
     fit, grid = mixwell.sample(model, seed=1), np.linspace(0, 20 * np.pi, 100_001)
     assert fit.converged and fit.result.method == "tempering"

@@ -8,8 +8,8 @@ import pytest
 import mixwell
 from mixwell.engine import policy
 from mixwell.engine.findings import Findings
-from mixwell.engine.policy import Accept, Extend, GiveUp, Progress, Restart, Situation, Switch
-from mixwell.inference.methods import NUTS, ROTATION_HMC, SPECTRAL_RWM
+from mixwell.engine.policy import Accept, Extend, GiveUp, Progress, Restart, Situation, Survey, Switch
+from mixwell.inference.methods import GIBBS, NUTS, ROTATION_HMC, SPECTRAL_RWM, TEMPERING
 
 X = ("x",)
 GOOD = Findings(draws=1000, steps=4000, ess=2000, bulk_ess=2000, r_hat=1.001)
@@ -17,6 +17,7 @@ SHORT = {"ess": 260, "bulk_ess": 260, "low_ess": X}
 SLOW = {"ess": 60, "bulk_ess": 60, "low_ess": X}
 FEW_DIVERGENT = {"divergences": 10, "too_divergent": True}
 MANY_DIVERGENT = {"divergences": 100, "too_divergent": True}
+REFUSED = {"unweighed_modes": X, "jumps_refused": True}
 STALLED = (Progress(1000, 250), Progress(2000, 252), Progress(4000, 255))
 
 # The method, the rest of the situation, what was found, and the action without its reason.
@@ -43,6 +44,26 @@ TABLE = {
     "nuts diverges often": (NUTS, {}, MANY_DIVERGENT, Restart("", NUTS, 3, 2)),
     "no caution is left": (NUTS, {"caution": 2}, FEW_DIVERGENT, GiveUp("")),
     "no restart is left": (NUTS, {"restarts": 4}, FEW_DIVERGENT, GiveUp("")),
+    "a chain in a poor mode": (
+        NUTS,
+        {"survey": Survey(at_modes=False)},
+        {**SLOW, "density_gap": 50},
+        Restart("", NUTS, 3, 1, "at_modes"),
+    ),
+    "a hierarchy diverges": (
+        NUTS,
+        {"survey": Survey(can_recentre=True)},
+        FEW_DIVERGENT,
+        Restart("", NUTS, 2, 1, "recentred"),
+    ),
+    "jumps are refused": (NUTS, {}, REFUSED, Restart("", TEMPERING)),
+    "refused, in many dimensions": (NUTS, {"survey": Survey(500)}, {**REFUSED, "r_hat": 2.0}, GiveUp("")),
+    "a light mode": (NUTS, {}, {"unweighed_modes": X, "draws_for_modes": 9000}, Extend("", 9000)),
+    "too light a mode": (NUTS, {}, {"unweighed_modes": X, "draws_for_modes": 1e7}, GiveUp("")),
+    "an unfinished search": (NUTS, {}, {"unfinished_search": True}, GiveUp("")),
+    "few round trips": (TEMPERING, {}, {"few_round_trips": 50}, Extend("", 2000)),
+    "rare draws": (NUTS, {}, {"rests_on_rare_draws": True}, Extend("", 4000)),
+    "rare, but costly": (NUTS, {}, {"rests_on_rare_draws": True, "operations": 1e10}, Accept("")),
     "a wall": (NUTS, {}, {**MANY_DIVERGENT, "blocked": 95}, Restart("", SPECTRAL_RWM)),
     "stuck for long": (SPECTRAL_RWM, {}, {"stuck": X, "draws": 16_000}, GiveUp("")),
 }
@@ -67,6 +88,23 @@ def test_after_draws(name):
 def test_after_window(method, automatic, unsuited, step_size, expected):
     action = policy.after_window(Situation(method, automatic), unsuited=unsuited, step_size_at_mode=step_size)
     assert (action and replace(action, reason="")) == expected
+
+
+@pytest.mark.parametrize(
+    ("survey", "method"),
+    [
+        (Survey(), ROTATION_HMC),
+        (Survey(has_heavy_tail=True), NUTS),
+        (Survey(at_modes=False), NUTS),
+        (Survey(too_many_modes=True), TEMPERING),
+        (Survey(3, suits_gradients=False), TEMPERING),
+        (Survey(30, suits_gradients=False), SPECTRAL_RWM),
+        (Survey(suits_gradients=False, moves_whole_numbers=True), GIBBS),
+        (Survey(keeps_proposals=True), SPECTRAL_RWM),
+    ],
+)
+def test_first_method(survey, method):
+    assert policy.first_method(survey).method is method
 
 
 def test_the_result_says_what_was_decided_and_why():

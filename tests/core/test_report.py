@@ -47,6 +47,12 @@ def report_of(fit):
     return render_report(job_id="j1", status=status, **parts)
 
 
+def test_separate_modes_are_shown():
+    page = report_of(mixwell.sample("param x ~ mixture([0.3, 0.7], normal(-20, 1), normal(20, 1))", seed=1))
+    rows = re.findall(r"<td>(.*?)</td>", page.split('id="modes"')[1].split("</table>")[0])
+    assert [float(cell.replace("−", "-")) for cell in rows] == pytest.approx([0.7, 20, 0.3, -20], abs=0.04)
+
+
 @pytest.fixture(scope="module")
 def fit():
     return mixwell.sample(MODEL, DATA, seed=1)

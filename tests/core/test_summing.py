@@ -111,7 +111,7 @@ def test_the_sum_its_gradient_and_its_draws(name):
     text, low, high = CASES[name]
     full = build(text)
     model, centring = summed(full), full.first_centring
-    assert not model.has_jumps
+    assert not model.has_steps
     position = np.random.default_rng(1).normal(size=model.dimension)
     positions, logs = brute_force(full, position, low, high)
     density = model.density(centring, gradient=True)
@@ -166,7 +166,7 @@ def test_a_long_series_costs_in_proportion_to_its_length():
 
 
 @pytest.mark.parametrize(
-    ("text", "sites", "has_jumps"),
+    ("text", "sites", "has_steps"),
     [
         ("param z[4] ~ bernoulli(0.5); param b[4] ~ normal(0, 1); y ~ normal(X @ (z * b), 1)", [], True),
         ("param z[4] ~ bernoulli(0.5); param b[4] ~ normal(0, 0.1 + z); y ~ normal(X @ b, 1)", [], True),
@@ -181,9 +181,9 @@ def test_a_long_series_costs_in_proportion_to_its_length():
         ("param n[g] ~ poisson(3); param p ~ beta(1, 1); y ~ binomial(n[g], p)", ["n"], False),
     ],
 )
-def test_what_is_summed(text, sites, has_jumps):
+def test_what_is_summed(text, sites, has_steps):
     model = summed(build(text))
-    assert (list(model.whole_numbers.summed), model.has_jumps) == (sites, has_jumps)
+    assert (list(model.whole_numbers.summed), model.has_steps) == (sites, has_steps)
 
 
 def test_a_certain_change_point_succeeds_with_any_gradient_method():

@@ -41,6 +41,8 @@ class Findings:
     divergences: int = 0
     blocked: int = 0
     """Steps whose path met a density of zero or NaN."""
+    density_gap: float = 0
+    """Between the highest and the lowest of the chains' mean log densities."""
     jumps_refused: bool = False
     draws_for_modes: float = 0
     """In each chain, that would weigh the modes if jumps were accepted."""

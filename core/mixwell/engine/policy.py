@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal, NamedTuple
 
 from mixwell.engine.findings import Findings
@@ -33,7 +33,12 @@ WALL_SHARE = 0.8
 STEPS_TO_JUDGE = 200
 FALLBACK_EFFICIENCY = 0.05
 POOR_EFFICIENCY = 0.02
-LONG_WARMUP = 3
+# Multiples of the usual warm-up.
+COLD_WARMUP, LONG_WARMUP = 2, 3
+# A slow start gets a longer warm-up only if there have been no more restarts than this.
+RESTARTS_BEFORE_LONG_WARMUP = 1
+# Chains whose mean log densities differ by this, and this for each dimension, are in different modes.
+DENSITY_GAP, DENSITY_GAP_PER_DIMENSION = 10, 5
 
 # An extension aims this far past the target ESS, and multiplies the draws by a factor between these two.
 ESS_MARGIN = 1.3
@@ -46,7 +51,8 @@ MOST_RARE_DRAWS, RARE_OPERATIONS = 16, 5e9
 STALL_POWER = 0.3
 MOST_STALLS, MOST_STALLS_WHILE_POOR = 3, 2
 POOR_ESS_PER_CHAIN = 10
-# A thousand Hamiltonian paths bring R-hat below this, if more ever will; the second where paths are futile.
+# A Hamiltonian method gives up above this R-hat; or above the second, if its paths are often cut short or
+# modes are unweighed.
 HOPELESS_R_HAT, HOPELESS_R_HAT_WHEN_SLOW = 1.5, 1.1
 
 
@@ -62,14 +68,16 @@ class Survey:
     dimension: int = 1
     cost: float = 1000
     """Of one density."""
-    is_smooth: bool = True
+    suits_gradients: bool = True
     keeps_proposals: bool = False
-    has_mode: bool = True
+    modes: int = 1
+    is_highest_at_a_wall: bool = False
+    can_recentre: bool = False
     at_modes: bool = True
     """Whether the chains start around modes that hold the mass."""
     has_heavy_tail: bool = False
     too_many_modes: bool = False
-    uses_gibbs: bool = False
+    moves_whole_numbers: bool = False
     is_subsampled: bool = False
 
     def can_temper(self, most_dimensions: int) -> bool:
@@ -130,6 +138,7 @@ class Restart(Action):
     method: Method
     warmup_length: int = 1
     caution: int = 0
+    start: Literal["where_they_are", "at_modes", "recentred"] = "where_they_are"
 
 
 @dataclass(frozen=True)
@@ -150,9 +159,9 @@ def first_method(survey: Survey) -> Choose:
     if survey.is_subsampled:
         reason = "The table is tall, so `rotation_hmc` follows an expansion, which a few rows correct."
         return Choose(reason, ROTATION_HMC)
-    if survey.uses_gibbs:
+    if survey.moves_whole_numbers:
         return Choose("Some whole numbers cannot be summed out, so `gibbs` updates them in turn.", GIBBS)
-    if not survey.is_smooth:
+    if not survey.suits_gradients:
         method = TEMPERING if survey.can_temper(TEMPER_FIRST) else SPECTRAL_RWM
         return Choose(
             f"The density has steps or walls, so `{method.name}` samples it without a gradient.", method
@@ -174,7 +183,9 @@ def after_window(
     if not situation.automatic:
         return None
     if step_size_at_mode is not None and step_size_at_mode < SPIKE_STEP_SIZE:
-        return Restart("The chains could hardly move around the mode, so they start elsewhere.", NUTS, 2)
+        return Restart(
+            "The chains could hardly move around the mode, so they start elsewhere.", NUTS, COLD_WARMUP
+        )
     if unsuited and (method := situation.method).fallback:
         reason = f"`{method.name}` mixed poorly in warm-up, so `{method.fallback}` takes over."
         return Switch(reason, METHODS[method.fallback])
@@ -188,7 +199,11 @@ def after_draws(situation: Situation, findings: Findings) -> Accept | Extend | R
         return GiveUp("The posterior is improper.")
     if findings.unfinished_search:
         return GiveUp("The search for modes is unfinished, which no draws can make up for.")
-    return _temper(situation, findings) or _restart(situation, findings) or _extend(situation, findings)
+    return (
+        _temper(situation, findings)
+        or _placed(_restart(situation, findings), situation.survey, findings)
+        or _extend(situation, findings)
+    )
 
 
 def _see_more_rare_draws(situation: Situation, findings: Findings) -> Extend | None:
@@ -205,9 +220,23 @@ def _temper(situation: Situation, findings: Findings) -> Restart | None:
         return None
     if findings.unweighed_modes is not None and findings.jumps_refused:
         return Restart("The chains hardly moved between modes, so `tempering` takes over.", TEMPERING)
-    if not survey.is_smooth and not findings.r_hat < APART_R_HAT:
+    if not survey.suits_gradients and not findings.r_hat < APART_R_HAT:
         return Restart("The chains stay apart, so `tempering` takes over.", TEMPERING)
     return None
+
+
+def _placed(restart: Restart | None, survey: Survey, findings: Findings) -> Restart | None:
+    """With where its chains start."""
+    if restart is None:
+        return None
+    gap = DENSITY_GAP + DENSITY_GAP_PER_DIMENSION * survey.dimension
+    if survey.modes and not survey.at_modes and findings.density_gap > gap:
+        # A chain is caught in a poor mode, in which the search found no weight.
+        return replace(restart, start="at_modes")
+    if survey.can_recentre and survey.modes <= 1 and restart.caution == 1:
+        # Hierarchical priors were centred for the mode, which may be far from where the chains are.
+        return replace(restart, start="recentred")
+    return restart
 
 
 def _restart(situation: Situation, findings: Findings) -> Restart | None:
@@ -224,7 +253,11 @@ def _restart(situation: Situation, findings: Findings) -> Restart | None:
     if method.fallback and efficiency < FALLBACK_EFFICIENCY:
         reason = f"`{method.name}` mixed slowly, so `{method.fallback}` takes over."
         return Restart(reason, METHODS[method.fallback])
-    if not situation.earlier and situation.restarts <= 1 and efficiency < POOR_EFFICIENCY:
+    if (
+        not situation.earlier
+        and situation.restarts <= RESTARTS_BEFORE_LONG_WARMUP
+        and efficiency < POOR_EFFICIENCY
+    ):
         # On a curved ridge, steps of half the size can mix twenty times as well.
         reason = "The chains mixed very slowly, so they get a longer warm-up and smaller steps."
         return Restart(reason, _steadiest(method), LONG_WARMUP, max(situation.caution, 1))
@@ -233,7 +266,9 @@ def _restart(situation: Situation, findings: Findings) -> Restart | None:
 
 def _after_divergences(situation: Situation, findings: Findings) -> Restart | None:
     many = MANY_DIVERGENCES * findings.steps
-    if findings.blocked > WALL_SHARE * findings.divergences > many and situation.survey.has_mode:
+    if findings.blocked > WALL_SHARE * findings.divergences > many and (
+        situation.survey.modes or situation.survey.is_highest_at_a_wall
+    ):
         reason = "Paths diverged at a bound that was not declared, which a random walk does not mind."
         return Restart(reason, SPECTRAL_RWM)
     # A method with a fallback tries that first, with steps no smaller.

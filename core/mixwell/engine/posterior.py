@@ -7,7 +7,7 @@ import numpy as np
 from mixwell.engine.findings import Criteria
 from mixwell.engine.groups import per_column
 from mixwell.engine.policy import TEMPER_FIRST, Survey
-from mixwell.inference.methods import GIBBS, METHODS, Method
+from mixwell.inference.methods import METHODS, Method
 from mixwell.model.interface import Model, Resampler
 from mixwell.model.normal.model import integrated
 from mixwell.model.summed_model import summed
@@ -17,8 +17,8 @@ from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import BAG_DRAWS, BaggingSpec, SamplerSpec
 
-# The first key of each random stream that is spawned from the seed.
-SEARCH_STREAM, CHAIN_STREAM, VALUES_STREAM, BAG_STREAM = range(4)
+# The first key of each random number generator that is spawned from the seed.
+SEARCH_KEY, CHAIN_KEY, VALUES_KEY, BAG_KEY = range(4)
 
 # A bag is one short chain. The pool's error comes mostly from the number of bags.
 _BAG_ESS = 100
@@ -37,7 +37,7 @@ _BAG_CRITERIA = Criteria(
 def as_sampled(model: Model, sampler: SamplerSpec) -> Model:
     """With whole numbers summed out and normal effects integrated out, unless the method is to move them."""
     method = METHODS.get(sampler.method)
-    moves_them = method is not None and (method is GIBBS or method.kernel.keeps_proposals)
+    moves_them = method is not None and (method.kernel.moves_whole_numbers or method.kernel.is_random_walk)
     return model if moves_them or sampler.keep_proposals else summed(integrated(model))
 
 
@@ -59,7 +59,7 @@ class Posterior:
         self.width = sum(variable.size for variable in model.variables)
         self.method = METHODS.get(sampler.method)
         """None for `auto`."""
-        self.is_smooth = model.has_gradient and not model.has_jumps
+        self.is_smooth = model.has_gradient and not model.has_steps
         """Whether an optimiser can find its modes."""
         self.uses_gradient = (
             self.method.kernel.uses_gradient if self.method else self.is_smooth and not sampler.keep_proposals
@@ -78,11 +78,11 @@ class Posterior:
         return per_column(self.model.variables, lambda variable: variable.kind != "generated")
 
     @cached_property
-    def uses_gibbs(self) -> bool:
-        """Whether that is the first method. It is settled before the search, which is then by its scouts."""
+    def moves_whole_numbers(self) -> bool:
+        """Whether the first method will. It is settled before the search, whose pilot chains do too."""
         model, whole = self.model, self.model.whole_numbers
         if self.method or model.has_gradient or not whole.reals_are_smooth or self.sampler.keep_proposals:
-            return self.method is GIBBS
+            return self.method is not None and self.method.kernel.moves_whole_numbers
         cost = self.density(model.first_centring, gradient=True).cost
         return not (whole.are_few_and_wide and Survey(model.dimension, cost).can_temper(TEMPER_FIRST))
 
@@ -98,7 +98,7 @@ class Posterior:
 
     def search_density(self, centring: Floats) -> Density:
         """The search follows the gradient wherever there is one, whichever method then samples."""
-        return self.density(centring, gradient=self.model.has_gradient or self.uses_gibbs)
+        return self.density(centring, gradient=self.model.has_gradient or self.moves_whole_numbers)
 
     def thin(self, method: Method) -> int:
         """Where nothing was asked for, a walk stores a draw every d steps, since more would add little."""
@@ -125,13 +125,13 @@ class Posterior:
     def bag(self, number: int) -> "Posterior":
         """That of one bootstrap sample."""
         if self._bag is None or self._bag[0] != number:
-            model = self.resampler.bag(self.rng(BAG_STREAM, number), self.bag_size)
+            model = self.resampler.bag(self.rng(BAG_KEY, number), self.bag_size)
             sampler = SamplerSpec(
                 method=self.sampler.method,
                 chains=1,
                 thin=self.sampler.thin,
                 search=self.sampler.search,
-                seed=self.spawn_seed(BAG_STREAM, number, 0),
+                seed=self.spawn_seed(BAG_KEY, number, 0),
                 step_size=self.sampler.step_size,
                 target_accept=self.sampler.target_accept,
                 target_ess=_BAG_ESS,

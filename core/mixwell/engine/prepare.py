@@ -9,7 +9,7 @@ from mixwell.engine.posterior import as_sampled
 from mixwell.errors import refusal
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.inference.kernels.statistics import STORED_NAMES
-from mixwell.inference.methods import GIBBS, METHODS
+from mixwell.inference.methods import METHODS
 from mixwell.model.interface import Model
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import BAG_DRAWS, LEAST_DRAWS, FitSpec, Formula, StanProgram
@@ -74,9 +74,12 @@ def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
     sampler = spec.sampler
     needs_gradient = (method := METHODS.get(sampler.method)) and method.kernel.uses_gradient
     model = as_sampled(model, sampler) if needs_gradient or sampler.init else model
-    if method is GIBBS and model.has_gradient:
-        raise refusal("`gibbs` is for whole-number parameters, and this model has none.", "/sampler/method")
-    if needs_gradient and method is not GIBBS and not model.has_gradient:
+    moves_whole_numbers = method and method.kernel.moves_whole_numbers
+    if moves_whole_numbers and model.has_gradient:
+        raise refusal(
+            f"`{sampler.method}` is for whole-number parameters, and this model has none.", "/sampler/method"
+        )
+    if needs_gradient and not moves_whole_numbers and not model.has_gradient:
         detail = f"`{sampler.method}` cannot move whole numbers, and this model's cannot be summed out."
         raise refusal(f"{detail} Leave `method` out, or use `gibbs`.", "/sampler/method")
     if sampler.init:
@@ -98,8 +101,8 @@ def _text_model(spec: FitSpec, data: Data, limits: Limits) -> tuple[Model, str |
 
 def _check_settings(spec: FitSpec) -> None:
     sampler, method = spec.sampler, METHODS.get(spec.sampler.method)
-    if method and sampler.keep_proposals and not method.kernel.keeps_proposals:
-        walks = ", ".join(name for name, each in METHODS.items() if each.kernel.keeps_proposals)
+    if method and sampler.keep_proposals and not method.kernel.is_random_walk:
+        walks = ", ".join(name for name, each in METHODS.items() if each.kernel.is_random_walk)
         detail = f"Only the random walks keep their proposals: use one of {walks}."
         raise refusal(detail, "/sampler/keep_proposals")
     if method and method.target_accept is None and sampler.target_accept is not None:

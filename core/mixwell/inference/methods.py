@@ -30,7 +30,10 @@ class Kernel:
     """By dimension: the best for a standard normal, or somewhat less."""
     max_step_size: float = 1e100
     uses_gradient: bool = True
-    keeps_proposals: bool = False
+    is_random_walk: bool = False
+    """Those can keep their proposals. Asked for by name, they move all parameters, from dispersed starts."""
+    moves_whole_numbers: bool = False
+    """Whether it updates them between steps that follow the gradient. Its memory then lists them."""
     statistics: tuple[str, ...] = stat.STORED_NAMES
     """Those that are stored with each draw."""
     acceptance: int = stat.ACCEPTANCE
@@ -58,12 +61,17 @@ class Method:
     crosses_modes: Literal["never", "by_jumps", "by_tempering"] = "by_jumps"
     """Jumps need a preconditioner for each mode. Tempering takes a wide reference for its preconditioner."""
 
+    @property
+    def fits_the_posterior(self) -> bool:
+        """Whether its preconditioner approximates the posterior, and so is reported and handed to bags."""
+        return self.crosses_modes != "by_tempering"
+
 
 _WALK = Kernel(
     "mixwell.inference.kernels.walk",
     first_step_size=walk.optimal_step_size,
     uses_gradient=False,
-    keeps_proposals=True,
+    is_random_walk=True,
     statistics=stat.STORED_NAMES[: stat.DIVERGING],
     acceptance=stat.MOVED,
     steps_per_draw=lambda dimension: 5 * dimension + 3,
@@ -97,7 +105,11 @@ ROTATION_HMC = Method(
 )
 GIBBS = Method(
     "gibbs",
-    Kernel("mixwell.inference.kernels.gibbs", lambda dimension: math.pow(dimension, -0.25)),
+    Kernel(
+        "mixwell.inference.kernels.gibbs",
+        lambda dimension: math.pow(dimension, -0.25),
+        moves_whole_numbers=True,
+    ),
     target_accept=lambda dimension, cost: 0.8,
     windows=(80, 30),
     shares=(0.75, 0.25),

@@ -9,7 +9,7 @@ from mixwell.numerics.arrays import Floats, Ints
 from mixwell.storage.states import Array
 
 DEGREES_OF_FREEDOM = 8.0
-"""Each mode claims positions as Student's t would, so that its own long tail stays with it."""
+"""Each mode takes responsibility for positions as Student's t would, and so keeps its own long tail."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Mixture:
         return positions
 
     def labels(self, positions: Floats) -> Ints:
-        """The component with the best claim to each."""
+        """The component most responsible for each."""
         power = (DEGREES_OF_FREEDOM + positions.shape[1]) / 2
         with np.errstate(over="ignore"):
-            claims = [
+            densities = [
                 weight
                 - each.log_volume
                 - power * np.log1p((each.whiten(positions) ** 2).sum(axis=1) / DEGREES_OF_FREEDOM)
                 for each, weight in zip(self.components, self.log_weights, strict=True)
             ]
-        return np.asarray(np.argmax(claims, axis=0))
+        return np.asarray(np.argmax(densities, axis=0))

@@ -26,6 +26,10 @@ class Preconditioner:
     axes: Array
     lengths: Array
 
+    def __post_init__(self) -> None:
+        # Products round by the layout in memory, which must be the same after a checkpoint.
+        object.__setattr__(self, "axes", np.ascontiguousarray(self.axes))
+
     @staticmethod
     def diagonal(centre: Floats, scale: Floats | float = 1.0) -> "Preconditioner":
         return Preconditioner(centre, scale * np.ones(len(centre)), np.empty((0, len(centre))), np.empty(0))

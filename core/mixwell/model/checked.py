@@ -154,11 +154,11 @@ class CheckedModel:
         ]
 
     @cached_property
-    def has_jumps(self) -> bool:
-        return any(site.is_whole for site in self.sites) or self.has_jumps_in_reals
+    def has_steps(self) -> bool:
+        return any(site.is_whole for site in self.sites) or self.has_steps_in_reals
 
     @cached_property
-    def has_jumps_in_reals(self) -> bool:
+    def has_steps_in_reals(self) -> bool:
         """Whether the density jumps as real numbers move, while the whole ones stay as they are."""
         reals = {site.name for site in self.sites if not site.is_whole}
         # A real site's transform follows the edges of its prior's support, but not those of a mixture's

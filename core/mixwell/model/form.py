@@ -47,7 +47,7 @@ class Form:
 
 def form_of(model: CheckedModel) -> Form:
     return Form(
-        shape=Shape.GENERAL if model.has_jumps else shape_of_reals(model),
+        shape=Shape.GENERAL if model.has_steps else shape_of_reals(model),
         has_proper_priors=all(map(_has_proper_prior, model.sites)) and not model.potentials,
         key_coordinates=key_coordinates(model),
         data_values=sample_of(model.data, model.column_axes),
@@ -98,7 +98,7 @@ def shape_of_reals(model: CheckedModel) -> Shape:
         if factor.distribution is None:
             return Shape.GENERAL
         terms.append((factor.value.tensor, factor.distribution))
-    if model.has_jumps_in_reals or any(bound.is_mixture for _, bound in terms):
+    if model.has_steps_in_reals or any(bound.is_mixture for _, bound in terms):
         return Shape.GENERAL
     tensors = [tensor for value, bound in terms for tensor in (value, *bound.args)]
     tensors += [bound for site in model.sites for bound in site.constraint.bounds]

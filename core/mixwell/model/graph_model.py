@@ -95,8 +95,8 @@ class GraphModel:
         return self.checked.variables
 
     @property
-    def has_jumps(self) -> bool:
-        return not self.has_gradient or self.checked.has_jumps_in_reals
+    def has_steps(self) -> bool:
+        return not self.has_gradient or self.checked.has_steps_in_reals
 
     @property
     def has_gradient(self) -> bool:
@@ -109,7 +109,7 @@ class GraphModel:
         sites = whole_sites(self.checked, self.space)
         ranges = zip(*((site.coordinates, site.lower, site.upper) for site in sites), strict=True)
         coordinates, lower, upper = map(np.concatenate, ranges)
-        return WholeNumbers(coordinates, lower, upper, not self.checked.has_jumps_in_reals)
+        return WholeNumbers(coordinates, lower, upper, not self.checked.has_steps_in_reals)
 
     @property
     def form(self) -> Form:

@@ -135,8 +135,8 @@ class Model(Protocol):
     def variables(self) -> Sequence[Variable]: ...
 
     @property
-    def has_jumps(self) -> bool:
-        """Whether the density jumps as a parameter moves, so that gradients would mislead."""
+    def has_steps(self) -> bool:
+        """Whether the density has a step as a parameter moves, so that gradients would mislead."""
 
     @property
     def has_gradient(self) -> bool:
@@ -157,7 +157,7 @@ class Model(Protocol):
 
     @property
     def warnings(self) -> Sequence[Notice]:
-        """What the result should say of how the model was built. None makes a fit unconverged."""
+        """What the result should say of how the model was built. These never affect convergence."""
 
     @property
     def observed(self) -> Mapping[str, Floats]:
@@ -176,7 +176,7 @@ class Model(Protocol):
         """Each row depends only on its position, `seed` and its number, counted from `first_draw`."""
 
     def value_warnings(self) -> Sequence[Notice]:
-        """About the draws of the latest call of `values`. None makes a fit unconverged."""
+        """About the draws of the latest call of `values`. These never affect convergence."""
 
     def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
         """Prior draws under the first centring, with NaN for coordinates that have no prior to draw from."""

@@ -99,7 +99,7 @@ class _Integral:
                 chains[:, : _FEWEST_IN_CHAIN // 2].reshape(-1, chains.shape[2]), self._centring
             )
             _, self._centring = model.recentre(early[np.isfinite(early).all(axis=1)], self._centring)
-        self._is_smooth = model.has_gradient and not model.has_jumps
+        self._is_smooth = model.has_gradient and not model.has_steps
         self._density = model.density(self._centring, gradient=self._is_smooth)
         self._positions = np.array([joint.positions(chain, self._centring) for chain in chains])
         # A value that was rounded onto its bound has lost its position. The bridge then leaves out all

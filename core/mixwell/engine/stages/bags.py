@@ -102,7 +102,7 @@ class Bags(Stage):
 def begin(posterior: Posterior, ordinary: Fitted) -> Work:
     assert posterior.bagging is not None
     attempt, found, inherited = ordinary.attempt, ordinary.attempt.found, None
-    if posterior.resampler.shares_positions and attempt.method.crosses_modes != "by_tempering":
+    if posterior.resampler.shares_positions and attempt.method.fits_the_posterior:
         others = tuple((mode.value, mode.preconditioner.centre) for mode in found.modes[1:])
         step_size = ordinary.result.diagnostics.chains[0].step_size
         inherited = Found(

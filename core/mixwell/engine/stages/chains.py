@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 
-from mixwell.engine.posterior import VALUES_STREAM, Posterior
+from mixwell.engine.posterior import VALUES_KEY, Posterior
 from mixwell.engine.stages.base import Task
 from mixwell.engine.stages.search.found import Found
 from mixwell.engine.streams import Streams
@@ -113,7 +113,7 @@ class DrawTask(ChainTask):
     def work(self, posterior: Posterior, streams: Streams) -> None:
         model, window, first_draw = posterior.model, self.chain.window, self.draws
         kept, proposals = advance(self.chain, self.density(posterior))
-        seed = posterior.spawn_seed(VALUES_STREAM, self.number)
+        seed = posterior.spawn_seed(VALUES_KEY, self.number)
         if len(kept):
             positions = window.mixture.positions(kept[:, stat.COUNT :], kept[:, stat.MODE])
             streams.append("posterior", self.number, model.values(positions, self.centring, seed, first_draw))

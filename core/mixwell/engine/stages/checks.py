@@ -9,7 +9,7 @@ from mixwell.analysis.diagnostics import Statistics
 from mixwell.engine.findings import Findings, Names
 from mixwell.engine.groups import per_column
 from mixwell.engine.kept_draws import KeptDraws
-from mixwell.engine.posterior import SEARCH_STREAM, Posterior
+from mixwell.engine.posterior import SEARCH_KEY, Posterior
 from mixwell.engine.stages.chains import Attempt, DrawTask
 from mixwell.engine.stages.search.found import Found
 from mixwell.engine.stages.weighing import Weighing, weigh_modes
@@ -24,13 +24,17 @@ _MAX_DEPTH_SHARE = 0.05
 _LOW_E_BFMI = 0.3  # Betancourt (2016).
 # A whole number must have left its commonest value about this often.
 _LEAST_EXCURSIONS = 10
-# A stray is missed if its log density is within this of the chains', and it lies well outside their draws.
-_STRAY_DENSITY_GAP = 5
+# A point to cover is missed if its log density is within this of the chains', and it lies well outside their
+# draws.
+_COVERED_DENSITY_GAP = 5
 # A variance rests on rare draws if its Monte Carlo error is more than this share of it. That is looked for in
 # at most so many values.
 _RARE_VARIANCE_ERROR, _RARE_VALUES = 0.2, 4_000_000
 # Only a chain that has run away to where doubles end gets a parameter this large, or this small.
 _RUNAWAY = 1e100
+# Shares of the largest difference between positions: from which a column is named, and below which it is
+# fixed.
+_NAMED_SHARE, _ROUNDING = 0.01, 1e-14
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,6 @@ class Review:
     chains: list[ChainDiagnostics]
     positions: Floats
     """Where the chains are."""
-    mean_log_densities: Floats
     mode_weights: Floats
     model_warnings: list[Notice]
 
@@ -65,11 +68,17 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     )
     enough = draws >= _FEWEST_DRAWS
     improper = _improper(posterior, found, statistics)
+    # At the time limit, what a chain did after the shortest had ended counts for nothing.
+    kept = draws / np.array([task.draws for task in tasks])
+    trips = kept @ [task.chain.totals[stat.ROUND_TRIPS] for task in tasks]
     weighing = Weighing(np.ones(len(found.modes)), np.zeros(posterior.width, bool))
     if len(found.modes) > 1:
-        visits, arrivals = np.sum([(task.visits, task.arrivals) for task in tasks], axis=0)
+        visits, arrivals = (
+            kept @ [task.visits for task in tasks],
+            np.floor(kept @ [task.arrivals for task in tasks]),
+        )
         weighing = weigh_modes(posterior, found, visits, arrivals, statistics.mean, statistics.sd)
-    missed = _missed_strays(posterior, found, float(log_densities.mean()), values, statistics)
+    missed = _not_covered(posterior, found, float(log_densities.mean()), values, statistics)
     tempers = attempt.method.crosses_modes == "by_tempering"
     # Where the search could list the modes, their weighing is the test of tempering too.
     needs_trips = tempers and (found.ended != "finished" or not found.suits_gradients(posterior))
@@ -92,12 +101,11 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         too_divergent=totals[stat.DIVERGING] / steps > criteria.max_divergent_share,
         improper=improper,
         unweighed_modes=among(weighing.doubtful_columns | missed) if improper is None else None,
+        density_gap=float(np.ptp(log_densities)),
         jumps_refused=weighing.jumps_refused or bool(missed.any()),
         draws_for_modes=weighing.draws_needed / len(tasks),
         unfinished_search=found.ended == "out_of_budget" or (found.ended == "too_many_modes" and not tempers),
-        few_round_trips=int(trips)
-        if needs_trips and (trips := totals[stat.ROUND_TRIPS]) < criteria.round_trips
-        else None,
+        few_round_trips=int(trips) if needs_trips and trips < criteria.round_trips else None,
         rests_on_rare_draws=posterior.sampler.draws is None
         and _rests_on_rare_draws(values, statistics, moving),
         stuck=among(_stuck(posterior, attempt, float(log_densities.mean()), values, statistics)),
@@ -111,7 +119,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     )
     positions = np.array([task.chain.position for task in tasks])
     warnings = list({warning.message: warning for task in tasks for warning in task.warnings}.values())
-    return Review(findings, statistics, chains, positions, log_densities, weighing.weights, warnings)
+    return Review(findings, statistics, chains, positions, weighing.weights, warnings)
 
 
 def _finite_or(value: float, otherwise: float) -> float:
@@ -134,7 +142,7 @@ def _differing(posterior: Posterior, found: Found, positions: Floats, least: flo
 def _improper(posterior: Posterior, found: Found, statistics: Statistics) -> Names:
     if found.flat_towards is not None:
         ends = np.array([found.flat_towards, found.starts[0]])
-        return _names(posterior, _differing(posterior, found, ends, 0.01))
+        return _names(posterior, _differing(posterior, found, ends, _NAMED_SHARE))
     size = np.abs(statistics.q50)
     runaway = posterior.parameter_columns & ((size > _RUNAWAY) | ((size > 0) & (size < 1 / _RUNAWAY)))
     # Chains that agree about such a value have not run away: gamma(0.001, 0.001) has most of its mass there.
@@ -142,9 +150,11 @@ def _improper(posterior: Posterior, found: Found, statistics: Statistics) -> Nam
     return _names(posterior, runaway) if runaway.any() else None
 
 
-def _high_strays(posterior: Posterior, found: Found, typical: float) -> Floats:
-    """The variables at those whose density is as high as the chains'."""
-    high = np.array([position for value, position in found.strays if value > typical - _STRAY_DENSITY_GAP])
+def _high_points(posterior: Posterior, found: Found, typical: float) -> Floats:
+    """The variables at the points to cover whose density is as high as the chains'."""
+    high = np.array(
+        [position for value, position in found.to_cover if value > typical - _COVERED_DENSITY_GAP]
+    )
     return (
         posterior.model.values(high, found.centring, posterior.seed, 0)
         if len(high)
@@ -152,11 +162,11 @@ def _high_strays(posterior: Posterior, found: Found, typical: float) -> Floats:
     )
 
 
-def _missed_strays(
+def _not_covered(
     posterior: Posterior, found: Found, typical: float, draws: KeptDraws, statistics: Statistics
 ) -> Flags:
-    """The columns in which a stray, at as high a density as the chains, lies outside all their draws."""
-    values = _high_strays(posterior, found, typical)
+    """The columns in which a point to cover, as high as the chains, lies outside all their draws."""
+    values = _high_points(posterior, found, typical)
     if not len(values):
         return np.zeros(posterior.width, bool)
     spread = np.maximum(statistics.sd, statistics.q95 - statistics.q5)
@@ -189,13 +199,13 @@ def _stuck(
     sampled = whole & per_column(model.variables, lambda v: v.name not in numbers.summed)
     hardly_left = sampled & ~(statistics.ess_bulk * np.minimum(statistics.sd, 1) ** 2 >= _LEAST_EXCURSIONS)
     tempers = attempt.method.crosses_modes == "by_tempering"
-    if hardly_left.any() and (posterior.uses_gibbs or (tempers and numbers.are_few_and_wide)):
-        values = _high_strays(posterior, found, typical)
+    if hardly_left.any() and (posterior.moves_whole_numbers or (tempers and numbers.are_few_and_wide)):
+        values = _high_points(posterior, found, typical)
         hardly_left &= ((values < draws.extremes[0]) | (values > draws.extremes[1])).any(axis=0)
     constant = statistics.constant & posterior.parameter_columns & ~whole
     if constant.any():
-        anywhere = posterior.rng(SEARCH_STREAM).uniform(-2, 2, (8, posterior.model.dimension))
-        constant &= _differing(posterior, found, anywhere, 1e-14)
+        anywhere = posterior.rng(SEARCH_KEY).uniform(-2, 2, (8, posterior.model.dimension))
+        constant &= _differing(posterior, found, anywhere, _ROUNDING)
     return np.asarray(hardly_left | constant)
 
 

@@ -6,21 +6,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mixwell.engine import policy
-from mixwell.engine.posterior import CHAIN_STREAM, SEARCH_STREAM, Posterior
+from mixwell.engine.posterior import CHAIN_KEY, SEARCH_KEY, Posterior
 from mixwell.engine.stages import sampling, warmup
 from mixwell.engine.stages.base import OUTPUT_CHARACTERS, Stage, Task, Work
 from mixwell.engine.stages.chains import Attempt, ChainStates
 from mixwell.engine.stages.checks import Review
 from mixwell.engine.stages.results import result_of
+from mixwell.engine.stages.search.chain_starts import around_modes, away_from_modes, reference_for
 from mixwell.engine.stages.search.found import Found
-from mixwell.engine.stages.search.scouts import gibbs_memories
-from mixwell.engine.stages.search.starts import around_modes, away_from_modes, reference_for
+from mixwell.engine.stages.search.gibbs_pilots import gibbs_memories
 from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
 from mixwell.errors import Problem, SamplingError
 from mixwell.inference.adaptation.windows import for_chains
 from mixwell.inference.chain import random_state
-from mixwell.inference.methods import GIBBS, SPECTRAL_RWM, Method
+from mixwell.inference.methods import SPECTRAL_RWM, Method
 from mixwell.inference.mixture import Mixture
 from mixwell.inference.modes.laplace import Mode
 from mixwell.inference.preconditioner import Preconditioner
@@ -31,12 +31,10 @@ from mixwell.storage.states import AnyKindOf
 
 # An improper posterior gets only a glimpse, by the cheapest method, to show where it runs to.
 _GLIMPSE_STEPS = 200
-# Multiples of a method's usual warm-up: for chains that start far from any mode, and for very cheap steps.
-_COLD_WARMUP, _CHEAP_WARMUP = 2, 4
+# The multiple of a method's usual warm-up where steps are very cheap.
+_CHEAP_WARMUP = 4
 # Steps of warm-up, for each dimension and at most, in a walk that takes over another fit's tuning.
 _RETUNING_STEPS, _MOST_RETUNING_STEPS = 100, 10_000
-# Chains whose mean log densities differ by this, and this for each dimension, are in different modes.
-_DENSITY_GAP, _DENSITY_GAP_PER_DIMENSION = 10, 5
 
 
 @dataclass(frozen=True)
@@ -108,15 +106,15 @@ def _first_attempt(posterior: Posterior, found: Found) -> Work:
     if method is None:
         choice = policy.first_method(_survey(posterior, found))
         method, decisions = choice.method, [choice.decision]
-    is_tuned = found.tuned_by is not None and method.crosses_modes != "by_tempering"
+    is_tuned = found.tuned_by is not None and method.fits_the_posterior
     if is_tuned and not method.windows:
         windows: tuple[int, ...] = (
             min(_RETUNING_STEPS * (posterior.model.dimension + 1), _MOST_RETUNING_STEPS),
         )
-    elif is_tuned or method.crosses_modes == "by_tempering":
+    elif is_tuned or not method.fits_the_posterior:
         windows = warmup.windows_for(posterior, method, 1)
     elif not found.at_modes:
-        windows = warmup.windows_for(posterior, method, _COLD_WARMUP)
+        windows = warmup.windows_for(posterior, method, policy.COLD_WARMUP)
     else:
         cheap = (
             found.preconditioner.step_cost(posterior.search_density(found.centring)) < method.cheap_step_cost
@@ -132,13 +130,15 @@ def _survey(posterior: Posterior, found: Found) -> policy.Survey:
     return policy.Survey(
         dimension=posterior.model.dimension,
         cost=posterior.search_density(found.centring).cost,
-        is_smooth=found.suits_gradients(posterior),
+        suits_gradients=found.suits_gradients(posterior),
         keeps_proposals=posterior.sampler.keep_proposals,
-        has_mode=bool(found.modes or found.strays),
+        modes=len(found.modes),
+        is_highest_at_a_wall=found.is_highest_at_a_wall,
+        can_recentre=bool(len(found.centring)) and not posterior.moves_whole_numbers,
         at_modes=found.at_modes,
         has_heavy_tail=found.has_heavy_tail,
         too_many_modes=found.ended == "too_many_modes",
-        uses_gibbs=posterior.uses_gibbs,
+        moves_whole_numbers=posterior.moves_whole_numbers,
         is_subsampled=posterior.search_density(found.centring).remainder is not None,
     )
 
@@ -155,10 +155,12 @@ def _set_off(posterior: Posterior, attempt: Attempt, step_size: float | None = N
     sampler, restarts = posterior.sampler, attempt.restarts
     step_size = step_size or (None if restarts else sampler.step_size)
     step_size = step_size or attempt.method.kernel.first_step_size(posterior.model.dimension)
-    states = [random_state(posterior.seed, CHAIN_STREAM, restarts, n) for n in range(sampler.chains)]
+    states = [random_state(posterior.seed, CHAIN_KEY, restarts, n) for n in range(sampler.chains)]
     starts, step_sizes = attempt.found.starts, np.full(sampler.chains, step_size)
     memories = (
-        gibbs_memories(posterior, starts, sum(attempt.windows[:-1])) if attempt.method is GIBBS else None
+        gibbs_memories(posterior, starts, sum(attempt.windows[:-1]))
+        if attempt.method.kernel.moves_whole_numbers
+        else None
     )
     return _go_on(posterior, attempt, ChainStates(starts, step_sizes, states, memories))
 
@@ -199,7 +201,7 @@ def _after_window(posterior: Posterior, ended: warmup.WindowEnded) -> Work:
         _situation(posterior, attempt), unsuited=ended.unsuited, step_size_at_mode=step_size
     )
     if isinstance(action, policy.Restart):
-        found = away_from_modes(posterior, attempt.found, posterior.rng(SEARCH_STREAM))
+        found = away_from_modes(posterior, attempt.found, posterior.rng(SEARCH_KEY))
         return _restart(posterior, attempt, action, found, _first_mixture(posterior, found, action.method))
     if isinstance(action, policy.Switch):
         # The first window's work is done.
@@ -228,15 +230,12 @@ def _after_draws(
     for group in ("posterior", "sample_stats"):
         streams.discard(group, len(tasks))
     mixture = attempt.mixture
-    gap = _DENSITY_GAP + _DENSITY_GAP_PER_DIMENSION * posterior.model.dimension
     if action.method.crosses_modes != attempt.method.crosses_modes:
         mixture = _first_mixture(posterior, found, action.method)
-    elif found.modes and not found.at_modes and np.ptp(review.mean_log_densities) > gap:
-        # A chain is caught in a poor mode, in which the search found no weight.
-        found = around_modes(posterior, found, posterior.rng(SEARCH_STREAM))
+    elif action.start == "at_modes":
+        found = around_modes(posterior, found, posterior.rng(SEARCH_KEY))
         mixture = _first_mixture(posterior, found, action.method)
-    elif len(found.centring) and len(found.modes) <= 1 and action.caution == 1 and not posterior.uses_gibbs:
-        # Centre hierarchical priors for where the chains are, which may be far from the mode.
+    elif action.start == "recentred":
         starts, centring = posterior.model.recentre(found.starts, found.centring)
         modes = tuple(
             replace(
@@ -245,7 +244,7 @@ def _after_draws(
             )
             for mode in found.modes
         )
-        found = replace(found, starts=starts, centring=centring, modes=modes, lesser_optima=(), strays=())
+        found = replace(found, starts=starts, centring=centring, modes=modes, lesser_optima=(), to_cover=())
         sds = np.sqrt(attempt.preconditioner.variances())
         mixture = Mixture.of_one(Preconditioner.diagonal(starts.mean(axis=0), sds))
     return _restart(posterior, attempt, action, found, mixture)

@@ -38,9 +38,7 @@ def result_of(posterior: Posterior, attempt: Attempt, review: Review, timing: Ti
         max_r_hat=statistics.r_hat[moving].max(initial=-np.inf),
         divergences=findings.divergences,
         chains=review.chains,
-        spectrum=None
-        if attempt.method.crosses_modes == "by_tempering"
-        else _spectrum(attempt.preconditioner),
+        spectrum=_spectrum(attempt.preconditioner) if attempt.method.fits_the_posterior else None,
         warnings=[
             *warnings_of(findings, posterior.criteria, posterior.sampler.target_ess),
             *model.warnings,

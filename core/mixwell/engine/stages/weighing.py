@@ -13,14 +13,15 @@ from mixwell.numerics.arrays import Flags, Floats
 _ENOUGH_ARRIVALS = 10
 # The error that the modes' weights may leave in a variance, as a share of it. That in the sd is half as much.
 _VARIANCE_ERROR = 0.1
-# Leaving a mode out is a known error, and so is held to what this many standard errors of noise would reach.
+# Leaving a mode out causes bias and not noise, so it is allowed this many standard errors.
 _SDS_OF_NOISE = 2
 # Modes that no chain reached may hold no more mass than this many draws would.
 _UNVISITED_DRAWS = 20
 # Jumps are refused if chains arrive at modes this much less often than independent draws would.
 _REFUSED = 0.03
-# Of independent draws' arrivals, those that jumps can be expected to give.
+# Jumps are taken to switch modes half as often as independent draws would.
 _JUMP_EFFICIENCY = 0.5
+_MOST_DOUBLINGS = 12
 # A column tells modes apart if they differ in it by this many times its spread within the heaviest.
 _DIFFERING = 2.0
 
@@ -45,15 +46,19 @@ def weigh_modes(
     values = found.values_around_modes(posterior)
     with np.errstate(all="ignore"):
         parts = weights[:, None] * ((values - means) ** 2).mean(axis=0)
-        shares = np.nan_to_num(parts / np.maximum(sds**2, parts.sum(axis=0)))[1:] * posterior.checked_columns
+        shares = np.nan_to_num(parts / np.maximum(sds**2, parts.sum(axis=0)))
         differ = np.ptp(values, axis=(0, 1)) > _DIFFERING * np.ptp(values[:, 0], axis=0)
+
+    # The most visited mode has what the others leave.
+    shares[visits.argmax()] = 0
+    shares, differ = shares * posterior.checked_columns, differ & posterior.checked_columns
 
     def errors(arrivals: Floats) -> Floats:
         """A mode without arrivals is left out of a variance. One with n has its share wrong by 1 / √n."""
-        left_out = shares[arrivals[1:] < 1].sum(axis=0)
+        left_out = shares[arrivals < 1].sum(axis=0)
         return np.asarray(
             left_out / _SDS_OF_NOISE
-            + np.sqrt(np.where(arrivals >= 1, 1 / np.maximum(arrivals, 1), 0)[1:] @ shares**2)
+            + np.sqrt(np.where(arrivals >= 1, 1 / np.maximum(arrivals, 1), 0) @ shares**2)
         )
 
     allowed = _VARIANCE_ERROR * posterior.criteria.weighing_slack
@@ -61,7 +66,7 @@ def weigh_modes(
     expected = total * weights * (1 - weights)
     if total * weights[arrivals == 0].sum() > _UNVISITED_DRAWS:
         doubtful |= differ if differ.any() else True
-    sizes = total * 2.0 ** np.arange(1, 12)
+    sizes = total * 2.0 ** np.arange(1, _MOST_DOUBLINGS)
     enough = (size for size in sizes if (errors(_JUMP_EFFICIENCY * expected * size / total) <= allowed).all())
     return Weighing(
         weights=weights,

@@ -16,6 +16,7 @@ from mixwell.frontends.stan.binding import Bound, user_message
 from mixwell.frontends.stan.check import read_source
 from mixwell.frontends.stan.evidence.joint import joint_of
 from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
+from mixwell.frontends.stan.language.shape import has_solver, shape_of
 from mixwell.frontends.stan.language.source import POINTER
 from mixwell.frontends.stan.outputs import Outputs
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
@@ -32,7 +33,6 @@ from mixwell.schema.result import LANGUAGE_VERSION, Notice
 from mixwell.schema.variables import Variable, spans
 
 LOG_LIKELIHOOD = "log_lik"
-_SOLVERS = ("ode_", "dae", "integrate_", "algebra_solver", "solve_newton", "solve_powell")
 # What the samplers are given for a program without parameters. No variable shows its coordinate.
 _STAND_IN = "parameters { real z; } model { z ~ std_normal(); }"
 
@@ -40,7 +40,7 @@ _STAND_IN = "parameters { real z; } model { z ~ std_normal(); }"
 class StanModel:
     """Building it runs the user's code. `seed` is for random numbers in `transformed data`."""
 
-    has_jumps = False
+    has_steps = False
     has_gradient = True
     whole_numbers = WholeNumbers()
     dropped_rows: Sequence[int] = ()
@@ -67,7 +67,8 @@ class StanModel:
         self.first_centring: Floats = np.empty(0)
         self.observed: Mapping[str, Floats] = {}
         self.form = Form(
-            has_solver=any(token.text.startswith(_SOLVERS) for token in self._source.tokens),
+            shape=shape_of(self._source),
+            has_solver=has_solver(self._source),
             data_values=sample_of(data, self._source.data_names),
         )
         self._spans = spans(self.variables)

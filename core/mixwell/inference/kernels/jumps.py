@@ -1,8 +1,8 @@
 """Metropolis–Hastings jumps between modes, around the steps of any kernel.
 
-The chain's state is a position x and a label k, with the density π(x) rₖ(x), where rₖ is mode k's share of
-the claims on x (Pompe, Holmes and Łatuszyński, 2020). So x alone has the posterior π. A step runs in its
-label's whitened coordinates. A jump keeps the whitened point and changes the label.
+The chain's state is a position x and a label k, with the density π(x) rₖ(x), where rₖ is mode k's
+responsibility for x (Pompe, Holmes and Łatuszyński, 2020). So x alone has the posterior π. A step
+runs in its label's whitened coordinates. A jump keeps the whitened point and changes the label.
 """
 
 import math
@@ -18,8 +18,8 @@ from mixwell.numerics.density import Density
 from mixwell.numerics.jit import jit_inline, jit_leaf
 
 _JUMPS_PER_STEP = 2
-# Rows of `Modes.figures`: log volume; log weight less that; the log chance of being proposed and the running
-# total of that chance; and the log shares at the chain's position and at a proposal.
+# Rows of `Modes.per_mode`: log volume; log weight less that; the log chance of being proposed and the running
+# total of that chance; and the log responsibilities (`shares`) at the chain's position and at a proposal.
 _VOLUME, _HEIGHT, _CHOICE, _CUMULATIVE, _SHARES, _NEW_SHARES = range(6)
 # Rows of `Modes.work`.
 _POSITION, _Z, _SAVED_Z, _SAVED_GRADIENT = range(4)
@@ -29,22 +29,22 @@ class Modes(NamedTuple):
     function: int
     data: int
     tables: Floats
-    figures: Floats
+    per_mode: Floats
     work: Floats
 
 
 def modes_of(density: Density, mixture: Mixture) -> Modes:
     """The density must outlive it."""
     components, rank = mixture.components, max(len(each.axes) for each in mixture.components)
-    figures = np.zeros((_NEW_SHARES + 1, len(components)))
+    per_mode = np.zeros((_NEW_SHARES + 1, len(components)))
     if len(components) > 1:
-        figures[_VOLUME] = [each.log_volume for each in components]
-        figures[_HEIGHT] = mixture.log_weights - figures[_VOLUME]
+        per_mode[_VOLUME] = [each.log_volume for each in components]
+        per_mode[_HEIGHT] = mixture.log_weights - per_mode[_VOLUME]
         # Light modes are proposed more often than they are visited, in case their weights are too low.
-        figures[_CHOICE] = mixture.log_weights / 2 - np.logaddexp.reduce(mixture.log_weights / 2)
-        figures[_CUMULATIVE] = np.cumsum(np.exp(figures[_CHOICE]))
+        per_mode[_CHOICE] = mixture.log_weights / 2 - np.logaddexp.reduce(mixture.log_weights / 2)
+        per_mode[_CUMULATIVE] = np.cumsum(np.exp(per_mode[_CHOICE]))
     tables = np.array([table_of(each, rank) for each in components])
-    return Modes(density.function, density.data, tables, figures, np.empty((4, density.dimension)))
+    return Modes(density.function, density.data, tables, per_mode, np.empty((4, density.dimension)))
 
 
 @jit_inline
@@ -53,14 +53,14 @@ def target_in(modes: Modes, label: int) -> Target:
 
 
 @jit_leaf
-def _share_out(modes: Modes, label: int, z: Floats, shares: Floats) -> None:
-    """Each mode's log share of the claims on a point that is whitened by `label`."""
+def _responsibilities(modes: Modes, label: int, z: Floats, shares: Floats) -> None:
+    """Each mode's log responsibility for a point that is whitened by `label`."""
     position, own = modes.work[_POSITION], modes.work[_Z]
     place(modes.tables[label], z, position)
     power, highest, total = (DEGREES_OF_FREEDOM + len(z)) / 2, -math.inf, 0.0
     for k in range(len(shares)):
         whiten(modes.tables[k], position, own)
-        shares[k] = modes.figures[_HEIGHT, k] - power * math.log1p(dot(own, own) / DEGREES_OF_FREEDOM)
+        shares[k] = modes.per_mode[_HEIGHT, k] - power * math.log1p(dot(own, own) / DEGREES_OF_FREEDOM)
         highest = max(highest, shares[k])
     for k in range(len(shares)):
         total += math.exp(shares[k] - highest)
@@ -73,9 +73,9 @@ def choose_label(
     modes: Modes, point: Floats, statistics: Floats, is_first: bool, rng: np.random.Generator
 ) -> None:
     """Before a step: a Gibbs update of the label. `is_first` says that the shares are yet to be computed."""
-    old, shares = int(statistics[stat.MODE]), modes.figures[_SHARES]
+    old, shares = int(statistics[stat.MODE]), modes.per_mode[_SHARES]
     if is_first:
-        _share_out(modes, old, point[0], shares)
+        _responsibilities(modes, old, point[0], shares)
     left, label = rng.random(), old
     for k in range(len(shares)):
         left -= math.exp(shares[k])
@@ -95,10 +95,10 @@ def choose_label(
 def correct_and_jump(
     modes: Modes, point: Floats, statistics: Floats, value_before: float, rng: np.random.Generator
 ) -> None:
-    """After a step, which was reversible for π alone: accept it by the change of the share, and then jump."""
-    label, figures, z = int(statistics[stat.MODE]), modes.figures, point[0]
-    shares, new_shares, gradient = figures[_SHARES], figures[_NEW_SHARES], modes.work[_SAVED_GRADIENT]
-    _share_out(modes, label, z, new_shares)
+    """After a step, which was reversible for π: accept it by the ratio of responsibilities, then jump."""
+    label, per_mode, z = int(statistics[stat.MODE]), modes.per_mode, point[0]
+    shares, new_shares, gradient = per_mode[_SHARES], per_mode[_NEW_SHARES], modes.work[_SAVED_GRADIENT]
+    _responsibilities(modes, label, z, new_shares)
     if math.log(rng.random()) < new_shares[label] - shares[label]:
         copy(new_shares, shares)
     else:
@@ -107,7 +107,7 @@ def correct_and_jump(
         statistics[stat.LP] = value_before
     for _ in range(_JUMPS_PER_STEP):
         chance, other = rng.random(), 0
-        while other < len(shares) - 1 and figures[_CUMULATIVE, other] < chance:
+        while other < len(shares) - 1 and per_mode[_CUMULATIVE, other] < chance:
             other += 1
         if other == label:
             continue
@@ -115,14 +115,14 @@ def correct_and_jump(
         statistics[stat.EVALUATIONS] += 1
         needed = math.log(rng.random()) + statistics[stat.LP] - value + shares[label]
         needed += (
-            figures[_VOLUME, label]
-            - figures[_VOLUME, other]
-            + figures[_CHOICE, other]
-            - figures[_CHOICE, label]
+            per_mode[_VOLUME, label]
+            - per_mode[_VOLUME, other]
+            + per_mode[_CHOICE, other]
+            - per_mode[_CHOICE, label]
         )
-        # A log share is at most 0, so most refusals need none.
+        # A log responsibility is at most 0, so it is computed only where rejection is not yet certain.
         if needed < 0 and math.isfinite(dot(gradient, gradient)):
-            _share_out(modes, other, z, new_shares)
+            _responsibilities(modes, other, z, new_shares)
             if needed < new_shares[other]:
                 copy(new_shares, shares)
                 copy(gradient, point[1])

@@ -18,10 +18,13 @@ _RANDOM_PROBES = 64
 _MOST_SHRINKS = 16
 # Probes this close measure the curvature. Later ones go a whole sd out, where that could mislead.
 _FIRST_REACH = 1e-4
-# A mode has settled when a round changes no log variance, and moves it by no more sds, than this.
+# A mode has settled when a round changes neither its height nor a log variance, and moves it by no more sds,
+# than this.
 _SETTLED_CHANGE, _SETTLED_MOVE = 1.0, 0.5
 # A probe at which the log density has fallen by this much more than a normal's has gone too far.
 _STEEPEST_FALL = 20
+_SPIKE_FALL = 2.5
+_SHRINK_ONE, _SHRINK_ALL = 0.03, 0.1
 # Two modes in one place are the same if neither the height nor any log variance differs by more than this.
 _SAME_SIZE = 4.0
 _MOST_ROUGH_DIMENSIONS, _ROUGH_VALUES = 150, 2**20
@@ -75,8 +78,9 @@ def laplace_mode(
         ends, values, *_ = optimise(
             target_of(density, fitted), origin, OPTIMISER_EVALUATIONS // 3, max_move=max_move
         )
-        preconditioner, value = fitted.moved_to(fitted.positions(ends[0])), float(values[0])
-        if shaped and change < _SETTLED_CHANGE and ends[0] @ ends[0] < _SETTLED_MOVE**2:
+        gain, value = values[0] - value, float(values[0])
+        preconditioner = fitted.moved_to(fitted.positions(ends[0]))
+        if shaped and max(change, gain) < _SETTLED_CHANGE and ends[0] @ ends[0] < _SETTLED_MOVE**2:
             return _tested(density, preconditioner, value, rng)
         shaped = True
     return Mode(preconditioner, value, settled=False)
@@ -94,17 +98,20 @@ def _probe(
         # A probe far down a wall that rises exponentially would make the mode look far too narrow.
         with np.errstate(invalid="ignore"):
             falls = np.abs(values[:-1] - values[-1]).reshape(2, -1).max(axis=0)
+            # Where the density has fallen by more than its slope there explains, the probe has left a spike.
+            unexplained = values[-1] - values[:-1] - reach * np.abs((gradients[:-1] * both_ways).sum(axis=1))
         too_far = ~(falls < _STEEPEST_FALL + 2 * (design[0] @ design[0]))
+        too_far |= unexplained.reshape(2, -1).min(axis=0) > _SPIKE_FALL
         if not too_far.any():
             slopes = (gradients[: len(design)] - gradients[len(design) : -1]) / (2 * reach)
             slopes = np.vstack([slopes, -slopes])
             return fisher_preconditioner(preconditioner, both_ways[None], slopes[None], density, exact=True)
         if affords_dense(density) and not len(preconditioner.axes):
             preconditioner = Preconditioner.diagonal(
-                preconditioner.centre, preconditioner.scale * np.where(too_far, 0.03, 1)
+                preconditioner.centre, preconditioner.scale * np.where(too_far, _SHRINK_ONE, 1)
             )
         else:
-            reach *= 0.1
+            reach *= _SHRINK_ALL
     return None
 
 

@@ -41,11 +41,11 @@ def optimise(
     """From each whitened point, with at most so many evaluations each.
 
     A run stops within `known_radius` of the origin. No step moves a coordinate by much more than `max_move`.
-    `held` has a unit vector for each point, along which it does not move.
+    `held` has orthonormal vectors for each point, along which it does not move.
     """
     ends = np.array(points, order="C")
     values, status = np.empty(len(ends)), np.empty(len(ends), np.int64)
-    held = np.empty((len(ends), 0)) if held is None else np.ascontiguousarray(held)
+    held = np.empty((len(ends), 0, ends.shape[1])) if held is None else np.ascontiguousarray(held)
     work = (np.empty((2 * _MEMORY + 4, ends.shape[1])), np.empty((2, _MEMORY)))
     spent = _optimise_all(target, ends, held, (evaluations, known_radius, max_move), work, values, status)
     return Ends(ends, values, status, spent)
@@ -71,9 +71,10 @@ def _optimise_all(
 @jit_inline
 def _evaluate(target: Target, z: Floats, held: Floats, gradient: Floats) -> float:
     value = value_and_gradient(target, z, gradient)
-    along = dot(held, gradient)
-    for i in range(len(held)):
-        gradient[i] -= along * held[i]
+    for k in range(len(held)):
+        along = dot(held[k], gradient)
+        for i in range(len(gradient)):
+            gradient[i] -= along * held[k, i]
     return value
 
 

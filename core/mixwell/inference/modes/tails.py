@@ -99,7 +99,9 @@ def probe_tails(density: Density, mode: Mode, coordinates: Ints, reach: float = 
         if ladder[rung, column] > ladder[:rung, column].max() - _SLAB_RISE:
             slabs.append(_widened(mode, directions[column], _RUNGS[rung], ladder[rung, column]))
     rungs, columns = np.nonzero((ladder < _PROMISING_FALL) & (_RUNGS >= _SCREENING_RADIUS)[:, None])
-    order = np.argsort(-masses[rungs, columns])
+    # The most promising rung of each direction first, then the second of each, and so on.
+    ranks = np.argsort(np.argsort(-masses, axis=0), axis=0)
+    order = np.lexsort([-masses[rungs, columns], ranks[rungs, columns]])
     starts = shape.centre + _RUNGS[rungs[order], None] * directions[columns[order]]
     return Tails(bool(beyond.max() > math.log(_HEAVY_SHARE)), tuple(slabs), tuple(starts), flat_towards)
 

@@ -85,7 +85,7 @@ def marginal_of(model: CheckedModel) -> Marginal | None:
     """The longest vector first, and then each that is nested with it. None if that gains little."""
     candidates = sorted(filter(_is_normal, reversed(model.sites)), key=lambda site: -site.inputs[0].size)
     factors = (*model.observations, *model.potentials)
-    if not _gains(model, candidates) or model.has_jumps or len(factors) > _MOST_LINES:
+    if not _gains(model, candidates) or model.has_steps or len(factors) > _MOST_LINES:
         return None
     if sum(len(factor.log_density.lines) for factor in factors) > _MOST_LINES:
         return None

@@ -6,9 +6,9 @@ from typing import cast
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.stages.base import Stage, Task, Work
 from mixwell.engine.stages.search.found import Found, SearchTask
+from mixwell.engine.stages.search.gibbs_pilots import GibbsPilots
 from mixwell.engine.stages.search.multistart import Multistart
-from mixwell.engine.stages.search.pilots import Pilots
-from mixwell.engine.stages.search.scouts import Scouts
+from mixwell.engine.stages.search.walk_pilots import WalkPilots
 from mixwell.engine.streams import Streams
 
 
@@ -22,5 +22,5 @@ class Searching(Stage):
 
 def begin(posterior: Posterior, inherited: Found | None = None) -> Work:
     """A bag may inherit what was found for the ordinary fit."""
-    kind = Multistart if posterior.is_smooth else Scouts if posterior.uses_gibbs else Pilots
+    kind = Multistart if posterior.is_smooth else GibbsPilots if posterior.moves_whole_numbers else WalkPilots
     return Work(Searching(), [kind(inherited or Found.nothing(posterior.model))])

@@ -30,6 +30,7 @@ class Effort:
     """Of the dispersed runs."""
     operations: float = 0.0
     operations_per_run: float = 0.0
+    lone_twins: int = 0
     last_discovery: float = 0.0
     """The operations spent when a mode that matters was last found."""
 
@@ -43,7 +44,7 @@ class Effort:
         wanted = least - runs
         # The cost of a run is only an estimate, so a small remainder is not worth a batch.
         if runs >= self.multiplier * FEWEST_RUNS[shape] and wanted <= runs // 2:
-            wanted = runs // 2 if self.tally.unseen_share > _UNSEEN_SHARE and not self._is_at_cap else 0
+            wanted = runs // 2 if self._expects_more and not self._is_at_cap else 0
         piece = min(
             PIECE_OPERATIONS / each, _BATCH_VALUES / dimension, max(_BATCH_GROWTH * runs, _FIRST_BATCH)
         )
@@ -52,7 +53,11 @@ class Effort:
     def ran_out(self, fewest_hits: int) -> bool:
         """Whether new optima were still appearing at the cap. `fewest_hits` is among modes that matter."""
         confirmed = fewest_hits >= _CONFIRMING_HITS and 2 * self.last_discovery < self.operations
-        return self._is_at_cap and self.tally.unseen_share > _UNSEEN_SHARE and not confirmed
+        return self._is_at_cap and self._expects_more and not confirmed
+
+    @property
+    def _expects_more(self) -> bool:
+        return self.tally.unseen_share > _UNSEEN_SHARE or self.lone_twins > 0
 
     @property
     def _is_at_cap(self) -> bool:

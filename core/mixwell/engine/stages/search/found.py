@@ -29,8 +29,9 @@ class Found:
     """Those that matter, heaviest first."""
     lesser_optima: tuple[Point, ...] = ()
     """The best of those that do not matter. In a bag, one of them may."""
-    strays: tuple[Point, ...] = ()
+    to_cover: tuple[Point, ...] = ()
     """Places of high density that have no Laplace approximation. The draws must cover them."""
+    is_highest_at_a_wall: bool = False
     flat_towards: Array | None = None
     """A far position that shows the posterior to be improper."""
     has_heavy_tail: bool = False
@@ -54,8 +55,7 @@ class Found:
 
     def suits_gradients(self, posterior: Posterior) -> bool:
         """Not if the density has steps, or is highest at a wall."""
-        highest = max((mode.value for mode in self.modes), default=-np.inf)
-        return posterior.is_smooth and not any(value > highest for value, _ in self.strays)
+        return posterior.is_smooth and not self.is_highest_at_a_wall
 
     def values_around_modes(self, posterior: Posterior) -> Floats:
         """The variables one sd below and one above each mode, as 2 × modes × columns."""
@@ -71,7 +71,7 @@ class Found:
 class SearchTask(Task):
     found: Found
     """So far."""
-    rounds: int = 0
+    pieces: int = 0
     done: bool = False
 
     @property

@@ -9,12 +9,13 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mixwell.engine.posterior import SEARCH_STREAM, Posterior
-from mixwell.engine.stages.search import proposals
-from mixwell.engine.stages.search.atlas import LEAST_WEIGHT, Atlas
+from mixwell.engine.posterior import SEARCH_KEY, Posterior
+from mixwell.engine.stages.search import optimiser_starts
+from mixwell.engine.stages.search.chain_starts import above_the_modes, with_starts
 from mixwell.engine.stages.search.effort import FEWEST_RUNS, PIECE_OPERATIONS, Effort
 from mixwell.engine.stages.search.found import SearchTask
-from mixwell.engine.stages.search.starts import first_start, with_init, with_starts
+from mixwell.engine.stages.search.mode_set import LEAST_WEIGHT, ModeSet
+from mixwell.engine.stages.search.starts import first_start, with_init
 from mixwell.engine.streams import Streams
 from mixwell.inference.modes import lbfgs
 from mixwell.inference.modes.laplace import OPTIMISER_EVALUATIONS, Mode, laplace_mode
@@ -34,16 +35,18 @@ _CENTRING_ROUNDS, _CENTRING_EVALUATIONS, _CENTRING_SETTLED = 4, 40, 0.05
 _NEW_LEADER, _MOST_RECENTRINGS = 5.0, 3
 # The ends of the first so many runs are searched for a ridge.
 _RIDGE_RUNS = 256
-_TAIL_STARTS, _MOST_HELD_SCALES = 6, 12
+_TAIL_STARTS = 6
+# No run ends in a slab, so it counts as reached this often.
+_SLAB_HITS = 10
 # With a solver, no step of the optimiser and no probe changes a coordinate by more than these.
 _SOLVER_MOVE, _SOLVER_REACH = 0.7, 3.0
 
 
 @dataclass
 class Multistart(SearchTask):
-    atlas: Atlas = field(default_factory=Atlas)
+    known: ModeSet = field(default_factory=ModeSet)
     effort: Effort = field(default_factory=Effort)
-    kinds: proposals.CoordinateKinds = field(default_factory=proposals.CoordinateKinds)
+    kinds: optimiser_starts.CoordinateKinds = field(default_factory=optimiser_starts.CoordinateKinds)
     leader: float = -math.inf
     """The log mass of the heaviest mode when scales were last held around it."""
     recentrings: int = 0
@@ -52,15 +55,15 @@ class Multistart(SearchTask):
 
     @np.errstate(all="ignore")
     def work(self, posterior: Posterior, streams: Streams) -> None:
-        rng, best = posterior.rng(SEARCH_STREAM, self.rounds), self.atlas.best
-        self.rounds += 1
-        if self.rounds == 1:
+        rng, best = posterior.rng(SEARCH_KEY, self.pieces), self.known.best
+        self.pieces += 1
+        if self.pieces == 1:
             self._begin(posterior, rng)
-        elif self.found.flat_towards is not None or self.atlas.is_full:
+        elif self.found.flat_towards is not None or self.known.is_full:
             self._finish(posterior, rng)
         elif best and best.log_mass > self.leader + _NEW_LEADER:
             self._follow_leader(posterior, best, rng)
-        elif mode := self.atlas.next_to_probe():
+        elif mode := self.known.next_to_probe():
             self._probe(posterior, mode, rng)
         elif runs := self._next_batch(posterior):
             self._disperse(posterior, runs, rng)
@@ -68,7 +71,7 @@ class Multistart(SearchTask):
             self._finish(posterior, rng)
 
     def _begin(self, posterior: Posterior, rng: np.random.Generator) -> None:
-        self.atlas = Atlas(_SOLVER_MOVE if posterior.model.form.has_solver else math.inf)
+        self.known = ModeSet(_SOLVER_MOVE if posterior.model.form.has_solver else math.inf)
         self.effort = Effort(posterior.sampler.search * posterior.criteria.search_effort)
         if self.found.tuned_by is None:
             start = first_start(posterior, rng)
@@ -78,7 +81,7 @@ class Multistart(SearchTask):
             return
         density, near = self._density(posterior), self.found.preconditioner
         end = lbfgs.optimise(target_of(density, near), np.zeros((1, near.dimension)), OPTIMISER_EVALUATIONS)
-        self.atlas.add(laplace_mode(density, near.moved_to(near.positions(end.points[0])), rng, shaped=True))
+        self.known.add(laplace_mode(density, near.moved_to(near.positions(end.points[0])), rng, shaped=True))
         if lesser := self.found.lesser_optima:
             self._optimise_from(posterior, np.array([position for _, position in lesser]), rng)
 
@@ -93,13 +96,13 @@ class Multistart(SearchTask):
                 break
         self.found, density = replace(self.found, centring=centring), posterior.search_density(centring)
         target = target_of(density, identity)
-        end = lbfgs.optimise(target, point, OPTIMISER_EVALUATIONS, max_move=self.atlas.max_move)
-        self.atlas.measure(density, (end.values[0], end.points[0]), end.status[0], rng)
+        end = lbfgs.optimise(target, point, OPTIMISER_EVALUATIONS, max_move=self.known.max_move)
+        self.known.measure(density, (end.values[0], end.points[0]), end.status[0], rng)
 
     def _follow_leader(self, posterior: Posterior, best: Mode, rng: np.random.Generator) -> None:
         density, centre = self._density(posterior), best.preconditioner.centre
         if self.leader > -math.inf and len(self.found.centring) and self.recentrings < _MOST_RECENTRINGS:
-            self.atlas, self.effort = Atlas(self.atlas.max_move), Effort(self.effort.multiplier)
+            self.known, self.effort = ModeSet(self.known.max_move), Effort(self.effort.multiplier)
             self.leader, self.recentrings = -math.inf, self.recentrings + 1
             self.found = replace(self.found, tuned_by=None, has_heavy_tail=False)
             self._find_mode_from(posterior, centre, rng)
@@ -107,33 +110,37 @@ class Multistart(SearchTask):
         self.leader = best.log_mass
         if self._shape(posterior) is Shape.LOG_CONCAVE or posterior.model.form.has_solver:
             return
-        scales, bounded = scales_and_bounded(density, centre, proposals.to_probe(posterior, density, best))
-        self.kinds = proposals.CoordinateKinds(scales.tolist(), bounded.tolist())
+        scales, bounded = scales_and_bounded(
+            density, centre, optimiser_starts.to_probe(posterior, density, best)
+        )
+        self.kinds = optimiser_starts.CoordinateKinds(scales.tolist(), bounded.tolist())
         if scales.size:
-            held = rng.permutation(scales)[: round(_MOST_HELD_SCALES * max(self.effort.multiplier, 1))]
+            held = rng.permutation(scales)[
+                : round(optimiser_starts.MOST_HELD_SCALES * max(self.effort.multiplier, 1))
+            ]
             self._optimise_from(
-                posterior, proposals.with_a_scale_held(density, best.preconditioner, held), rng
+                posterior, optimiser_starts.with_scales_held(density, best.preconditioner, held), rng
             )
 
     def _probe(self, posterior: Posterior, mode: Mode, rng: np.random.Generator) -> None:
-        density, best = self._density(posterior), self.atlas.best
+        density, best = self._density(posterior), self.known.best
         if mode.settled and best and mode.log_mass < best.log_mass + math.log(LEAST_WEIGHT):
             return
         reach = _SOLVER_REACH if posterior.model.form.has_solver else math.inf
-        tails = probe_tails(density, mode, proposals.to_probe(posterior, density, mode), reach)
+        tails = probe_tails(density, mode, optimiser_starts.to_probe(posterior, density, mode), reach)
         self.found = replace(self.found, flat_towards=tails.flat_towards)
         if not mode.settled or tails.flat_towards is not None:
             return
         if tails.is_heavy and not tails.slabs and mode is best:
             self.found = replace(self.found, has_heavy_tail=True)
         for slab in tails.slabs:
-            self.atlas.add(slab)
+            self.known.add(slab, _SLAB_HITS)
         if tails.starts and self._shape(posterior) is not Shape.LOG_CONCAVE:
             self._optimise_from(posterior, np.array(tails.starts[:_TAIL_STARTS]), rng)
 
     def _next_batch(self, posterior: Posterior) -> int:
-        density = self._density(posterior)
-        shape = max(self._shape(posterior), Shape.LOG_CONCAVE if self.atlas.modes else Shape.REGRESSION)
+        density, self.effort.lone_twins = self._density(posterior), self.known.lone_twins
+        shape = max(self._shape(posterior), Shape.LOG_CONCAVE if self.known.modes else Shape.REGRESSION)
         return self.effort.next_batch(
             shape,
             density.dimension,
@@ -141,12 +148,12 @@ class Multistart(SearchTask):
         )
 
     def _disperse(self, posterior: Posterior, runs: int, rng: np.random.Generator) -> None:
-        model, effort, before, best = posterior.model, self.effort, self.effort.operations, self.atlas.best
-        ends = self._optimise_from(posterior, proposals.dispersed(model, runs, self.kinds, rng), rng)
+        model, effort, before, best = posterior.model, self.effort, self.effort.operations, self.known.best
+        ends = self._optimise_from(posterior, optimiser_starts.dispersed(model, runs, self.kinds, rng), rng)
         values = np.where(ends.status == lbfgs.AT_ORIGIN, best.value if best else 0, ends.values)
         reached = (ends.status == lbfgs.CONVERGED) | (ends.status == lbfgs.AT_ORIGIN)
         # An end above every mode is no optimum, or it would have become one: it lies in a funnel's neck.
-        top = max((mode.value for mode in self.atlas.modes), default=-math.inf) + SAME_VALUE
+        top = max((mode.value for mode in self.known.modes), default=-math.inf) + SAME_VALUE
         effort.tally = effort.tally.adding(values[reached & (values < top)], runs)
         effort.operations_per_run = (effort.operations - before) / runs
         if model.form.has_solver:
@@ -159,52 +166,52 @@ class Multistart(SearchTask):
 
     def _scan(self, posterior: Posterior, runs: int, rng: np.random.Generator) -> None:
         """Through the highest optimum that has had no scan: with one coordinate right, it finds the next."""
-        optima = [(mode.value, mode.preconditioner.centre) for mode in self.atlas.modes]
-        fresh = [point for point in optima + self.atlas.lesser_optima if point[0] not in self.scanned]
-        if not fresh or (best := self.atlas.best) is None:
+        optima = [(mode.value, mode.preconditioner.centre) for mode in self.known.modes]
+        fresh = [point for point in optima + self.known.lesser_optima if point[0] not in self.scanned]
+        if not fresh or (best := self.known.best) is None:
             return
         value, base = max(fresh, key=lambda point: point[0])
         self.scanned.append(value)
         density = self._density(posterior)
         cost = Preconditioner.identity(len(base)).step_cost(density)
         points = self.effort.multiplier * PIECE_OPERATIONS / cost
-        starts, spent = proposals.along_coordinates(posterior, density, best, base, self.kinds, points, rng)
+        starts, spent = optimiser_starts.along_coordinates(
+            posterior, density, best, base, self.kinds, points, rng
+        )
         self.effort.operations += spent * cost
         self._optimise_from(posterior, starts[: max(runs, FEWEST_RUNS[Shape.GENERAL])], rng)
 
     def _optimise_from(self, posterior: Posterior, starts: Floats, rng: np.random.Generator) -> lbfgs.Ends:
         """Preconditioned by the best mode so far, so that the way back to that mode is short."""
-        density, atlas, best, known = (
+        density, known, best, before = (
             self._density(posterior),
-            self.atlas,
-            self.atlas.best,
-            len(self.atlas.modes),
+            self.known,
+            self.known.best,
+            len(self.known.modes),
         )
         near = best.preconditioner if best else Preconditioner.identity(density.dimension)
         target, radius = target_of(density, near), _KNOWN_RADIUS if best else 0.0
         ends = lbfgs.optimise(
-            target, near.whiten(starts), OPTIMISER_EVALUATIONS, known_radius=radius, max_move=atlas.max_move
+            target, near.whiten(starts), OPTIMISER_EVALUATIONS, known_radius=radius, max_move=known.max_move
         )
         ends = ends._replace(points=near.positions(ends.points))
         cost = near.step_cost(density) + _OPTIMISER_COST_PER_DIMENSION * near.dimension
         self.effort.operations += ends.evaluations * cost
-        atlas.take_in(density, ends, rng)
-        if atlas.any_could_matter(atlas.modes[known:]):
+        known.take_in(density, ends, rng)
+        if known.any_could_matter(known.modes[before:]):
             self.effort.last_discovery = self.effort.operations
         return ends
 
     def _finish(self, posterior: Posterior, rng: np.random.Generator) -> None:
-        found, fewest_hits = self.atlas.conclude(posterior, self.found)
-        if self.atlas.is_full:
+        found, fewest_hits = self.known.conclude(posterior, self.found)
+        if self.known.is_full:
             found = replace(found, ended="too_many_modes")
         elif self.effort.ran_out(fewest_hits):
             found = replace(found, ended="out_of_budget")
-        self.found, self.atlas, self.effort, self.done = (
-            with_starts(posterior, found, rng),
-            Atlas(),
-            Effort(),
-            True,
-        )
+        has_funnel = found.modes and any(mode.value > found.modes[0].value for mode in self.known.unsettled)
+        higher = above_the_modes(posterior, found, rng) if has_funnel and found.flat_towards is None else None
+        self.found = higher or with_starts(posterior, found, rng)
+        self.known, self.effort, self.done = ModeSet(), Effort(), True
 
     def _density(self, posterior: Posterior) -> Density:
         return posterior.search_density(self.found.centring)

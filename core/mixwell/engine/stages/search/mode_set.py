@@ -26,7 +26,7 @@ _VOLUME_MARGIN, _UNKNOWN_VOLUME_MARGIN = 3.0, 80.0
 # Measurements do not settle in the neck of a funnel. After the first number of those, only runs that
 # converged are measured; and after the second, only one more from each batch.
 _SOME_FAILURES, _MANY_FAILURES = 3, 6
-_MOST_LESSER_OPTIMA, _MOST_STRAYS = 16, 8
+_MOST_LESSER_OPTIMA, _MOST_TO_COVER = 16, 8
 # Two points are in one basin if, on the line between them, the log density dips by less than this.
 _SHALLOW_DIP, _DIP_POINTS = 1.0, 9
 # A point that is this much higher than a mode is not part of it.
@@ -34,7 +34,7 @@ _HIGHER = 0.5
 
 
 @dataclass
-class Atlas:
+class ModeSet:
     max_move: float = math.inf
     """Of the optimiser."""
     modes: list[Mode] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Atlas:
     """The runs that ended in each."""
     unsettled: list[Mode] = field(default_factory=list)
     lesser_optima: list[Point] = field(default_factory=list)
-    strays: list[Point] = field(default_factory=list)
+    to_cover: list[Point] = field(default_factory=list)
     is_full: bool = False
     probed: tuple[int, int] = (0, 0)
     """How many of the unsettled and of the modes have had their tails probed."""
@@ -52,14 +52,14 @@ class Atlas:
     def best(self) -> Mode | None:
         return max(self.modes, key=lambda mode: mode.log_mass, default=None)
 
-    def add(self, mode: Mode) -> None:
+    def add(self, mode: Mode, hits: int = 0) -> None:
         if not mode.settled:
             self.unsettled.append(mode)
         elif len(self.modes) >= MOST_MODES:
             self.is_full = True
         elif not any(known.is_like(mode) for known in self.modes):
             self.modes.append(mode)
-            self.hits.append(0)
+            self.hits.append(hits)
 
     def next_to_probe(self) -> Mode | None:
         """Gives each once."""
@@ -73,12 +73,25 @@ class Atlas:
     def conclude(self, posterior: Posterior, found: Found) -> tuple[Found, int]:
         """With the modes that matter; and the fewest hits that one of them had."""
         order = np.argsort([-mode.log_mass for mode in self.modes], kind="stable").tolist()
-        found = replace(found, modes=tuple(self.modes[number] for number in order), strays=tuple(self.strays))
+        found = replace(
+            found, modes=tuple(self.modes[number] for number in order), to_cover=tuple(self.to_cover)
+        )
+        top = max((mode.value for mode in self.modes), default=-math.inf)
+        found = replace(found, is_highest_at_a_wall=any(value > top for value, _ in self.to_cover))
         matters = _which_matter(posterior, found)
         light = [(mode.value, mode.preconditioner.centre) for mode in compress(found.modes, ~matters)]
         lesser = tuple(_highest_distinct([*light, *self.lesser_optima]))
         fewest_hits = min((self.hits[number] for number in compress(order, matters)), default=0)
         return replace(found, modes=tuple(compress(found.modes, matters)), lesser_optima=lesser), fewest_hits
+
+    @property
+    def lone_twins(self) -> int:
+        """Modes that one run reached, and that are as high as another. The tally takes such modes for one."""
+        if (best := self.best) is None:
+            return 0
+        groups = group_by_value(np.array([mode.value for mode in self.modes]))
+        heavy = np.array([mode.log_mass for mode in self.modes]) > best.log_mass + math.log(LEAST_WEIGHT)
+        return int((heavy & (np.bincount(groups)[groups] > 1) & (np.array(self.hits) <= 1)).sum())
 
     def any_could_matter(self, modes: list[Mode]) -> bool:
         centres = np.array([mode.preconditioner.centre for mode in modes])
@@ -90,7 +103,7 @@ class Atlas:
         """A highest point at a wall has no Laplace approximation, though it may lead a posterior."""
         value, position = end
         if status == lbfgs.AT_WALL and not has_overflowed(position):
-            self.strays.append((float(value), position.copy()))
+            self.to_cover.append((float(value), position.copy()))
         else:
             self.add(laplace_mode(density, Preconditioner.diagonal(position), rng, max_move=self.max_move))
 
@@ -115,9 +128,10 @@ class Atlas:
         rows = everything = rows[np.lexsort([-masses[rows], ~converged[rows]])]
         while not self.is_full:
             rows = rows[self.could_matter(masses[rows], positions[rows])]
-            if len(self.unsettled) >= _SOME_FAILURES or len(self.strays) >= _MOST_STRAYS:
+            if len(self.unsettled) >= _SOME_FAILURES or len(self.to_cover) >= _MOST_TO_COVER:
                 rows = rows[
-                    converged[rows] | ((status[rows] == lbfgs.AT_WALL) & (len(self.strays) < _MOST_STRAYS))
+                    converged[rows]
+                    | ((status[rows] == lbfgs.AT_WALL) & (len(self.to_cover) < _MOST_TO_COVER))
                 ]
             if not rows.size:
                 break
@@ -162,14 +176,14 @@ class Atlas:
         return np.asarray(ends.values + np.where(np.isnan(volumes), unknown, volumes + _VOLUME_MARGIN))
 
     def _is_in_a_known_basin(self, density: Density, end: Point) -> bool:
-        tops = [(mode.value, mode.preconditioner.centre) for mode in self.modes] + self.strays
+        tops = [(mode.value, mode.preconditioner.centre) for mode in self.modes] + self.to_cover
         if not tops:
             return False
         values, positions = map(np.array, zip(*tops, strict=True))
         connected = _connected(density, end, values, positions)
-        # Along a wall, a stray moves up to the highest point that is met.
+        # Along a wall, a point to cover moves up to the highest point that is met.
         for number in np.flatnonzero(connected[len(self.modes) :] & (values[len(self.modes) :] < end[0])):
-            self.strays[number], values[len(self.modes) + number] = (float(end[0]), end[1].copy()), end[0]
+            self.to_cover[number], values[len(self.modes) + number] = (float(end[0]), end[1].copy()), end[0]
         return bool((connected & (values > end[0] - _HIGHER)).any())
 
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mixwell.engine.posterior import Posterior
-from mixwell.inference.modes.laplace import Mode
+from mixwell.inference.modes.laplace import OPTIMISER_EVALUATIONS, Mode
 from mixwell.inference.modes.lbfgs import optimise
+from mixwell.inference.modes.tails import scales_and_bounded
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.inference.target import target_of, values_at
 from mixwell.model.form import Shape
@@ -22,14 +23,20 @@ _PRIOR, _BOX, _PLAIN_BOX, _SHARED, _DATA = range(5)
 _KINDS = (_PRIOR, _BOX, _DATA, _PRIOR, _PLAIN_BOX, _DATA, _PRIOR, _SHARED)
 _RADII = (0.5, 100.0)
 _SOLVER_RADIUS = 1.5
+# At the data's scale, a scale starts up to this far below a column's sd, in logs.
+_DATA_SCALE_RANGE = 3
 
 # A scale is held this far from its value at the mode, in logs, for so many evaluations.
 _HELD_DISTANCE, _HELD_EVALUATIONS = 7.0, 40
+MOST_HELD_SCALES = 12
+# `best_of_many` makes as many runs of about so many evaluations as fit in so many operations, up to a cap.
+_BEST_OF_EVALUATIONS, _BEST_OF_OPERATIONS, _BEST_OF_MOST = 50, 2e8, 1024
 
 _SCAN_POOL, _COARSE_SCAN, _SCAN_GROWTH = 512, 48, 4
 # A scan has resolved its coordinate once it has so many points for each local maximum.
 _POINTS_PER_MAXIMUM = 12
 _STARTS_PER_SCAN = 12
+_LEAST_RISE = 1e-9
 # Some of a scan's points lie around its base, from this few sds away to this many.
 _SCAN_SDS = (2.0, 1e4)
 
@@ -84,7 +91,7 @@ def dispersed(model: Model, count: int, coordinates: CoordinateKinds, rng: np.ra
     for column in np.unique(columns):
         own, cells = rows[columns == column], form.data_values[column]
         values = np.interp(rng.random((len(own), shape[1])), np.linspace(0, 1, len(cells)), cells)
-        spread = np.log(cells.std() + (cells[0] == cells[-1])) - 3 * rng.random(values.shape)
+        spread = np.log(cells.std() + (cells[0] == cells[-1])) - _DATA_SCALE_RANGE * rng.random(values.shape)
         # In a regression few coordinates are at the data's scale, and in a mixture most are.
         taken = rng.random(values.shape) < rng.uniform(1 / shape[1], 1, (len(own), 1))
         points[own] = np.where(taken, np.where(is_location, values, spread), points[own])
@@ -98,19 +105,60 @@ def _log_uniform(bounds: tuple[float, float], count: int, rng: np.random.Generat
     return np.asarray(bounds[0] * (bounds[1] / bounds[0]) ** rng.random(count))
 
 
-def with_a_scale_held(density: Density, around: Preconditioner, scales: Ints) -> Floats:
-    """The best positions with each scale held far below its value, and far above.
+def best_of_many(
+    posterior: Posterior,
+    centring: Floats,
+    count: int,
+    rng: np.random.Generator,
+    whole_numbers_of: Floats | None = None,
+    evaluations: int = OPTIMISER_EVALUATIONS,
+) -> tuple[Floats, Floats]:
+    """The highest ends of many runs, and their log densities, where there are no modes to measure.
+
+    Whole numbers are taken from the given positions, and stay as they are.
+    """
+    model, effort = posterior.model, posterior.sampler.search * posterior.criteria.search_effort
+    density, identity = posterior.search_density(centring), Preconditioner.identity(model.dimension)
+    target, whole = target_of(density, identity), model.whole_numbers.coordinates
+    follows = model.has_gradient or posterior.moves_whole_numbers
+    affordable = min(_BEST_OF_OPERATIONS / identity.step_cost(density) / _BEST_OF_EVALUATIONS, _BEST_OF_MOST)
+    around = np.zeros(model.dimension) if whole_numbers_of is None else whole_numbers_of[0]
+    probed = np.setdiff1d(
+        model.form.key_coordinates or np.arange(min(model.dimension, _MOST_KEY_COORDINATES)), whole
+    )
+    scales, bounded = scales_and_bounded(density, around, probed.astype(np.int64))
+    points = dispersed(
+        model, max(int(effort * affordable), count), CoordinateKinds(scales.tolist(), bounded.tolist()), rng
+    )
+    if whole_numbers_of is not None:
+        points[:, whole] = np.resize(whole_numbers_of[:, whole], (len(points), len(whole)))
+        points = np.vstack([whole_numbers_of, points])
+    if follows:
+        ends = optimise(target, points, evaluations)
+        best = identity.moved_to(ends.points[np.argmax(np.fmax(ends.values, -np.inf))])
+        held = with_scales_held(density, best, scales[:MOST_HELD_SCALES])
+        points = np.vstack([ends.points, optimise(target, held, evaluations).points])
+    values = values_at(density, points)
+    highest = np.argsort(-values)[: min(count, np.isfinite(values).sum())]
+    return points[highest], values[highest]
+
+
+def with_scales_held(density: Density, around: Preconditioner, scales: Ints) -> Floats:
+    """The best positions with each scale held far below its value, each far above, and all far below.
 
     Where priors and data conflict, a wide scale excuses the data in one mode and the prior in another. With
-    the noise held small, the other parameters go to the likelihood's optimum, however far away that is.
+    the scales held small, the other parameters go to the likelihood's optimum, however far away that is.
     """
     units = np.zeros((len(scales), density.dimension))
     units[np.arange(len(scales)), scales] = 1
-    held = around.whitened_gradients(units)
-    starts = around.whiten(around.centre + _HELD_DISTANCE * np.vstack([-units, units]))
-    held /= np.linalg.norm(held, axis=1, keepdims=True)
-    ends = optimise(target_of(density, around), starts, _HELD_EVALUATIONS, held=np.vstack([held, held]))
-    return around.positions(ends.points)
+    along, count = around.whitened_gradients(units), len(scales)
+    moves = np.vstack([-units, units, -units.sum(axis=0)])[: 2 * count + (count > 1)]
+    held = np.zeros((len(moves), count, density.dimension))
+    if count:
+        held[: 2 * count, 0] = np.tile(along / np.linalg.norm(along, axis=1, keepdims=True), (2, 1))
+        held[2 * count :] = np.linalg.qr(along.T)[0].T
+    starts = around.whiten(around.centre + _HELD_DISTANCE * moves)
+    return around.positions(optimise(target_of(density, around), starts, _HELD_EVALUATIONS, held=held).points)
 
 
 def along_coordinates(
@@ -143,7 +191,7 @@ def along_coordinates(
             line = np.tile(base, (count + count // 4 + 1, 1))
             line[:, coordinate] = np.sort([base[coordinate], *(base[coordinate] + nearby), *spread])
             values, spent = values_at(density, line), spent + len(line)
-            rises = np.diff(values.clip(min=-1e300)) > 1e-9
+            rises = np.diff(values.clip(min=-1e300)) > _LEAST_RISE
             maxima = 1 + np.flatnonzero(rises[:-1] & ~rises[1:])
             count *= _SCAN_GROWTH
             if len(maxima) * _POINTS_PER_MAXIMUM < len(line) or spent + count > most_points:
