@@ -79,11 +79,12 @@ def test_a_hierarchical_logistic_regression_of_1000_parameters():
 
 @pytest.mark.parametrize(("rows", "low", "high"), [(1, 0, 0.5), (400, 0.9, 1)])
 def test_rich_groups_are_centred_and_sparse_ones_are_not(rows, low, high):
+    """Under a normal likelihood the effects would be integrated out."""
     rng = np.random.default_rng(1)
     g = np.repeat(np.arange(30), rows)
     data = {"g": g, "y": rng.normal(0, 0.5, 30)[g] + rng.normal(size=len(g))}
     fit = mixwell.sample(
-        "param tau ~ half_normal(1); param a[g] ~ normal(0, tau); y ~ normal(a[g], 1)", data, seed=1
+        "param tau ~ half_normal(1); param a[g] ~ normal(0, tau); y ~ student_t(30, a[g], 1)", data, seed=1
     )
     assert fit.converged and low <= fit.result.tuning.centring["a"] <= high
 

@@ -72,9 +72,7 @@ def _far_above(
     """A start for each chain, if short runs from the data's scale reach far above this log density."""
     if posterior.sampler.init or posterior.model.form.has_solver:
         return None
-    points, values = best_of_many(
-        posterior, centring, posterior.sampler.chains, rng, evaluations=2 * _SHORT_OPTIMISATION
-    )
+    points, values = best_of_many(posterior, centring, posterior.sampler.chains, rng, above_necks=True)
     points = points[values > value + _NEAR_THE_TOP]
     return np.resize(points, (posterior.sampler.chains, points.shape[1])) if len(points) else None
 

@@ -29,6 +29,7 @@ _DATA_SCALE_RANGE = 3
 # A scale is held this far from its value at the mode, in logs, for so many evaluations.
 _HELD_DISTANCE, _HELD_EVALUATIONS = 7.0, 40
 MOST_HELD_SCALES = 12
+_SHORT_RUN = 30
 # `best_of_many` makes as many runs of about so many evaluations as fit in so many operations, up to a cap.
 _BEST_OF_EVALUATIONS, _BEST_OF_OPERATIONS, _BEST_OF_MOST = 50, 2e8, 1024
 
@@ -111,15 +112,17 @@ def best_of_many(
     count: int,
     rng: np.random.Generator,
     whole_numbers_of: Floats | None = None,
-    evaluations: int = OPTIMISER_EVALUATIONS,
+    above_necks: bool = False,
 ) -> tuple[Floats, Floats]:
     """The highest ends of many runs, and their log densities, where there are no modes to measure.
 
-    Whole numbers are taken from the given positions, and stay as they are.
+    Whole numbers are taken from the given positions, and stay as they are. `above_necks` keeps the runs
+    short, and lifts their scales back out of any funnel.
     """
     model, effort = posterior.model, posterior.sampler.search * posterior.criteria.search_effort
     density, identity = posterior.search_density(centring), Preconditioner.identity(model.dimension)
     target, whole = target_of(density, identity), model.whole_numbers.coordinates
+    evaluations = _SHORT_RUN if above_necks else OPTIMISER_EVALUATIONS
     follows = model.has_gradient or posterior.moves_whole_numbers
     affordable = min(_BEST_OF_OPERATIONS / identity.step_cost(density) / _BEST_OF_EVALUATIONS, _BEST_OF_MOST)
     around = np.zeros(model.dimension) if whole_numbers_of is None else whole_numbers_of[0]
@@ -138,6 +141,9 @@ def best_of_many(
         best = identity.moved_to(ends.points[np.argmax(np.fmax(ends.values, -np.inf))])
         held = with_scales_held(density, best, scales[:MOST_HELD_SCALES])
         points = np.vstack([ends.points, optimise(target, held, evaluations).points])
+    if above_necks:
+        sds = [sd for cells in model.form.data_values if (sd := cells.std())]
+        points[:, scales] = np.maximum(points[:, scales], np.log(min(sds, default=1)) - _DATA_SCALE_RANGE)
     values = values_at(density, points)
     highest = np.argsort(-values)[: min(count, np.isfinite(values).sum())]
     return points[highest], values[highest]
