@@ -204,6 +204,15 @@ def test_row_names_with_a_blank_last_column_shift_nothing(separator):
     assert [data[name].to_json() for name in "yxg"] == [[0.92, 4.21, 5.22], [0, 1.5, 3], [None] * 3]
 
 
+@pytest.mark.parametrize(
+    "text",
+    ["y,x,g\nMazda,1.5,2,\nFiat,2.5,2,\n", "y,x,g\n3,1.5,2,\n7,2.5,2,\n", "id,y,g\n1,11,0.5,\n2,12,3,\n"],
+)
+def test_unquoted_row_names_with_a_blank_last_column_are_refused(text):
+    with pytest.raises(InputError, match="row name from R"):
+        read(text)
+
+
 @pytest.mark.parametrize("text", ["id,y\n1,0.5,\n2,3,\n", '"k","y"\n"1","0.5",\n"2","3",\n'])
 def test_a_column_of_ids_is_not_taken_for_row_names(text):
     assert read(text)["y"].to_json() == [0.5, 3]

@@ -23,7 +23,7 @@ def has_row_names(content: bytes, header: Header, fields: list[pa.ChunkedArray])
     first, rows = fields[0], len(fields[0])
     if len(fields) != len(header.names) + 1 or not (rows and header.names[-1]):
         return False
-    if pc.count_distinct(first).as_py() < rows or matches(first, r"^\s*$|^-?[0-9]*[.,][0-9]+$").any():
+    if not _could_name_rows(first):
         return False
     line = content[header.start : header.start + MAX_LINE_BYTES].lstrip()
     is_quoted = header.is_quoted and line.startswith(b'"')
@@ -38,13 +38,18 @@ def has_row_names(content: bytes, header: Header, fields: list[pa.ChunkedArray])
     if quotes_like_r and matches(first, "^[0-9]+$").all():
         if not is_id:
             return True
-    elif is_id or not (quotes_like_r or (is_counter and rows > 1 and not is_quoted)):
+    elif (is_quoted and not quotes_like_r) or (is_id and not _could_name_rows(fields[1])):
         return False
     raise table_error(
         f"Each row has one more field than the header, and its last field is empty. The first field may be "
         f"`{header.names[0]}`, or a row name from R. Remove the separator at the end of each row, or "
         "save the table from R with row.names = FALSE."
     )
+
+
+def _could_name_rows(cells: pa.ChunkedArray) -> bool:
+    is_distinct = pc.count_distinct(cells).as_py() == len(cells)
+    return is_distinct and not matches(cells, r"^\s*$|^-?[0-9]*[.,][0-9]+$").any()
 
 
 def _counter(rows: int) -> pa.ChunkedArray:
