@@ -9,6 +9,8 @@ from typing import Any
 
 from mixwell.schema.result import Estimate
 
+EXACT_CASES = Path(__file__).parent / "exact"
+
 MEAN_TOLERANCE = 4.5
 """In Monte Carlo standard errors, the fit's and the reference's combined."""
 SD_TOLERANCE = 0.2
@@ -21,16 +23,18 @@ Reference = Mapping[str, Mapping[str, float]]
 @dataclass(frozen=True)
 class Case:
     name: str
-    model: str
+    model: Any
     data: dict[str, Any]
     reference: Reference
 
 
 def load_case(folder: Path) -> Case:
-    """Reads a folder that holds `model.txt`, `data.json` and `reference.json`."""
+    """Reads a folder that holds `model.txt` or `model.stan`, `data.json` and `reference.json`."""
+    (file,) = folder.glob("model.*")
+    text = file.read_text(encoding="utf-8")
     return Case(
         name=folder.name,
-        model=(folder / "model.txt").read_text(encoding="utf-8"),
+        model={"stan": text} if file.suffix == ".stan" else text,
         data=json.loads((folder / "data.json").read_bytes()),
         reference=json.loads((folder / "reference.json").read_bytes()),
     )

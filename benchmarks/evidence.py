@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 import mixwell
-from benchmarks.agreement import Case, disagreements, load_case
+from benchmarks.agreement import EXACT_CASES, Case, disagreements, load_case
 from mixwell.errors import InputError
 
 SEVERAL_MODES = ("period", "eggbox", "label_switching", "two_modes")
@@ -71,7 +71,7 @@ def row(folder: Path, seeds: int, peer: str | None) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("folder", type=Path, nargs="?", default=EXACT_CASES)
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--only", nargs="+", help="The names of cases.")
     parser.add_argument("--peer", help="A Python that has dynesty and numba, such as .venv-peers/bin/python.")

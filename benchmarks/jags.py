@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import mixwell
-from benchmarks.agreement import Case, disagreements, load_case
+from benchmarks.agreement import EXACT_CASES, Case, disagreements, load_case
 from benchmarks.efficiency import use_one_core
 from benchmarks.speed_report import table
 from mixwell.analysis.diagnostics import summarise
@@ -98,7 +98,9 @@ def by_mixwell(case: Case, seed: int) -> tuple[float, float, bool]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", type=Path, help=f"a folder that holds {', '.join(MODELS)}")
+    parser.add_argument(
+        "cases", type=Path, nargs="?", default=EXACT_CASES, help=f"a folder that holds {', '.join(MODELS)}"
+    )
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     use_one_core()

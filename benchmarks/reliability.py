@@ -1,30 +1,42 @@
 """With no sampler settings: how often the reference cases succeed, and whether anything wrong ever does."""
 
 import argparse
+import math
 import os
 import sys
 from pathlib import Path
-from time import perf_counter
+from time import process_time
+
+import numpy as np
 
 import mixwell
-from benchmarks.agreement import disagreements, load_case
+from benchmarks.agreement import EXACT_CASES, disagreements, load_case
 from benchmarks.hard import UNTRUSTWORTHY
 from benchmarks.speed_report import table
 from mixwell.engine.run import warm_up
 
 
-def reference_cases(folder: Path, seeds: range) -> bool:
+def reference_cases(folder: Path, seeds: range, least_share: float) -> bool:
     rows, succeeded, wrong = [], 0, []
-    for case in (load_case(path.parent) for path in sorted(folder.glob("*/model.txt"))):
-        fits = [mixwell.sample(case.model, case.data, seed=seed) for seed in seeds]
-        good = [fit.result for fit in fits if fit.converged]
+    for case in (load_case(path.parent) for path in sorted(folder.glob("*/reference.json"))):
+        start = process_time()
+        results = [mixwell.sample(case.model, case.data, seed=seed).result for seed in seeds]
+        seconds, good = (process_time() - start) / len(seeds), [r for r in results if r.diagnostics.converged]
         faults = [(result.seed, disagreements(result.summary, case.reference)) for result in good]
         faults = [f"`{case.name}`, seed {seed}: {'; '.join(found)}" for seed, found in faults if found]
-        methods = ", ".join(sorted({fit.result.method for fit in fits}))
-        rows.append([f"`{case.name}`", methods, f"{len(good)}/{len(seeds)}", str(len(faults))])
+        errors = [
+            (row.mean - exact["mean"]) / math.hypot(row.mcse_mean, exact["mcse"])
+            for result in good
+            for row in result.summary
+            if (exact := case.reference.get(row.name)) and row.mcse_mean
+        ]
+        methods = ", ".join(sorted({result.method for result in results}))
+        figures = [f"{len(good)}/{len(seeds)}", len(faults), f"{np.sqrt(np.mean(np.square(errors))):.2f}"]
+        rows.append([f"`{case.name}`", methods, *map(str, figures), f"{seconds:.2f}"])
         succeeded, wrong = succeeded + len(good), wrong + faults
-    print(table(["Case", "Chosen", "Succeeded", "Succeeded, but wrong"], rows), *wrong, sep="\n")
-    return bool(rows) and succeeded >= 0.98 * len(rows) * len(seeds) and not wrong
+    header = ["Case", "Chosen", "Succeeded", "Wrong", "RMS error, in MCSEs", "CPU seconds"]
+    print(table(header, rows), *wrong, "", sep="\n", flush=True)
+    return bool(rows) and succeeded >= least_share * len(rows) * len(seeds) and not wrong
 
 
 def untrustworthy(seeds: range) -> bool:
@@ -32,11 +44,11 @@ def untrustworthy(seeds: range) -> bool:
     for name, (model, data, _) in UNTRUSTWORTHY.items():
         succeeded, longest = 0, 0.0
         for seed in seeds:
-            start = perf_counter()
+            start = process_time()
             succeeded += mixwell.sample(model, data, seed=seed).converged
-            longest = max(longest, perf_counter() - start)
+            longest = max(longest, process_time() - start)
         rows.append([name, str(succeeded), f"{longest:.2f}"])
-    print("", table(["Must not succeed", "Succeeded", "Longest, seconds"], rows), sep="\n")
+    print(table(["Must not succeed", "Succeeded", "Longest, seconds"], rows), sep="\n")
     return all(row[1] == "0" for row in rows)
 
 
@@ -47,7 +59,8 @@ def main() -> None:
     arguments = parser.parse_args()
     warm_up()
     seeds = range(1, arguments.seeds + 1)
-    sys.exit(not all([reference_cases(arguments.cases, seeds), untrustworthy(seeds)]))
+    passed = [reference_cases(EXACT_CASES, seeds, 0.95), reference_cases(arguments.cases, seeds, 0.98)]
+    sys.exit(not all([*passed, untrustworthy(seeds)]))
 
 
 if __name__ == "__main__":

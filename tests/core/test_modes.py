@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import mixwell
-from benchmarks.agreement import disagreements
+from benchmarks.agreement import EXACT_CASES, disagreements, load_case
 from benchmarks.generated_cases import KINDS
 from benchmarks.hard import SEPARATE_MODES
 from mixwell.analysis.diagnostics import summarise
@@ -81,6 +81,13 @@ def test_init_shows_the_search_a_needle():
     model = f"param x[6]; target += log_sum_exp([log(0.7) + sum(normal_lpdf(x, 0, 1)), {needle}])"
     fit = mixwell.sample(model, init={"x": [3.001, -7, 1, 9, -4, 6]}, seed=1)
     assert fit.converged and errors_in_mcse([fit["x"][..., 0]], 0.9) < 4
+
+
+@pytest.mark.parametrize("name", sorted(path.parent.name for path in EXACT_CASES.glob("*/data.json")))
+def test_hard_posteriors_are_right(name):
+    case = load_case(EXACT_CASES / name)
+    fit = mixwell.sample(case.model, case.data, seed=1)
+    assert fit.converged and not disagreements(fit.result.summary, case.reference)
 
 
 @pytest.mark.parametrize("kind", KINDS)
