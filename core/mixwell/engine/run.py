@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 from mixwell.analysis import diagnostics
@@ -120,15 +120,15 @@ class Run:
         return outcome
 
     def _cut_short(self, work: Work, streams: Streams) -> Fitted:
+        """The bags that are not done by then count as unconverged."""
         if isinstance(work.stage, Fitting):
             fitted = work.stage.cut_short(self._posterior, work.tasks, streams)
-            if not self._posterior.bagging:
-                return fitted
-            work = bags.begin(self._posterior, fitted)
-            return cast(Fitted, work.stage.conclude(self._posterior, work.tasks, streams))
-        fitted = cast(Fitted, work.stage.conclude(self._posterior, work.tasks, streams))
-        fitted.result.diagnostics.warnings.append(notice("time_limit", draws=fitted.result.draws))
-        return fitted
+            work = bags.begin(self._posterior, fitted) if self._posterior.bagging else work
+        if isinstance(work.stage, bags.Bags):
+            fitted = work.stage.conclude(self._posterior, work.tasks, streams)
+        return replace(
+            fitted, result=fitted.result.with_warning(notice("time_limit", draws=fitted.result.draws))
+        )
 
     def _last_round(self, fitted: Fitted, streams: Streams) -> Round:
         result = fitted.result.model_copy(update={"model_text": self._model_text})

@@ -163,3 +163,7 @@ class Result(Documented):
     """Rows, from 0, that `missing: drop` left out."""
     output: str | None = None
     """What a Stan program printed, capped."""
+
+    def with_warning(self, warning: Notice) -> "Result":
+        diagnostics = self.diagnostics.model_copy(update={"warnings": [*self.diagnostics.warnings, warning]})
+        return self.model_copy(update={"diagnostics": diagnostics})

@@ -16,7 +16,6 @@ from mixwell.engine.stages.search.chain_starts import around_modes, away_from_mo
 from mixwell.engine.stages.search.found import Found
 from mixwell.engine.stages.search.gibbs_pilots import gibbs_memories
 from mixwell.engine.streams import Streams
-from mixwell.engine.warnings import notice
 from mixwell.errors import Problem, SamplingError
 from mixwell.inference.adaptation.windows import for_chains
 from mixwell.inference.chain import random_state
@@ -84,7 +83,6 @@ class Fitting(Stage):
         ending = policy.Accept if review.findings.converged else policy.GiveUp
         attempt = stage.attempt.noting(ending("The time limit came.").decision)
         result = result_of(posterior, attempt, review, fitting.timing, fitting.output)
-        result.diagnostics.warnings.append(notice("time_limit", draws=result.draws))
         return Fitted(result, attempt)
 
     def _adding(self, posterior: Posterior, tasks: list[Task], seconds: float, checking: float) -> "Fitting":
