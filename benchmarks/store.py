@@ -119,10 +119,10 @@ def huge(stack: Stack, options: argparse.Namespace) -> Rows:
         ):
             yield what, f"{client.get(f'{path}/{part}').raise_for_status().elapsed.total_seconds():.3f} s"
         began = time.monotonic()
-        with client.stream("GET", f"{path}/draws?format=parquet&chains=0") as answer:
+        with client.stream("GET", f"{path}/draws?format=parquet") as answer:
             size = sum(map(len, answer.raise_for_status().iter_raw()))
         took = f"{size / 1e9:.1f} GB in {time.monotonic() - began:.0f} s"
-        yield "One chain of them, as Parquet", f"{took}; API's peak {_peak_megabytes(stack, 'api')} MB"
+        yield "All of them, as Parquet", f"{took}; API's peak {_peak_megabytes(stack, 'api')} MB"
         client.delete(path)
 
 

@@ -1,5 +1,6 @@
 """A run in stored rounds, as workers drive it."""
 
+import math
 from collections import defaultdict
 
 import numpy as np
@@ -104,3 +105,17 @@ def test_a_stop_before_the_bags_are_done_does_not_converge():
     assert "NaN" not in result.model_dump_json()
     for group in draws.layout.groups:
         draws.array(group)
+
+
+def test_a_slice_is_bounded_however_many_values_the_model_reports():
+    spec = FitSpec(model="param a ~ normal(0, 1); report line = a * x", sampler={"seed": 1, "draws": 5000})
+    run = Run(spec, from_python({"x": np.arange(5000.0)}), Limits())
+    decided, streams = run.coordinate(None, [], lambda name: (), 0), {}
+    while decided.phase != "sampling":
+        done = [run.advance(task.state, math.inf) for task in decided.tasks]
+        streams = {name: [chunk] for piece in done for name, chunk in piece.chunks.items()}
+        decided = run.coordinate(
+            decided.plan, [piece.state for piece in done], lambda name, s=streams: s.get(name, ()), 0
+        )
+    piece = run.advance(decided.tasks[0].state, math.inf)
+    assert 0 < len(piece.chunks["posterior/0"]) < 70e6 and not piece.done

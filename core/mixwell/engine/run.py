@@ -30,6 +30,7 @@ from mixwell.storage.draws import Group, Layout, Reader
 # No one knows how many rounds are to come, so each is taken to cover this share of what is left.
 _PROGRESS_SHARES: dict[Phase, float] = {"starts": 0.005, "warmup": 0.04, "sampling": 0.9, "bagging": 0.99}
 _PROGRESS_BEFORE_BAGS = 0.4
+_SLICE_BYTES = 2**25  # A slice also ends once it holds this much.
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ class Run:
         with one_thread():
             if state.fraction < 1:
                 state.advance(self._posterior, streams)
-            self._work_on(state, streams, deadline)
+            while state.fraction < 1 and time.perf_counter() < deadline and streams.size < _SLICE_BYTES:
+                state.advance(self._posterior, streams)
         return Slice(states.dump(state), state.fraction, streams.chunks())
 
     def _first_work(self) -> Work:

@@ -14,6 +14,8 @@ class Streams(ColumnReader):
         self._stored = stored
         self.added = {} if added is None else added
         self.discarded: list[str] = []
+        self.size = 0
+        """The bytes that have been appended."""
 
     def read(self, name: str) -> Iterator[bytes]:
         if name not in self.discarded:
@@ -33,6 +35,7 @@ class Streams(ColumnReader):
 
     def append(self, group: str, chain: int, rows: Floats) -> None:
         if rows.size:
+            self.size += 8 * rows.size
             self.added.setdefault(stream_name(group, chain), []).append(
                 rows.astype("<f8", copy=False).tobytes()
             )

@@ -115,11 +115,12 @@ class _PerThread(threading.local):
 _per_thread = _PerThread()
 
 
-def advance(chain: Chain, density: Density) -> Steps:
+def advance(chain: Chain, density: Density, max_draws: int = _BLOCK_VALUES) -> Steps:
     window, dimension, first = chain.window, density.dimension, chain.step
     traits = METHODS[window.method].kernel
     kernel = importlib.import_module(traits.module)
-    most_steps = max(_BLOCK_VALUES // window.width, 1) * (1 if window.keep_proposals else window.thin)
+    most_draws = max(min(_BLOCK_VALUES // window.width, max_draws), 1)
+    most_steps = most_draws * (1 if window.keep_proposals else window.thin)
     stop = min(window.steps, first + most_steps)
     # Warm-up stays on the expansion: a chain that starts far out could not come in by corrected steps.
     remainder = None if window.target_accept else density.remainder

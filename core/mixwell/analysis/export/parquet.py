@@ -1,6 +1,7 @@
 """Parquet: the CSV's table with types, sent a row group at a time."""
 
 import io
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,17 +16,22 @@ from mixwell.analysis.selection import BINARY_BLOCK_VALUES, Selection
 from mixwell.numerics.arrays import Floats
 
 _TYPES = {name: pa.from_numpy_dtype(dtype) for name, dtype in DTYPES.items()}
+# The writer holds about 1,400 bytes for each column of each row group, and 32 for each value being written.
+_FOOTER_VALUES = 1400 // 32
 
 
 def write_parquet(selection: Selection) -> Iterator[bytes]:
     names = [*INDEX_NAMES, *distinct(selection.element_names, INDEX_NAMES)]
     dtypes = ["integer", "integer", *(v.dtype for v in selection.variables for _ in range(v.size))]
     schema = pa.schema(zip(names, (_TYPES[dtype] for dtype in dtypes), strict=True))
+    values = len(selection.chains) * len(selection.draw_numbers) * len(names)
+    # The size of row group at which those two are equal, and their sum is least.
+    group_values = max(BINARY_BLOCK_VALUES, math.isqrt(_FOOTER_VALUES * len(names) * values))
     sink = io.BytesIO()
     # Draws have few repeats and no order, so dictionaries and statistics would only cost time.
     with pq.ParquetWriter(sink, schema, use_dictionary=False, write_statistics=INDEX_NAMES) as writer:
         for chain in selection.chains:
-            for place, block in selection.blocks(chain, BINARY_BLOCK_VALUES):
+            for place, block in selection.blocks(chain, group_values):
                 index = [np.full(len(block), chain), np.arange(place.start, place.stop) * selection.thin]
                 columns = list(map(_column, [*index, *np.ascontiguousarray(block.T)], dtypes))
                 writer.write_table(pa.Table.from_arrays(columns, schema=schema))

@@ -21,6 +21,9 @@ from mixwell.schema.result import Decision, Notice
 from mixwell.schema.spec import MethodName
 from mixwell.storage.states import Array
 
+# A model may report far more values than it has parameters, and a block's are all in memory at once.
+_MAX_BLOCK_VALUES = 2**22
+
 
 @dataclass(frozen=True)
 class Attempt:
@@ -112,7 +115,8 @@ class DrawTask(ChainTask):
 
     def work(self, posterior: Posterior, streams: Streams) -> None:
         model, window, first_draw = posterior.model, self.chain.window, self.draws
-        kept, proposals = advance(self.chain, self.density(posterior))
+        max_draws = _MAX_BLOCK_VALUES // max(posterior.width, 1)
+        kept, proposals = advance(self.chain, self.density(posterior), max_draws)
         seed = posterior.spawn_seed(VALUES_KEY, self.number)
         if len(kept):
             positions = window.mixture.positions(kept[:, stat.COUNT :], kept[:, stat.MODE])
