@@ -60,6 +60,18 @@ MODELS = {
         "a",
     ),
 }
+CROSSED = {
+    "intercepts": ("y ~ normal(m * x + a[child] + b[rater], s)", "b"),
+    "one is nested": (
+        "param c[school] ~ normal(m, t)\ny ~ normal(a[child] + b[rater] + c[school], s)",
+        "a c",
+    ),
+    "slopes": (
+        "param c[school] ~ normal(m, t)\nparam d[child] ~ normal(0, s)\nparam e[rater] ~ normal(0, s)\n"
+        "y ~ normal(a[child] + b[rater] + (c[school] + d[child] + e[rater]) * x, s)",
+        "d a c",
+    ),
+}
 UNSUITED = {
     "heavy-tailed noise": CHILDREN + "y ~ student_t(4, m + a[child], s)",
     "heavy-tailed effects": "param a[child] ~ student_t(4, m, t)\ny ~ normal(a[child], s)",
@@ -95,7 +107,10 @@ def exact(full, model, values):
 @pytest.mark.parametrize("name", MODELS)
 def test_the_density_and_the_draws_are_those_of_the_plain_model(name):
     text, sites = MODELS[name]
-    full = plain(text)
+    check_against(plain(text), sites)
+
+
+def check_against(full, sites):
     model = integrated(full)
     assert list(model.integrated_sites) == sites.split()
     centring, position = model.first_centring, np.random.default_rng(1).normal(0, 0.5, model.dimension)
@@ -113,6 +128,22 @@ def test_the_density_and_the_draws_are_those_of_the_plain_model(name):
     white = (drawn - mean) @ np.linalg.cholesky(precision)
     assert np.abs(white.mean(axis=0)).max() < 4.5 / np.sqrt(2000)
     assert np.abs(np.cov(white.T) - np.eye(len(own))).max() < 6 / np.sqrt(2000)
+
+
+@pytest.mark.parametrize("name", CROSSED)
+def test_two_large_groupings_that_cross(name):
+    text, sites = CROSSED[name]
+    rng = np.random.default_rng(4)
+    child, rater = (np.r_[np.arange(size), rng.integers(size - 5, size=400 - size)] for size in (40, 50))
+    data = {
+        "child": child,
+        "school": child % 5,
+        "rater": rater,
+        "x": rng.normal(size=400),
+        "y": rng.normal(size=400),
+    }
+    full = TextModel(f"{SCALES}{CHILDREN}param b[rater] ~ normal(0, t)\n{text}", from_python(data, Limits()))
+    check_against(full, sites)
 
 
 @pytest.mark.parametrize("name", UNSUITED)

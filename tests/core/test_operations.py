@@ -65,6 +65,13 @@ ROWS = {
     "concat": lambda a, b: ops.concat([b, 3, ops.total(a), a * b]),
     "gather": lambda a, b: ops.gather(a * b, INDICES),
     "scatter": lambda a, b: ops.scatter(a, INDICES // 2, 8),
+    "sparse_matvec": lambda a, b: ops.sparse_matvec(
+        a * b,
+        constant(np.sin(np.arange(3 * len(INDICES)))),
+        np.tile(INDICES // 6, 3),
+        np.repeat(INDICES, 3),
+        8,
+    ),
     "pick": lambda a, b: ops.pick(a * b, ops.floor(2 * b + 5)),
     "total": lambda a, b: ops.total(a * b),
     "peak": lambda a, b: ops.log_sum_exp(a),

@@ -11,13 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mixwell.compiler import ops
-from mixwell.compiler.graph import Node, constant, fill
+from mixwell.compiler.evaluate import value_of
+from mixwell.compiler.graph import Level, Node, constant, fill
 from mixwell.compiler.linear import linear_form, split_scalars
 from mixwell.numerics.arrays import Ints
 
 # A grouping that crosses the others becomes a column for each group, if it has no more than this many.
 _MOST_INDICATORS = 32
 _DEEPEST_SCALING = 4
+# A column of which projections leave less than this share is a combination of the earlier ones.
+_DEPENDENT = 1e-9
 
 
 class Effect(NamedTuple):
@@ -37,6 +40,8 @@ class Design:
     columns: list[Node] = field(default_factory=list)
     coefficients: list[Node] = field(default_factory=list)
     effects: list[Effect] = field(default_factory=list)
+    crossed: list[Effect] = field(default_factory=list)
+    """Further effects, which `nested` has set apart."""
 
     @property
     def groupings(self) -> set[tuple[Node, int]]:
@@ -85,43 +90,94 @@ def parents(indices: Ints, size: int, others: Ints) -> Ints | None:
 
 
 def nested(design: Design) -> Design | None:
-    """The same design with each grouping inside the next. None if two large ones cross."""
-    result = replace(design, columns=[*design.columns], coefficients=[*design.coefficients], effects=[])
-    for effect in sorted(design.effects, key=lambda effect: -effect.source.size):
-        last, indices = result.effects[-1] if result.effects else effect, effect.indices.attribute
-        if (
-            last.indices is effect.indices
-            or parents(last.indices.attribute, last.source.size, indices) is not None
-        ):
-            result.effects.append(effect)
-        elif effect.source.size <= _MOST_INDICATORS:
-            codes = constant(indices)
+    """The same design with each grouping inside the next. None if more than one large one crosses those.
+
+    Of the large groupings, the one that lies inside most others comes first.
+    """
+    effects = sorted(design.effects, key=lambda effect: -effect.source.size)
+    heads = [effect for effect in effects if effect.source.size > _MOST_INDICATORS] or effects[:1]
+    chain = max((_chain(head, effects) for head in heads), key=lambda each: len({e.indices for e in each}))
+    result = replace(
+        design, columns=[*design.columns], coefficients=[*design.coefficients], effects=chain, crossed=[]
+    )
+    for effect in effects:
+        if effect in chain:
+            continue
+        if effect.source.size > _MOST_INDICATORS:
+            result.crossed.append(effect)
+        else:
+            codes = constant(effect.indices.attribute)
             result.columns += [effect.column * ops.equal(codes, j) for j in range(effect.source.size)]
             result.coefficients.append(effect.source)
-        else:
-            return None
-    return result
+    return result if len({effect.indices for effect in result.crossed}) <= 1 else None
 
 
-def reduced_residuals(design: Design) -> list[Node]:
-    """Of a nested design: one for each effect, with a row for each of its groups, and then a short one."""
-    residuals, vector = [], ops.concat([*design.coefficients, 1])
+def _chain(head: Effect, effects: list[Effect]) -> list[Effect]:
+    chain: list[Effect] = []
+    for effect in effects:
+        last = chain[-1] if chain else head
+        if (
+            last.indices is effect.indices
+            or parents(last.indices.attribute, last.source.size, effect.indices.attribute) is not None
+        ):
+            chain.append(effect)
+    return chain
+
+
+class Reduced(NamedTuple):
+    """The sum of the squares of the residuals, less `excess`, is that of the design."""
+
+    residuals: list[Node]
+    excess: Node
+
+
+def reduced(design: Design) -> Reduced:
+    """Of a nested design: a residual for each effect, with a row for each group, and one for the rest."""
+    residuals, excess, vector = [], constant(0), ops.concat([*design.coefficients, 1])
     left = [effect.column for effect in design.effects]
     left += [fill(column, design.rows) for column in (*design.columns, design.offset)]
     # Gram-Schmidt within each group.
     for done, effect in enumerate(design.effects, start=1):
         source, indices, later = effect.source, effect.indices.attribute, design.effects[done:]
         column, *left = left
-        length = ops.sqrt(ops.scatter(ops.square(column), indices, source.size))
-        unit = column * ops.gather(ops.where(length > 0, 1 / length, 0), indices)
+        length = _lengths(column, effect)
+        if design.crossed:
+            # Crossed effects need orthogonal directions, which those of rounding errors are not.
+            length = ops.where(length > _DEPENDENT * _lengths(effect.column, effect), length, 0)
+            if length.level is Level.CONSTANT and not value_of(length).any():
+                continue
+        inverse = ops.where(length > 0, 1 / length, 0)
+        unit = column * ops.gather(inverse, indices)
         along = [ops.scatter(unit * other, indices, source.size) for other in left]
         left = [other - unit * ops.gather(a, indices) for other, a in zip(left, along, strict=True)]
         residual = ops.times(length, source) + ops.matvec(along[len(later) :], vector)
         for amount, other in zip(along, later, strict=False):
             residual += ops.times(amount, _by_group(other, effect))
+        if design.crossed:
+            projection = inverse * sum(
+                (_projection(each, column, effect) for each in design.crossed), constant(0)
+            )
+            residual, excess = residual + projection, excess + ops.total(ops.square(projection))
         residuals.append(residual)
+    if design.crossed:
+        # This still holds the crossed effects' projections, and has sufficient statistics by their groups.
+        crossed = (each.column * ops.gather(each.source, each.indices.attribute) for each in design.crossed)
+        return Reduced([*residuals, sum(crossed, ops.matvec(left, vector))], excess)
     width, factor = len(left), ops.triangular_factor(left)
-    return [*residuals, ops.matvec([ops.part(factor, j * width, width) for j in range(width)], vector)]
+    rest = ops.matvec([ops.part(factor, j * width, width) for j in range(width)], vector)
+    return Reduced([*residuals, rest], excess)
+
+
+def _lengths(column: Node, effect: Effect) -> Node:
+    return ops.sqrt(ops.scatter(ops.square(column), effect.indices.attribute, effect.source.size))
+
+
+def _projection(crossed: Effect, column: Node, effect: Effect) -> Node:
+    """For each of the effect's groups, the inner product of the column and the crossed effect."""
+    entries = column * crossed.column
+    entries = entries.args[0] if entries.op == "fill" else entries
+    rows, columns = effect.indices.attribute, crossed.indices.attribute
+    return ops.sparse_matvec(crossed.source, entries, rows, columns, effect.source.size)
 
 
 def _by_group(outer: Effect, inner: Effect) -> Node:

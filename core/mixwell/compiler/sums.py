@@ -6,7 +6,7 @@ The rewrites match sums, scalar multiples, gathers and matrix products. Anything
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, constant
 from mixwell.compiler.linear import linear_form, split_scalars
-from mixwell.compiler.squares import design_of, reduced_residuals
+from mixwell.compiler.squares import design_of, reduced
 
 # Sufficient statistics have to shrink the rows by this factor to pay for their extra code.
 _LEAST_SHRINKAGE = 2
@@ -32,6 +32,6 @@ def _vector_total(term: Node, weights: Node | None) -> Node:
         scale, residual = split_scalars(term.args[0])
         design = design_of(residual, weights)
         if design and len(design.groupings) <= 1 and residual.size >= _LEAST_SHRINKAGE * design.kept_rows:
-            squares = (ops.total(ops.square(each)) for each in reduced_residuals(design))
+            squares = (ops.total(ops.square(each)) for each in reduced(design).residuals)
             return ops.square(scale) * sum(squares, constant(0))
     return ops.total(term if weights is None else ops.times(weights, term))

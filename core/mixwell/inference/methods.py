@@ -17,6 +17,8 @@ from mixwell.inference.kernels.ladder import first_ladder
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.spec import MethodName
 
+# Among many dimensions, seven such leapfrog steps just pass a U-turn. Longer ones mix variances more slowly.
+_ROTATING_STEP, _UNLIMITED = 0.48, 1e100
 # How a number of warm-up steps that the job gives is shared out among windows.
 _HAMILTONIAN_SHARES = (0.1, 0.15, 0.25, 0.35, 0.15)
 _GROWING_SHARES = (*(0.9 * 1.5**k / sum(1.5**j for j in range(9)) for k in range(9)), 0.1)
@@ -28,7 +30,7 @@ class Kernel:
     """Has the shape that `kernels/loop.py` describes."""
     first_step_size: Callable[[int], float]
     """By dimension: the best for a standard normal, or somewhat less."""
-    max_step_size: float = 1e100
+    max_step_size: Callable[[int], float] = lambda dimension: _UNLIMITED
     uses_gradient: bool = True
     is_random_walk: bool = False
     """Those can keep their proposals. Asked for by name, they move all parameters, from dispersed starts."""
@@ -67,6 +69,14 @@ class Method:
         return self.crosses_modes != "by_tempering"
 
 
+def _first_leapfrog_step(dimension: int) -> float:
+    return math.pow(dimension, -0.25) if dimension < stat.MANY_DIMENSIONS else _ROTATING_STEP
+
+
+def _longest_leapfrog_step(dimension: int) -> float:
+    return _UNLIMITED if dimension < stat.MANY_DIMENSIONS else _ROTATING_STEP
+
+
 _WALK = Kernel(
     "mixwell.inference.kernels.walk",
     first_step_size=walk.optimal_step_size,
@@ -83,7 +93,7 @@ SPECTRAL_RWM = Method(
 )
 NUTS = Method(
     "nuts",
-    Kernel("mixwell.inference.kernels.nuts", lambda dimension: math.pow(dimension, -0.25)),
+    Kernel("mixwell.inference.kernels.nuts", _first_leapfrog_step, _longest_leapfrog_step),
     target_accept=lambda dimension, cost: 0.8,
     adapt=hamiltonian.adapt_nuts,
     windows=(30, 60, 110, 50),
@@ -94,7 +104,7 @@ ROTATION_HMC = Method(
     Kernel(
         "mixwell.inference.kernels.rotation",
         first_step_size=lambda dimension: stat.ROTATION_ANGLE / 2,
-        max_step_size=stat.ROTATION_ANGLE * 1.5,
+        max_step_size=lambda dimension: stat.ROTATION_ANGLE * 1.5,
     ),
     target_accept=hamiltonian.rotation_acceptance,
     adapt=hamiltonian.adapt_rotation,

@@ -13,6 +13,7 @@ from mixwell.compiler.ops.logic import *
 from mixwell.compiler.ops.matrices import *
 from mixwell.compiler.ops.reductions import *
 from mixwell.compiler.ops.slicing import *
+from mixwell.compiler.ops.sparse import *
 from mixwell.compiler.ops.special import *
 
 

@@ -22,6 +22,8 @@ _ENERGY_RANGE = 2.0
 _MOST_HALVINGS = 10
 # If even steps this small go straight from a steady energy to no density at all, that is a wall.
 _HALVINGS_AT_A_WALL = 4
+# The largest squared step that is made an exact rotation.
+_LARGEST_ROTATION = 0.25
 
 
 @jit_inline
@@ -64,13 +66,17 @@ def _integrate(
 ) -> tuple[int, float, float]:
     z, gradient, momentum = work[state], work[state + 1], work[state + 2]
     size, lowest, highest, value = size / (1 << halvings), energy, energy, 0.0
+    # Under a standard normal each coordinate adds to the energy error, which among many forces short steps.
+    # Drifting a little less and kicking a little more makes the step an exact rotation there.
+    shrink = math.sqrt(1 - min(size * size, _LARGEST_ROTATION) / 4) if len(z) >= stat.MANY_DIMENSIONS else 1.0
+    drift, kick = size * shrink, 0.5 * size / shrink
     for _ in range(1 << halvings):
         for i in range(len(z)):
-            momentum[i] += 0.5 * size * gradient[i]
-            z[i] += size * momentum[i]
+            momentum[i] += kick * gradient[i]
+            z[i] += drift * momentum[i]
         value = value_and_gradient(target, z, gradient)
         for i in range(len(z)):
-            momentum[i] += 0.5 * size * gradient[i]
+            momentum[i] += kick * gradient[i]
         statistics[stat.EVALUATIONS] += 1
         energy = 0.5 * dot(momentum, momentum) - value
         if not math.isfinite(energy):

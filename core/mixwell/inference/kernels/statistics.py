@@ -21,6 +21,9 @@ MODE = 12  # The label of the mode whose preconditioner the point is whitened by
 ROUND_TRIPS = 13  # A replica came all the way from the reference of tempering.
 COUNT = 14
 
+MANY_DIMENSIONS = 256
+"""From here on, a leapfrog step is adjusted to be exact for a standard normal."""
+
 ROTATION_ANGLE = 0.6 * math.pi
 """The length of a `rotation_hmc` path, of which its step size is a part.
 

@@ -20,6 +20,7 @@ _MOST_POSITIONS = 8
 # Two curvatures disagree if they differ by this share of their sum, plus a small share of the prior's own.
 _DISAGREEMENT = 0.25
 _NEGLIGIBLE_CURVATURE = 0.01
+_MANY_ROWS, _RANDOM_DIRECTIONS, _FEW_DISAGREEING = 128, 8, 0.1
 # Coupled rows cost a gradient each at each position.
 _MOST_COUPLED_GRADIENTS = 1024
 
@@ -38,12 +39,15 @@ def estimate(
     probe = _Probe(partial, positions, known, centring, gradient, _MOST_POSITIONS)
     # Moving all rows one way, then alternate ones opposite ways, shows whether they are coupled.
     signs = np.array([np.ones(rows), (-1.0) ** np.arange(rows)])[:rows]
-    falls, steps = zip(*(probe.fall(column, signs) for column in range(width)), strict=True)
-    first, second = (np.stack(falls, axis=-1) / np.stack(steps, axis=-1)[..., None, :])[[0, -1]]
-    spread = (probe.scale**2).sum(axis=-1)
-    one, other = (np.diagonal(precision, axis1=-2, axis2=-1) * spread for precision in (first, second))
-    if not (abs(one - other) > _DISAGREEMENT * abs(one + other) + _NEGLIGIBLE_CURVATURE).any():
-        root = _root(first.mean(axis=0))
+    precisions, disagreeing = _precisions(probe, signs)
+    precision = None if disagreeing else precisions[0]
+    if disagreeing and rows > _MANY_ROWS:
+        # Many weak couplings, as among crossed effects, cancel where the rows move at random.
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (_RANDOM_DIRECTIONS, rows))
+        precisions, disagreeing = _precisions(probe, signs)
+        precision = precisions.mean(axis=0) if disagreeing < _FEW_DISAGREEING else None
+    if precision is not None:
+        root = _root(precision.mean(axis=0))
         h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.scale, probe.z))
         pulls = probe.pulls()
         h += sum(
@@ -59,6 +63,16 @@ def estimate(
     settings = np.hstack([h.mean(axis=0), root.reshape(rows, -1), *pulls])
     usable = np.isfinite(settings).all(axis=1) & root.any(axis=(1, 2))
     return np.where(usable, settings.T, 0).ravel()
+
+
+def _precisions(probe: "_Probe", signs: Floats) -> tuple[Floats, float]:
+    """Each row's, as each pattern of signs shows it; and the share on which the first and last disagree."""
+    falls, steps = zip(*(probe.fall(column, signs) for column in range(probe.z.shape[-1])), strict=True)
+    precisions = np.stack(falls, axis=-1) / np.stack(steps, axis=-1)[..., None, :]
+    one, other = np.diagonal(precisions[[0, -1]], axis1=-2, axis2=-1) * (probe.scale**2).sum(axis=-1)
+    return precisions, np.mean(
+        abs(one - other) > _DISAGREEMENT * abs(one + other) + _NEGLIGIBLE_CURVATURE
+    ).item()
 
 
 def _root(precision: Floats) -> Floats:

@@ -9,9 +9,12 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, constant, fill, index_list, walk
 from mixwell.compiler.linear import linear_form, split_scalars
-from mixwell.compiler.squares import design_of, nested, reduced_residuals
+from mixwell.compiler.squares import design_of, nested, reduced
 from mixwell.compiler.sums import weighted_total
 from mixwell.numerics.arrays import Ints
+
+# The QR factorisation costs the square of this for each row.
+_MOST_COLUMNS = 256
 
 
 class Unsuited(Exception):
@@ -51,21 +54,34 @@ class Square(NamedTuple):
     residual: Node
 
 
-def split_squares(line: Node, weights: Node | None) -> tuple[list[Square], Node]:
-    """The sum of the line's elements, each times its weight, as squares and a scalar for the rest."""
-    squares, rest = [], constant(0)
+class Split(NamedTuple):
+    squares: list[Square]
+    rest: Node
+    """A scalar."""
+    crossed: int
+    """The number of effects that cross the nested ones, and now cost less than they did."""
+
+
+def split_squares(line: Node, weights: Node | None) -> Split:
+    """The sum of the line's elements, each times its weight."""
+    squares, rest, crossed = [], constant(0), 0
     for term, factor in linear_form(line, lambda node: node.size == 1).items():
         if term.op != "square" or term.size == 1 or not term.varies or not (factor.number or 0) < 0:
             rest += weighted_total(fill(factor * term, line.size), weights)
             continue
         scale, residual = split_scalars(term.args[0])
         weight, design = -2 * factor * ops.square(scale), design_of(residual, weights)
-        design = nested(design) if design and design.effects else None
+        design = (
+            nested(design) if design and design.effects and len(design.columns) <= _MOST_COLUMNS else None
+        )
         if design:
-            squares += [Square(weight, each) for each in reduced_residuals(design)]
+            residuals, excess = reduced(design)
+            squares += [Square(weight, each) for each in residuals]
+            rest += 0.5 * weight * excess if design.crossed else 0
+            crossed += sum(effect.source.size for effect in design.crossed)
         else:
             squares.append(Square(weight if weights is None else weight * weights, residual))
-    return squares, rest
+    return Split(squares, rest, crossed)
 
 
 def _varying(node: Node) -> list[Node]:

@@ -10,6 +10,7 @@ from mixwell.model.checked import CheckedModel, Factor, Part, Report, Role
 from mixwell.model.normal.elimination import Elimination, eliminate
 from mixwell.model.normal.equations import (
     Equations,
+    Split,
     Square,
     Unsuited,
     depends_on,
@@ -48,13 +49,14 @@ class Integrand:
             for factor in (*model.observations, *model.potentials)
             for line in factor.log_density.lines
         ]
+        self.crossed = sum(line.crossed for line in self._factors)
 
     def over(self, sites: Sequence[Site]) -> Marginal:
         """The sites must come innermost first."""
         unknowns = {column for site in sites for column in site.inputs}
         kept = [source for site in self._model.sites if site not in sites for source in site.sources]
         priors = {site: [split_squares(line, None) for line in site.log_prior()] for site in sites}
-        rest = [rest for each in (self._factors, *priors.values()) for _, rest in each]
+        rest = [line.rest for each in (self._factors, *priors.values()) for line in each]
         if depends_on([*rest, *(line for source in kept for line in source.tensor.lines)], unknowns):
             raise Unsuited
         pivots: dict[Node, Equations] = {}
@@ -66,8 +68,8 @@ class Integrand:
         return Marginal(sites, sum(rest, constant(0)) + elimination.log_integral, elimination)
 
 
-def _squares(lines: Sequence[tuple[list[Square], Node]]) -> list[Square]:
-    return [square for squares, _ in lines for square in squares]
+def _squares(lines: Sequence[Split]) -> list[Square]:
+    return [square for line in lines for square in line.squares]
 
 
 def _by_column(site: Site, equations: list[Equations]) -> dict[Node, Equations]:
@@ -96,7 +98,7 @@ def marginal_of(model: CheckedModel) -> Marginal | None:
         if sum(len(each.inputs) for each in sites) <= _MOST_VECTORS and _size(sites) < model.dimension:
             with suppress(Unsuited):
                 best = integrand.over(sites)
-    return best if best and _gains(model, best.sites) else None
+    return best if best and _gains(model, best.sites, integrand.crossed) else None
 
 
 def _is_normal(site: Site) -> bool:
@@ -108,9 +110,11 @@ def _size(sites: Sequence[Site]) -> int:
     return sum(site.coordinates for site in sites)
 
 
-def _gains(model: CheckedModel, sites: Sequence[Site]) -> bool:
+def _gains(model: CheckedModel, sites: Sequence[Site], crossed: int = 0) -> bool:
     effects = _size(sites)
-    return effects >= _FEWEST_EFFECTS and model.dimension - effects <= max(_FEW_LEFT, _SHARE_LEFT * effects)
+    return effects >= _FEWEST_EFFECTS and model.dimension - effects - crossed <= max(
+        _FEW_LEFT, _SHARE_LEFT * effects
+    )
 
 
 def reduced_model(model: CheckedModel, marginal: Marginal) -> CheckedModel:
