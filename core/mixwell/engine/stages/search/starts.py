@@ -21,12 +21,17 @@ _SOLVER_RADIUS = 1.0
 
 def first_radii(count: int) -> Floats:
     return np.resize(_SEARCH_RADII, count)
+_MANY_EFFECTS, _NEAR_ORIGIN = 100, 0.001
 
 
 def first_start(posterior: Posterior, rng: np.random.Generator) -> Floats:
     """The best of some positions at many scales. Only two follow `init`, which must not hide other modes."""
     model = posterior.model
     radii = np.full(4, _SOLVER_RADIUS) if model.form.has_solver else _SEARCH_RADII[_SEARCH_RADII != PRIOR]
+    if len(model.first_centring) and model.dimension >= _MANY_EFFECTS:
+        # Many random effects are only noise. The optimiser would shrink their scale to nothing, where no
+        # centring can be measured.
+        radii = np.full(4, _NEAR_ORIGIN)
     starts, values = finite_starts(posterior, radii, rng, model.first_centring, at_init=2)
     return np.asarray(starts[values.argmax()])
 
