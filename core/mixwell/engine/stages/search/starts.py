@@ -17,11 +17,11 @@ _SEARCH_RADII = np.repeat([USUAL_RADIUS, 1e-5, PRIOR, 10.0, USUAL_RADIUS, PRIOR,
 _RETRY_RADII = (PRIOR, 2.0, 0.2, 20.0, 0.01, 200.0, 1e-4, 2e3, 1e-7, 1e5)
 _RETRY_POINTS, _RETRY_OPERATIONS = 4000, 1e10
 _SOLVER_RADIUS = 1.0
+_MANY_EFFECTS, _NEAR_ORIGIN = 100, 0.001
 
 
 def first_radii(count: int) -> Floats:
     return np.resize(_SEARCH_RADII, count)
-_MANY_EFFECTS, _NEAR_ORIGIN = 100, 0.001
 
 
 def first_start(posterior: Posterior, rng: np.random.Generator) -> Floats:
