@@ -19,6 +19,7 @@ METHODS = {
     "rotation_hmc": {"draws": 15_000},
     "nuts": {"draws": 10_000},
     "tempering": {"draws": 10_000},
+    "gibbs": {"draws": 10_000},
 }
 # Skewed, bounded and correlated, with marginals that are known.
 MODEL = """
@@ -28,6 +29,12 @@ param b
 target += normal_lpdf(a, 1, 1) + normal_lpdf(b, 0.8 * a, 0.6)
 """
 MARGINALS = {"g": stats.gamma(3, scale=0.5), "a": stats.norm(1, 1), "b": stats.norm(0.8, 1)}
+
+
+def model_for(method):
+    """A method that is for whole numbers gets one, which leaves the other marginals as they are."""
+    needs_one = method != "auto" and methods.METHODS[method].kernel.moves_whole_numbers
+    return MODEL + "param k ~ bernoulli_logit(a - b)" * needs_one
 
 
 def test_every_method_has_a_name_in_the_schema_and_a_row_here():
@@ -43,7 +50,7 @@ def errors_in_mcse(draws, exact):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_is_exact(method):
-    fit = mixwell.sample(MODEL, method=method, seed=1, **METHODS[method])
+    fit = mixwell.sample(model_for(method), method=method, seed=1, **METHODS[method])
     assert fit.result.method == method
     for name, exact in MARGINALS.items():
         assert errors_in_mcse(fit[name], exact).max() < 4, name
@@ -136,7 +143,7 @@ def test_thinning_keeps_every_nth_step():
 @pytest.mark.parametrize("method", ["auto", *METHODS])
 @pytest.mark.parametrize(("warmup", "draws", "chains"), [(0, 1, 1), (3, 5, 2), (25, 30, 1), (200, 30, 5)])
 def test_given_counts_are_kept_exactly(method, warmup, draws, chains):
-    fit = mixwell.sample(MODEL, method=method, warmup=warmup, draws=draws, chains=chains, seed=1)
+    fit = mixwell.sample(model_for(method), method=method, warmup=warmup, draws=draws, chains=chains, seed=1)
     assert fit["a"].shape == (chains, draws) and not fit.converged
     assert fit.result.tuning.warmup == warmup * (1 + fit.result.tuning.restarts)
 

@@ -37,7 +37,7 @@ def test_a_cell_that_is_no_number_is_refused_with_its_column_and_row(api, cell):
     ("change", "pointer", "hint"),
     [
         ({"sampler": {"chain": 2}}, "/sampler/chain", "`chains`"),
-        ({"sampler": {"method": "gibbs"}}, "/sampler/method", "nuts"),
+        ({"sampler": {"method": "slice"}}, "/sampler/method", "nuts"),
         ({"sampler": {"step_size": float("nan")}}, "/sampler/step_size", "finite"),
         ({"sampler": {"init": {"sigma": -1}}}, "/sampler/init/sigma", "sigma"),
         ({"sampler": {"init": {"sigma": float("inf")}}}, "/sampler/init/sigma", "sigma"),
