@@ -87,7 +87,9 @@ ADVISORY = {
     "undefined_density",
     "time_limit",
     "model_mismatch",
-    "aliased_coefficients",  # A formula words this one itself.
+    # The front ends word these themselves.
+    "aliased_coefficients",
+    "undefined_generated",
 }
 """These leave a job `succeeded`. Any other makes it `unconverged`."""
 
