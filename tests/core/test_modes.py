@@ -201,3 +201,10 @@ def test_search_multiplies_the_effort():
 def test_the_shape_of_a_model(model, shape):
     data = from_python({"x": [0.5, 1.5, 2.0], "y": [1.0, 2.0, 0.3], "k": [0, 1, 1]})
     assert TextModel(model, data).form.shape is shape
+
+
+def test_a_variance_that_rests_on_two_long_tours_is_not_trusted():
+    """Beyond the data, a peak may lie anywhere. One chain wanders there twice, among the light modes."""
+    model, data, reference = KINDS["peak"](np.random.default_rng([10_031, *b"peak"]))
+    fit = mixwell.sample(model, data, seed=10_031)
+    assert "multiple_modes" in codes(fit) or not disagreements(fit.result.summary, reference)

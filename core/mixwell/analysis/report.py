@@ -14,12 +14,12 @@ from mixwell.errors import InputError, Problem
 from mixwell.schema.outputs import PlotKind
 from mixwell.schema.result import Estimate, Result, SummaryRow
 from mixwell.schema.spec import FitSpec
+from mixwell.schema.variables import column_names
 
 if TYPE_CHECKING:  # The API shows the page of an unfinished job, and should not load the numerical stack.
     from mixwell.data import Data
     from mixwell.model.interface import Model
-    from mixwell.schema.variables import column_names
-from mixwell.storage.draws import Draws
+    from mixwell.storage.draws import Draws
 
 _MAX_MODES, _MAX_MODE_COLUMNS = 20, 8
 _MAX_ROWS = 1000
@@ -80,7 +80,7 @@ def render_unfinished(
     )
 
 
-def _modes_table(result: Result, draws: Draws) -> dict[str, object]:
+def _modes_table(result: Result, draws: "Draws") -> dict[str, object]:
     """The heaviest modes, in the elements whose values differ most between them."""
     modes = result.modes[:_MAX_MODES] if len(result.modes) > 1 else []
     shown = [v for v in draws.layout.groups["posterior"].variables if modes and v.name in modes[0].location]

@@ -105,6 +105,10 @@ class DrawTask(ChainTask):
     """The kept draws in each mode."""
     arrivals: Array = field(default_factory=lambda: np.empty(0))
     """Those of them that followed a draw in another mode."""
+    squared_visits: Array = field(default_factory=lambda: np.empty(0))
+    """Each mode's visits in a tour, squared and summed. A tour ends on entering or leaving the first mode."""
+    tour_visits: Array = field(default_factory=lambda: np.empty(0))
+    """In the tour under way."""
     last_mode: int | None = None
     warnings: list[Notice] = field(default_factory=list)
     """What the model had to say of the kept draws."""
@@ -137,10 +141,17 @@ class DrawTask(ChainTask):
             streams.append("proposals", self.number, np.hstack([*values, proposals[:, -2:]]))
 
     def _count_visits(self, labels: Ints) -> None:
-        moved = np.diff(labels, prepend=labels[0] if self.last_mode is None else self.last_mode) != 0
-        self.visits = self.visits + np.bincount(labels, minlength=len(self.visits))
-        self.arrivals = self.arrivals + np.bincount(labels[moved], minlength=len(self.visits))
-        self.last_mode = int(labels[-1])
+        modes = len(self.visits)
+        before = np.r_[labels[0] if self.last_mode is None else self.last_mode, labels[:-1]]
+        self.visits = self.visits + np.bincount(labels, minlength=modes)
+        self.arrivals = self.arrivals + np.bincount(labels[labels != before], minlength=modes)
+        tours = np.cumsum((labels == 0) != (before == 0))
+        pairs, counts = np.unique(tours * modes + labels, return_counts=True)
+        earlier = self.tour_visits[pairs % modes] * (pairs < modes)
+        added = (earlier + counts) ** 2 - earlier**2
+        self.squared_visits = self.squared_visits + np.bincount(pairs % modes, added, modes)
+        latest = np.bincount(labels[tours == tours[-1]], minlength=modes)
+        self.tour_visits, self.last_mode = latest + self.tour_visits * (tours[-1] == 0), int(labels[-1])
 
 
 def chains_of(tasks: Sequence[Task]) -> list[Chain]:

@@ -12,7 +12,7 @@ from mixwell.engine.kept_draws import KeptDraws
 from mixwell.engine.posterior import SEARCH_KEY, Posterior
 from mixwell.engine.stages.chains import Attempt, DrawTask
 from mixwell.engine.stages.search.found import Found
-from mixwell.engine.stages.weighing import Weighing, weigh_modes
+from mixwell.engine.stages.weighing import Stays, Weighing, weigh_modes
 from mixwell.engine.streams import Streams
 from mixwell.inference.kernels import statistics as stat
 from mixwell.numerics.arrays import Flags, Floats
@@ -73,11 +73,12 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     trips = kept @ [task.chain.totals[stat.ROUND_TRIPS] for task in tasks]
     weighing = Weighing(np.ones(len(found.modes)), np.zeros(posterior.width, bool))
     if len(found.modes) > 1:
-        visits, arrivals = (
-            kept @ [task.visits for task in tasks],
-            np.floor(kept @ [task.arrivals for task in tasks]),
+        stays = Stays(
+            draws=kept @ [task.visits for task in tasks],
+            arrivals=np.floor(kept @ [task.arrivals for task in tasks]),
+            squared_draws=kept @ [task.squared_visits for task in tasks],
         )
-        weighing = weigh_modes(posterior, found, visits, arrivals, statistics.mean, statistics.sd)
+        weighing = weigh_modes(posterior, found, stays, statistics.mean, statistics.sd)
     missed = _not_covered(posterior, found, float(log_densities.mean()), values, statistics)
     tempers = attempt.method.crosses_modes == "by_tempering"
     # Where the search could list the modes, their weighing is the test of tempering too.

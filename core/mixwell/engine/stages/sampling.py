@@ -36,7 +36,9 @@ def begin(posterior: Posterior, attempt: Attempt, states: ChainStates, draws: in
     window = Window(attempt.method_name, attempt.mixture, draws * thin, thin, keep_proposals=keep_proposals)
     modes, none = found.mixture if len(found.modes) > 1 else None, np.zeros(len(found.modes))
     chains = enumerate(states.chains(window))
-    tasks: list[Task] = [DrawTask(n, chain, found.centring, modes, none, none) for n, chain in chains]
+    tasks: list[Task] = [
+        DrawTask(n, chain, found.centring, modes, none, none, none, none) for n, chain in chains
+    ]
     return Work(Sampling(attempt, draws), tasks)
 
 

@@ -27,6 +27,21 @@ _DIFFERING = 2.0
 
 
 @dataclass(frozen=True)
+class Stays:
+    """For each mode, over all chains."""
+
+    draws: Floats
+    arrivals: Floats
+    squared_draws: Floats
+    """Squared within each tour away from the first mode, and summed."""
+
+    @property
+    def effective_arrivals(self) -> Floats:
+        """Kish's effective count. A chain that wanders among light modes arrives often, but on one tour."""
+        return np.minimum(self.arrivals, np.maximum(self.draws**2 / np.maximum(self.squared_draws, 1), 1))
+
+
+@dataclass(frozen=True)
 class Weighing:
     weights: Floats
     doubtful_columns: Flags
@@ -36,10 +51,9 @@ class Weighing:
     """Over all chains, if jumps are accepted. A mode that is very light and very far can need too many."""
 
 
-def weigh_modes(
-    posterior: Posterior, found: Found, visits: Floats, arrivals: Floats, means: Floats, sds: Floats
-) -> Weighing:
-    """From the draws in each mode, the times that a chain entered it, and the summary of each column."""
+def weigh_modes(posterior: Posterior, found: Found, stays: Stays, means: Floats, sds: Floats) -> Weighing:
+    """From the chains' stays in each mode, and the summary of each column."""
+    visits, arrivals = stays.draws, stays.arrivals
     total, laplace = visits.sum(), found.mixture.weights
     weights = np.where(arrivals >= _ENOUGH_ARRIVALS, visits / total, np.maximum(visits / total, laplace))
     weights /= weights.sum()
@@ -62,7 +76,7 @@ def weigh_modes(
         )
 
     allowed = _VARIANCE_ERROR * posterior.criteria.weighing_slack
-    doubtful = errors(arrivals) > allowed
+    doubtful = errors(stays.effective_arrivals) > allowed
     expected = total * weights * (1 - weights)
     if total * weights[arrivals == 0].sum() > _UNVISITED_DRAWS:
         doubtful |= differ if differ.any() else True
