@@ -208,3 +208,9 @@ def test_a_variance_that_rests_on_two_long_tours_is_not_trusted():
     model, data, reference = KINDS["peak"](np.random.default_rng([10_031, *b"peak"]))
     fit = mixwell.sample(model, data, seed=10_031)
     assert "multiple_modes" in codes(fit) or not disagreements(fit.result.summary, reference)
+
+
+@pytest.mark.parametrize("seed", range(1, 9))
+def test_slow_mixing_near_zero_is_not_called_improper(seed):
+    case = load_case(EXACT_CASES / "vague_gamma")
+    assert "improper_posterior" not in codes(mixwell.sample(case.model, case.data, seed=seed))

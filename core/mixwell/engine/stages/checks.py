@@ -32,6 +32,8 @@ _COVERED_DENSITY_GAP = 5
 _RARE_VARIANCE_ERROR, _RARE_VALUES = 0.2, 4_000_000
 # Only a chain that has run away to where doubles end gets a parameter this large, or this small.
 _RUNAWAY = 1e100
+# Below this, chains that differ about so small a value only need more draws.
+_RUNAWAY_R_HAT = 1.1
 # Shares of the largest difference between positions: from which a column is named, and below which it is
 # fixed.
 _NAMED_SHARE, _ROUNDING = 0.01, 1e-14
@@ -147,7 +149,7 @@ def _improper(posterior: Posterior, found: Found, statistics: Statistics) -> Nam
     size = np.abs(statistics.q50)
     runaway = posterior.parameter_columns & ((size > _RUNAWAY) | ((size > 0) & (size < 1 / _RUNAWAY)))
     # Chains that agree about such a value have not run away: gamma(0.001, 0.001) has most of its mass there.
-    runaway &= ~(statistics.r_hat <= posterior.criteria.max_r_hat) | (not found.modes) | (size > _RUNAWAY)
+    runaway &= ~(statistics.r_hat <= _RUNAWAY_R_HAT) | (not found.modes) | (size > _RUNAWAY)
     return _names(posterior, runaway) if runaway.any() else None
 
 
