@@ -203,10 +203,11 @@ def test_the_shape_of_a_model(model, shape):
     assert TextModel(model, data).form.shape is shape
 
 
-def test_a_variance_that_rests_on_two_long_tours_is_not_trusted():
-    """Beyond the data, a peak may lie anywhere. One chain wanders there twice, among the light modes."""
-    model, data, reference = KINDS["peak"](np.random.default_rng([10_031, *b"peak"]))
-    fit = mixwell.sample(model, data, seed=10_031)
+@pytest.mark.parametrize("seed", [10_031, 20_066])
+def test_a_variance_that_rests_on_a_faint_plateau_is_not_trusted(seed):
+    """Beyond the data, a peak may lie anywhere. Chains stay there too long, or hardly get there."""
+    model, data, reference = KINDS["peak"](np.random.default_rng([seed, *b"peak"]))
+    fit = mixwell.sample(model, data, seed=seed)
     assert "multiple_modes" in codes(fit) or not disagreements(fit.result.summary, reference)
 
 

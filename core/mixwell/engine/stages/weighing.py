@@ -15,6 +15,8 @@ _ENOUGH_ARRIVALS = 10
 _VARIANCE_ERROR = 0.1
 # Leaving a mode out causes bias and not noise, so it is allowed this many standard errors.
 _SDS_OF_NOISE = 2
+# Several modes this light are ripples on a plateau. Its own mass is unknown, as jumps seldom land there.
+_FAINT, _RIPPLES = 1e-3, 2
 # Modes that no chain reached may hold no more mass than this many draws would.
 _UNVISITED_DRAWS = 20
 # Jumps are refused if chains arrive at modes this much less often than independent draws would.
@@ -67,9 +69,11 @@ def weigh_modes(posterior: Posterior, found: Found, stays: Stays, means: Floats,
     shares[visits.argmax()] = 0
     shares, differ = shares * posterior.checked_columns, differ & posterior.checked_columns
 
+    ripples = (laplace < _FAINT) & ((laplace < _FAINT).sum() >= _RIPPLES)
+
     def errors(arrivals: Floats) -> Floats:
         """A mode without arrivals is left out of a variance. One with n has its share wrong by 1 / √n."""
-        left_out = shares[arrivals < 1].sum(axis=0)
+        left_out = shares[(arrivals < 1) | ripples].sum(axis=0)
         return np.asarray(
             left_out / _SDS_OF_NOISE
             + np.sqrt(np.where(arrivals >= 1, 1 / np.maximum(arrivals, 1), 0) @ shares**2)
