@@ -9,6 +9,7 @@ SEED_LIMIT = 2**53  # Larger integers lose digits in JavaScript.
 LEAST_DRAWS = 1000  # For each chain, unless the job says how many.
 # What each bag adds to the pool. One that had to run longer is thinned, so that all weigh the same.
 BAG_DRAWS = 250
+MOST_FORMULAS = 200
 
 MethodName = Literal[
     "auto", "nuts", "rotation_hmc", "gibbs", "tempering", "spectral_rwm", "adaptive_rwm", "metropolis"
@@ -44,10 +45,19 @@ def _single_cell(level: Any) -> Any:
 Level = Annotated[str | int | float | bool, BeforeValidator(_single_cell)]
 
 
+def _formulas(formula: Any) -> Any:
+    """One error, where the union would give one for each of its types."""
+    each = formula if isinstance(formula, list | tuple) else [formula]
+    if 0 < len(each) <= MOST_FORMULAS and all(isinstance(text, str) for text in each):
+        return formula
+    raise ValueError(f"a formula is text, or a list of 1 to {MOST_FORMULAS} texts")
+
+
 class Formula(Strict):
     """A regression in lme4's syntax."""
 
-    formula: str
+    formula: Annotated[str | list[str], BeforeValidator(_formulas)]
+    """Or a list: the outcome's formula, then one for any other parameter, such as `sigma ~ x`."""
     family: Family = "gaussian"
     priors: dict[str, str] = {}
     """A distribution in the model language for each coefficient named."""

@@ -110,7 +110,8 @@ def _terms(node: Node, vocabulary: Vocabulary) -> _Terms:
         return _keyed([{label(node): node}])
     if node.kind == "dot" and vocabulary.dot:
         return _keyed(
-            {label(name): name} for name in (Node("name", other, node.position) for other in vocabulary.dot)
+            {label(name): name}
+            for name in (replace(node, kind="name", value=other) for other in vocabulary.dot)
         )
     if node.kind == "brackets":
         return _terms(node.operands[0], vocabulary)

@@ -19,6 +19,10 @@ class Auxiliary:
     default_prior: Callable[[float], Code]
     """Given the outcome's spread on the scale of `mu`."""
     constraint: str = "positive"
+    link: Link = "log"
+    """That of its own formula, if it is given one."""
+    typical: float | None = 1
+    """The centre of that formula's default priors. None for the outcome's spread."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +51,9 @@ def _cumulative_logit(mu: Code, threshold: Code, scores: Code | None = None) -> 
     return call("ordered_logistic_of", mu, threshold, scores)
 
 
-_SIGMA = Auxiliary("sigma", lambda spread: call("student_t", 4, 0, spread))
-_NU = Auxiliary("nu", lambda _: call("gamma", 2, 0.1))
-_SKEW = Auxiliary("alpha", lambda _: call("student_t", 4, 0, 4), constraint="")
+_SIGMA = Auxiliary("sigma", lambda spread: call("student_t", 4, 0, spread), typical=None)
+_NU = Auxiliary("nu", lambda _: call("gamma", 2, 0.1), typical=10)
+_SKEW = Auxiliary("alpha", lambda _: call("student_t", 4, 0, 4), constraint="", link="identity", typical=0)
 
 FAMILIES: dict[FamilyName, Family] = {
     "gaussian": Family(lambda mu, sigma: call("normal", mu, sigma), "identity", (_SIGMA,)),

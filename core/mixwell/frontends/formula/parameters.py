@@ -1,7 +1,8 @@
 """A plan's parameters: their names, which must all differ, and their priors, which the user may give."""
 
 import re
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 
 from mixwell.data.table import clean_name
 from mixwell.errors import InputError, Problem, pointer, suggestion
@@ -30,32 +31,47 @@ class Parameter:
         return concatenate(self.heading(), self.prior).at(self.prior.source)
 
 
+@dataclass
+class _Taken:
+    names: set[str] = field(default_factory=set)
+    characters: int = 0
+
+
 class Names:
     """Hands out each name of the model text once."""
 
     def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._taken: set[str] = set()
-        self._characters = 0
+        self._limits, self._taken, self._prefix = limits, _Taken(), ""
+
+    def within(self, prefix: str) -> "Names":
+        """The same names, for a linear predictor whose own all start with `prefix`."""
+        view = copy(self)
+        view._prefix = prefix
+        return view
 
     def __contains__(self, name: str) -> bool:
-        return name in self._taken
+        return self._full(name) in self._taken.names
 
     def exact(self, name: str) -> Code:
-        if name in self._taken:
-            detail = f"Two coefficients would be named `{name}`. Rename a column, or wrap it in I()."
+        full = self._full(name)
+        if name in self:
+            detail = f"Two coefficients would be named `{full}`. Rename a column, or wrap it in I()."
             raise formula_error(detail)
-        self._taken.add(name)
+        self._taken.names.add(full)
         # Every name is printed, so a plan that is far too large stops here, before it is complete.
-        self._characters += len(name)
-        check_length(self._characters, self._limits)
-        return identifier(name)
+        self._taken.characters += len(full)
+        check_length(self._taken.characters, self._limits)
+        return identifier(full)
 
     def fresh(self, name: str) -> Code:
         """`name`, or one like it if that is taken."""
-        while name in self._taken:
+        while name in self:
             name += "_"
         return self.exact(name)
+
+    def _full(self, name: str) -> str:
+        """A hidden name keeps its dot in front."""
+        return f".{self._prefix}{name[1:]}" if name.startswith(".") else self._prefix + name
 
 
 class Priors:
@@ -68,12 +84,20 @@ class Priors:
         self._settable: list[str] = []
         self.defaulted: list[str] = []
         """The names that were left to their default priors."""
+        self._prefixes: tuple[str, ...] = ("",)
+
+    def within(self, *prefixes: str) -> "Priors":
+        """The same priors, for a linear predictor whose names go by these prefixes, the most exact first."""
+        view = copy(self)
+        view._prefixes = prefixes
+        return view
 
     def __contains__(self, name: str) -> bool:
-        return self._key(name) is not None
+        return any(self._key(prefix + name) is not None for prefix in self._prefixes)
 
     def applied(self, parameter: Parameter, *names: str) -> Parameter:
         """With the user's prior for the first of `names` that has one, in place of its default."""
+        names = tuple(prefix + name for prefix in self._prefixes for name in names)
         self._settable += names
         key = next(filter(None, map(self._key, names)), None)
         if key is None:

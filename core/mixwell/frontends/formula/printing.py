@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from mixwell.errors import Problem
-from mixwell.frontends.formula.code import Code, Piece, Source, concatenate, number, printable, total
+from mixwell.frontends.formula.code import Code, Piece, Source, call, concatenate, number, printable, total
 from mixwell.frontends.formula.plan import LinearPredictor, Plan
 from mixwell.frontends.formula.translation import check_length
 from mixwell.schema.limits import Limits
@@ -40,6 +40,8 @@ def _statements(plan: Plan) -> Iterator[Code]:
     arguments = dict(plan.outcome.arguments)
     for parameter, predictor in plan.predictors.items():
         value = total(list(_summands(predictor)) or [number(0)])
+        if predictor.link != "identity":
+            value = call("exp", value)
         if predictor.name:
             yield concatenate(predictor.name, " = ", value)
         arguments[parameter] = predictor.name or value

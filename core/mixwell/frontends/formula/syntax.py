@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal, cast
 
@@ -66,10 +66,12 @@ class Node:
     operators: tuple[str, ...] = ()
     """In a chain, those between the operands. All have one precedence."""
     depth: int = 0
+    pointer: str = FORMULA
+    """The field of the request that it stands in."""
 
     @property
     def source(self) -> Source:
-        return Source(FORMULA, self.position)
+        return Source(self.pointer, self.position)
 
     def calls(self, *names: str) -> bool:
         return self.kind == "call" and self.value in names
@@ -89,16 +91,23 @@ class Node:
 
 
 def formula_error(detail: str, node: Node | None = None, pointer: str = FORMULA) -> InputError:
-    return InputError(Problem(detail=detail, pointer=pointer, column=node.position if node else None))
+    source = node.source if node else Source(pointer)
+    return InputError(Problem(detail=detail, pointer=source.pointer, column=source.column))
 
 
-def parse_formula(text: str, limits: Limits) -> tuple[Node, Node]:
+def parse_formula(text: str, limits: Limits, pointer: str = FORMULA) -> tuple[Node, Node]:
     """The two sides of `~`."""
     advice = (
         "A formula reads like `y ~ x + (1 | g)`, with backticks around a name that holds spaces or signs."
     )
-    left, right = _parse(text, "formula", FORMULA, advice, limits)
-    return left, right
+    left, right = _parse(text, "formula", pointer, advice, limits)
+    return _placed(left, pointer), _placed(right, pointer)
+
+
+def _placed(node: Node, pointer: str) -> Node:
+    if node.pointer == pointer:
+        return node
+    return replace(node, operands=tuple(_placed(each, pointer) for each in node.operands), pointer=pointer)
 
 
 def parse_prior(text: str, pointer: str, limits: Limits) -> Node:

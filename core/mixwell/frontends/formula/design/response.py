@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from mixwell.frontends.formula.design.scales import Scale
-from mixwell.frontends.formula.families import Family
+from mixwell.frontends.formula.families import Auxiliary, Family
 from mixwell.frontends.formula.outcome import Outcome
 from mixwell.numerics.arrays import Floats, Ints
 
@@ -78,6 +78,14 @@ def response_of(outcome: Outcome, family: Family, offset: Floats) -> Response:
     trials = np.maximum(trials, y)
     centre = math.log((float(y.sum()) + 0.5) / (float((trials - y).sum()) + 0.5)) - shift
     return Response("binomial", y[None], trials, offset, Scale(centre, 1), 1)
+
+
+def auxiliary_response(auxiliary: Auxiliary, spread: float, offset: Floats) -> Response:
+    """No pilot fits a scale or a shape. Its priors lie about its typical value, in the link's own unit."""
+    typical = spread if auxiliary.typical is None else auxiliary.typical
+    centre = math.log(typical) if auxiliary.link == "log" else typical
+    scale = Scale(centre - float(offset.mean()), 1)
+    return Response("normal", (scale.centre + offset)[None], np.ones(len(offset)), offset, scale, 1)
 
 
 def _on_link_scale(y: Floats, family: Family) -> Floats:
