@@ -32,7 +32,8 @@ prior: either
     | DOT                                          -> dot
     | OPEN bar ")"                                 -> brackets
     | SQUARE either ("," either)* "]"              -> list
-    | NAME "(" (either ("," either)*)? ")"         -> call
+    | NAME "(" (argument ("," argument)*)? ")"     -> call
+?argument: either | NAME "=" either                -> keyword
 
 NAME: /\.?[^\W\d][\w.]*/
 QUOTED: /`([^`\n]|``)+`/
@@ -42,7 +43,7 @@ OR: "or"
 AND: "and"
 NOT: "not"
 BAR: /\|\|?/
-COMPARISON: /[<>=!]=|[<>]/
+COMPARISON.1: /[<>=!]=|[<>]/
 SIGN: /[-+]/
 TIMES: /\*(?!\*)|\//
 POWER: /\^|\*\*/
@@ -53,7 +54,7 @@ SQUARE: "["
 %ignore /\s+/
 """
 
-Kind = Literal["name", "number", "text", "dot", "brackets", "list", "call", "unary", "chain"]
+Kind = Literal["name", "number", "text", "dot", "brackets", "list", "call", "keyword", "unary", "chain"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,9 +81,30 @@ class Node:
         return self.kind == "chain" and self.operators[0] in operators
 
     def sole_operand(self) -> "Node":
-        if len(self.operands) != 1:
+        if len(self.operands) != 1 or self.operands[0].kind == "keyword":
             raise formula_error(f"`{self.value}()` takes one argument.", self)
         return self.operands[0]
+
+    def arguments(self, *names: str, required: int = 1) -> dict[str, "Node"]:
+        """A call's operands by name. As in R, those without one take the names that are left, in order."""
+        usage = f"`{self.value}()` takes {', '.join(f'`{name}`' for name in names)}."
+        found: dict[str, Node] = {}
+        for operand in self.operands:
+            if operand.kind == "keyword":
+                if operand.value not in names:
+                    raise formula_error(f"The argument `{operand.value}` is not supported. {usage}", operand)
+                if operand.value in found:
+                    raise formula_error(f"The argument `{operand.value}` is given twice.", operand)
+                found[operand.value] = operand.operands[0]
+        unnamed = [operand for operand in self.operands if operand.kind != "keyword"]
+        left = [name for name in names if name not in found]
+        if len(unnamed) > len(left):
+            raise formula_error(f"There are too many arguments. {usage}", unnamed[len(left)])
+        found.update(zip(left, unnamed, strict=False))
+        for name in names[:required]:
+            if name not in found:
+                raise formula_error(f"`{self.value}()` needs the argument `{name}`.", self)
+        return found
 
     def walk(self) -> Iterator["Node"]:
         yield self

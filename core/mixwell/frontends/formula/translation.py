@@ -54,6 +54,8 @@ def _assemble(node: Node, operands: list[Code]) -> Code:
     match node.kind:
         case "call":
             return call(node.value, *operands)
+        case "keyword":
+            return concatenate(f"{node.value}=", operands[0])
         case "list":
             return concatenate("[", joined(", ", operands), "]")
         case "brackets":
