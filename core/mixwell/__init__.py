@@ -1,5 +1,6 @@
 """Bayesian inference in one process: model, density, draws, diagnostics."""
 
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -11,6 +12,8 @@ __all__ = ["Fit", "sample"]
 def __getattr__(name: str) -> Any:
     # On first use, so that a client can import the spec and the result without the numerical stack.
     if name in __all__:
+        if not find_spec("mixwell.fit"):
+            raise ImportError(f"`mixwell.{name}` needs the full package, and this is `mixwell-client`.")
         from mixwell import fit
 
         return getattr(fit, name)

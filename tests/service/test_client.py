@@ -1,4 +1,6 @@
+import asyncio
 import contextlib
+import inspect
 import math
 import subprocess
 import sys
@@ -12,7 +14,7 @@ import pyarrow as pa
 import pytest
 
 import mixwell
-from mixwell_service.client import Client, ServiceError, Unreachable
+from mixwell_service.client import AsyncClient, Client, ServiceError, Unreachable
 from tests.service.support import ENDLESS, SMALL
 
 MODEL, Y = SMALL["model"], SMALL["data"]["y"]
@@ -170,3 +172,40 @@ def test_retries_come_to_an_end(api):
         pytest.raises(Unreachable),
     ):
         impatient.get("any")
+
+
+def test_the_async_client_runs_calls_side_by_side(api, client, small_job, tidy, tmp_path):
+    async def work(url):
+        async with AsyncClient(url) as concurrent:
+            endless = await concurrent.submit(MODEL, SMALL["data"], **ENDLESS["sampler"])
+            seen = asyncio.Queue()
+            # This wait ends only if the calls below get their turn meanwhile.
+            waiting = asyncio.create_task(concurrent.wait(endless, on_progress=seen.put))
+            assert (await seen.get()).id == endless.id
+            job = await concurrent.fit(MODEL, SMALL["data"], seed=1)
+            await concurrent.cancel(endless)
+            assert (await waiting).status == "cancelled"
+            assert job.id in [each.id async for each in concurrent.jobs("succeeded")]
+            faults.extend(["cut", "gateway"])
+            await concurrent.save_draws(job, tmp_path / "draws.csv")
+            with pytest.raises(ServiceError, match="no such job"):
+                await concurrent.get("0" * 32)
+            return client.get(job)  # As in a notebook, whose cells run in an event loop.
+
+    faults = ["silence"]
+    with unreliable_proxy(api, faults) as url:
+        job = asyncio.run(work(url))
+    assert job.result.model_dump()["summary"] == small_job["result"]["summary"]
+    assert (tmp_path / "draws.csv").read_bytes() == api.get(job.links.draws, params={"format": "csv"}).content
+
+
+def test_both_clients_have_every_call():
+    def calls(kind):
+        methods = inspect.getmembers(kind, inspect.isfunction)
+        return {
+            name: inspect.signature(method)
+            for name, method in methods
+            if name[0] != "_" and "close" not in name
+        }
+
+    assert "submit" in calls(Client) and calls(Client) == calls(AsyncClient)

@@ -2,14 +2,17 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
 import yaml
+from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
 from packaging.requirements import Requirement
 
@@ -47,6 +50,50 @@ def test_the_demo_runs_from_the_wheel(service, tmp_path):
     reports = re.findall(r"^mixwell-demo/.*", text, re.MULTILINE)
     assert len(reports) == 4
     assert all("<img" in (tmp_path / report).read_text() for report in reports)
+
+
+ONLY_THE_CLIENT = """
+import importlib, pkgutil, sys
+from importlib.machinery import PathFinder
+
+site, libraries, url = sys.argv[1:]
+sys.path += [site]
+needed = "httpx anyio certifi h11 httpcore idna"
+needed += " pydantic annotated_types pydantic_core typing_extensions typing_inspection"
+
+class Installed:
+    def find_spec(name, path=None, target=None):
+        return PathFinder.find_spec(name, [libraries]) if name in needed.split() else None
+
+sys.meta_path.append(Installed)
+for module in pkgutil.walk_packages([site]):
+    importlib.import_module(module.name)
+from mixwell_service.client import Client
+print(Client(url).fit("param mu ~ normal(0, 5); y ~ normal(mu, 1)", {"y": [1, 2]}, seed=1).status)
+"""
+
+
+def test_the_light_client_fits_with_httpx_and_pydantic_alone(service, tmp_path):
+    [source] = SdistBuilder(str(ROOT / "client")).build(directory=str(tmp_path))
+    shutil.unpack_archive(source, tmp_path, filter="data")
+    listings = []
+    for root in (source.removesuffix(".tar.gz"), ROOT / "client"):
+        [wheel] = WheelBuilder(str(root)).build(directory=str(tmp_path), versions=["standard"])
+        with zipfile.ZipFile(wheel) as archive:
+            listings.append(sorted(archive.namelist()))
+            archive.extractall(tmp_path / "site")
+    assert listings[0] == listings[1]
+    arguments = [str(tmp_path / "site"), sysconfig.get_path("purelib"), service]
+    # With no site-packages, but for the libraries that the script lets through.
+    assert (
+        subprocess.check_output([sys.executable, "-IS", "-c", ONLY_THE_CLIENT, *arguments]) == b"succeeded\n"
+    )
+
+    full, light = (
+        tomllib.loads((root / "pyproject.toml").read_text())["project"] for root in (ROOT, ROOT / "client")
+    )
+    assert light["version"] == full["version"]
+    assert set(light["dependencies"]) < set(full["dependencies"])
 
 
 def test_the_lock_covers_the_project_and_names_no_registry():

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from mixwell_service.cli.display import print_json, print_result, problem_lines
 from mixwell_service.cli.exits import Exit, report_errors, stop
 from mixwell_service.client import Client
-from mixwell_service.client.calls import draws_format
+from mixwell_service.client.outputs import draws_format
 from mixwell_service.terminal import follow, say
 
 

@@ -1,0 +1,109 @@
+"""Calls that make, follow, find and delete jobs."""
+
+import inspect
+import math
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from mixwell.schema.spec import BaggingSpec, Formula, StanProgram
+from mixwell_service.client.base import BaseCalls, JobOrId, call, given, job_path, listing
+from mixwell_service.client.transport import LONGEST_WAIT_SECONDS
+from mixwell_service.schemas import Health, Job, JobOverview, JobPage, ModelCheck, Status, Webhook
+
+ModelSource = str | Path | Formula | StanProgram | Mapping[str, Any]
+
+
+class JobCalls(BaseCalls):
+    @call
+    async def ping(self) -> None:
+        """Raise at once, with no retry, if the service is not there."""
+        await self._ask(Health, "GET", "/healthz", retry=False)
+
+    @call
+    async def submit(
+        self,
+        /,
+        model: ModelSource,
+        data: Any = None,
+        *,
+        missing: Literal["refuse", "drop"] | None = None,
+        bagging: BaggingSpec | Mapping[str, Any] | None = None,
+        time_limit_seconds: float | None = None,
+        ttl_seconds: float | None = None,
+        webhook: Webhook | Mapping[str, str] | str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
+        **sampler: Any,
+    ) -> Job:
+        """Queue a fit. `data` is columns, rows, a data frame or a file; other keywords go to `sampler`."""
+        fields = {
+            "model": model,
+            "data": data,
+            "missing": missing,
+            "sampler": given(**sampler),
+            "bagging": bagging,
+            "time_limit_seconds": time_limit_seconds,
+            "ttl_seconds": ttl_seconds,
+            "webhook": webhook,
+            "metadata": metadata,
+        }
+        return await self._create(Job, "/v1/jobs", idempotency_key, fields=fields)
+
+    @call
+    async def wait(
+        self, job: JobOrId, *, timeout: float = math.inf, on_progress: Callable[[Job], object] | None = None
+    ) -> Job:
+        """The job once it has ended, however it ended. After a TimeoutError it goes on running."""
+        deadline = time.monotonic() + timeout
+        while True:
+            seconds = min(1 if on_progress else LONGEST_WAIT_SECONDS, max(0, deadline - time.monotonic()))
+            latest = await self._ask(
+                Job, "GET", job_path(job), headers={"Prefer": f"wait={math.ceil(seconds)}"}
+            )
+            if on_progress and inspect.iscoroutine(shown := on_progress(latest)):
+                await shown
+            if latest.ended:
+                return latest
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"Job {latest.id} is still {latest.status}.")
+            await self._transport.sleep(0.01)  # A service that is stopping does not wait.
+
+    @call
+    async def fit(self, /, model: ModelSource, data: Any = None, **options: Any) -> Job:
+        """`submit`, then `wait`. Act on the draws only if the job's `status` is "succeeded"."""
+        return await self.wait(await self.submit(model, data, **options))
+
+    @call
+    async def check(
+        self, model: ModelSource, data: Any = None, *, missing: Literal["refuse", "drop"] | None = None
+    ) -> ModelCheck:
+        """The checks of `submit`, without a job."""
+        fields = {"model": model, "data": data, "missing": missing}
+        return await self._ask(ModelCheck, "POST", "/v1/models/check", fields=fields)
+
+    @call
+    async def get(self, job: JobOrId) -> Job:
+        return await self._ask(Job, "GET", job_path(job))
+
+    @listing
+    async def jobs(self, status: Status | None = None) -> AsyncIterator[JobOverview]:
+        """All your jobs, newest first."""
+        query = given(status=status)
+        while True:
+            page = await self._ask(JobPage, "GET", "/v1/jobs", params=query)
+            for job in page.jobs:
+                yield job
+            if page.next_cursor is None:
+                return
+            query["cursor"] = page.next_cursor
+
+    @call
+    async def cancel(self, job: JobOrId) -> Job:
+        return await self._ask(Job, "POST", job_path(job, "cancel"))
+
+    @call
+    async def delete(self, job: JobOrId) -> None:
+        """A job that is already gone is no error."""
+        await self._delete(job_path(job))
