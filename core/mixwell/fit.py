@@ -1,19 +1,29 @@
-"""Sampling in this process, with the same logic and the same draws as the service."""
+"""Sampling in this process, and all that can be asked of a fit.
+
+The service gives the same draws, and its workers answer through the same `Fit`. Each analysis is imported
+when it is first asked for, since plots and files load large libraries.
+"""
 
 import math
 import secrets
+import tempfile
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Literal, cast
 
 from pydantic import ValidationError
 
+from mixwell.analysis.notebook import IMAGES, Page
 from mixwell.data import Data, from_python
+from mixwell.engine.prepare import load_model
 from mixwell.engine.run import Run
-from mixwell.errors import InputError
+from mixwell.errors import InputError, refusal
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
-from mixwell.schema.outputs import Evidence
+from mixwell.schema.outputs import Evidence, Loo, PlotFormat, PlotKind, Predictions
 from mixwell.schema.result import Result
 from mixwell.schema.spec import SEED_LIMIT, BaggingSpec, FitSpec, Formula, StanProgram
 from mixwell.schema.validation import problems_in
@@ -25,14 +35,43 @@ from mixwell.storage.draws import Draws
 class Fit:
     result: Result
     draws: Draws
-    model: Model
     spec: FitSpec
     data: Data
+    limits: Limits
+    load: Callable[[], Model]
+    """Called once, by the first question that needs the model."""
+    job_id: str = ""
+
+    @classmethod
+    def stored(
+        cls, result: Result, draws: Draws, spec: FitSpec, data: Data, limits: Limits, job_id: str
+    ) -> "Fit":
+        """Of a finished job, whose model is read as it was when the job ran."""
+        load = partial(load_model, spec, data, limits, result.language_version, result.model_text)
+        return cls(result, draws, spec, data, limits, load, job_id)
+
+    @cached_property
+    def model(self) -> Model:
+        return self.load()
 
     @property
     def converged(self) -> bool:
         """What the service calls `succeeded`."""
         return self.result.diagnostics.converged
+
+    def predict(self, data: Any = None, *, seed: int | None = None) -> Predictions:
+        """The outcome of new rows or, without `data`, of the fitted ones."""
+        from mixwell.analysis.predict import predict
+
+        rows = None if data is None else from_python(data, self.limits)
+        return predict(self.model, self.draws, rows, self.result.seed if seed is None else seed)
+
+    def loo(self, *, pointwise: bool = True) -> Loo:
+        """PSIS-LOO. `mixwell.analysis.loo.compare` ranks several, and needs `pointwise`."""
+        from mixwell.analysis.loo import loo
+
+        scores = loo(self.model, self.draws)
+        return scores if pointwise else scores.brief()
 
     def evidence(self) -> Evidence:
         """The log marginal likelihood. `mixwell.analysis.evidence.compare` ranks several."""
@@ -40,15 +79,78 @@ class Fit:
 
         return evidence(self.model, self.draws, self.result)
 
+    def plot(
+        self,
+        kind: PlotKind,
+        variables: str | Sequence[str] | None = None,
+        *,
+        path: str | Path | None = None,
+        format: PlotFormat | None = None,
+        **options: Any,
+    ) -> bytes:
+        """The image, which a notebook shows. It is PNG, unless `format` or the end of `path` says SVG."""
+        from mixwell.analysis.plots import plot
+
+        format = format or cast(PlotFormat, Path(path or "").suffix[1:].lower() or "png")
+        if format not in IMAGES:
+            raise refusal(f"A plot is png or svg, not {format!r}.", "/format")
+        names = [variables] if isinstance(variables, str) else variables
+        image = IMAGES[format](plot(kind, format=format, variables=names, **options, **self._parts))
+        if path:
+            Path(path).write_bytes(image)
+        return image
+
+    def report(self, path: str | Path | None = None) -> str:
+        """The HTML page, which a notebook shows."""
+        from mixwell.analysis.report import render_report
+
+        status = "succeeded" if self.converged else "unconverged"
+        page = Page(render_report(job_id=self.job_id, status=status, spec=self.spec, **self._parts))
+        if path:
+            Path(path).write_text(page, encoding="utf-8")
+        return page
+
+    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
+        """The netCDF file of the draws, as ArviZ opens it. It has the log likelihood if the model has one."""
+        import arviz
+
+        from mixwell.analysis.export import export_draws
+
+        try:
+            pointwise = None if log_likelihood is False else self.model.pointwise()
+        except InputError:
+            if log_likelihood:
+                raise
+            pointwise = None
+        chunks = export_draws(self.draws, format="netcdf", observed=self.model.observed, pointwise=pointwise)
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "fit.nc")
+            with path.open("wb") as file:
+                file.writelines(chunks)
+            opened = arviz.from_netcdf(str(path))
+            for group in opened:  # ArviZ reads lazily, and the file is about to go.
+                opened[group].load().close()
+            return opened
+
+    @property
+    def _parts(self) -> dict[str, Any]:
+        return {"model": self.model, "data": self.data, "result": self.result, "draws": self.draws}
+
     def __getitem__(self, name: str) -> Floats:
         """A variable's draws, as chains × draws × its shape."""
-        variable = {variable.name: variable for variable in self.model.variables}[name]
-        values = self.draws.array("posterior", spans(self.model.variables)[name])
+        variables = self.draws.layout.groups["posterior"].variables
+        variable = {variable.name: variable for variable in variables}[name]
+        values = self.draws.array("posterior", spans(variables)[name])
         return values.reshape(*values.shape[:2], *variable.shape)
 
     def __repr__(self) -> str:
         result, verdict = self.result, "converged" if self.converged else "NOT converged"
         return f"<Fit by {result.method}: {result.chains} chains of {result.draws} draws, {verdict}>"
+
+    def _repr_html_(self) -> str:
+        from mixwell.analysis.report import render_brief
+
+        return render_brief(self.result)
 
 
 def sample(
@@ -75,4 +177,8 @@ def sample(
     end = run.coordinate(None, [], lambda name: (), math.inf)
     assert end.result is not None and end.layout is not None
     draws = Draws(end.layout, lambda name: [end.chunks[name]] if name in end.chunks else [])
-    return Fit(end.result, draws, run.model, spec, columns)
+    return Fit(end.result, draws, spec, columns, limits, partial(_itself, run.model))
+
+
+def _itself(model: Model) -> Model:
+    return model

@@ -22,7 +22,7 @@ if TYPE_CHECKING:  # The API shows the page of an unfinished job, and should not
     from mixwell.storage.draws import Draws
 
 _MAX_MODES, _MAX_MODE_COLUMNS = 20, 8
-_MAX_ROWS = 1000
+_MAX_ROWS, _BRIEF_ROWS = 1000, 30
 _R_HAT_LIMIT = 1.01
 _FIXED_POINT_PLACES = range(-7, 7)  # Powers of ten of the last digit shown; outside them, use an exponent.
 _PLOTS: tuple[PlotKind, ...] = (
@@ -69,6 +69,11 @@ def render_report(
         max_rows=_MAX_ROWS,
         r_hat_limit=_R_HAT_LIMIT,
     )
+
+
+def render_brief(result: Result) -> str:
+    """The verdict, the first rows of the summary and the warnings, for a notebook."""
+    return _render("brief.html", result=result, rows=result.summary[:_BRIEF_ROWS])
 
 
 def render_unfinished(
