@@ -4,7 +4,6 @@ The service gives the same draws, and its workers answer through the same `Fit`.
 when it is first asked for, since plots and files load large libraries.
 """
 
-import math
 import secrets
 import tempfile
 from collections.abc import Callable, Sequence
@@ -18,6 +17,7 @@ from pydantic import ValidationError
 from mixwell.analysis.notebook import IMAGES, Page
 from mixwell.data import Data, from_python
 from mixwell.engine.prepare import load_model
+from mixwell.engine.prior import sample_prior
 from mixwell.engine.run import Run
 from mixwell.errors import InputError, refusal
 from mixwell.model.interface import Model
@@ -95,6 +95,7 @@ class Fit:
         if format not in IMAGES:
             raise refusal(f"A plot is png or svg, not {format!r}.", "/format")
         names = [variables] if isinstance(variables, str) else variables
+        options["sample_prior"] = partial(sample_prior, self.model, self.spec, self.limits)
         image = IMAGES[format](plot(kind, format=format, variables=names, **options, **self._parts))
         if path:
             Path(path).write_bytes(image)
@@ -159,6 +160,7 @@ def sample(
     *,
     missing: Literal["refuse", "drop"] = "refuse",
     bagging: BaggingSpec | dict[str, Any] | None = None,
+    prior_only: bool = False,
     limits: Limits | None = None,
     **sampler: Any,
 ) -> Fit:
@@ -167,17 +169,20 @@ def sample(
         sampler["seed"] = secrets.randbelow(SEED_LIMIT)
     try:
         spec = FitSpec.model_validate(
-            {"model": model, "missing": missing, "sampler": sampler, "bagging": bagging}
+            {
+                "model": model,
+                "missing": missing,
+                "sampler": sampler,
+                "bagging": bagging,
+                "prior_only": prior_only,
+            }
         )
     except ValidationError as error:
         raise InputError(*problems_in(error)) from None
     limits = limits or Limits()
     columns = from_python(data, limits)
     run = Run(spec, columns, limits)
-    end = run.coordinate(None, [], lambda name: (), math.inf)
-    assert end.result is not None and end.layout is not None
-    draws = Draws(end.layout, lambda name: [end.chunks[name]] if name in end.chunks else [])
-    return Fit(end.result, draws, spec, columns, limits, partial(_itself, run.model))
+    return Fit(*run.finish(), spec, columns, limits, partial(_itself, run.model))
 
 
 def _itself(model: Model) -> Model:

@@ -13,7 +13,7 @@ import numpy as np
 from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.psis import leave_one_out
 from mixwell.analysis.rows import fitted_rows, row_ranges
-from mixwell.analysis.selection import select, thinned_posterior
+from mixwell.analysis.selection import refuse_prior_only, select, thinned_posterior
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
 from mixwell.model.scoring import UNLIKE_SCORES
@@ -36,6 +36,7 @@ _MIN_CLEAR_DIFFERENCE = 4  # Below this, se_diff is itself unreliable, and the m
 
 def loo(model: Model, draws: Draws) -> Loo:
     """With the entries for each row; `Loo.brief` leaves them out."""
+    refuse_prior_only(model, "LOO")
     pointwise = model.pointwise()
     chains = thinned_posterior(draws, MAX_DRAWS)
     if (count := chains.shape[0] * chains.shape[1]) < _MIN_DRAWS:

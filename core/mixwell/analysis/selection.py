@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mixwell.errors import InputError, refusal
+from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.variables import Variable, column_names, spans
 from mixwell.storage.draws import Draws, Group, Layout
@@ -36,6 +37,11 @@ def unknown_name(what: str, name: str, known: Iterable[str], pointer: str) -> In
     listed = ", ".join(names[:_MAX_NAMES_LISTED]) + (", …" if len(names) > _MAX_NAMES_LISTED else "")
     hint = f"Did you mean {close[0]!r}?" if close else f"There are: {listed or 'none'}."
     return refusal(f"There is no {what} {name[:200]!r}. {hint}", pointer)
+
+
+def refuse_prior_only(model: Model, purpose: str) -> None:
+    if model.prior_only:
+        raise refusal(f"{purpose} needs the posterior, and this job is `prior_only`. Submit it without that.")
 
 
 def stored_group(layout: Layout, name: str) -> Group:

@@ -36,6 +36,7 @@ _BAG_CRITERIA = Criteria(
 
 def as_sampled(model: Model, sampler: SamplerSpec) -> Model:
     """With whole numbers summed out and normal effects integrated out, unless the method is to move them."""
+    model = model.prior() if model.prior_only else model
     method = METHODS.get(sampler.method)
     moves_them = method is not None and (method.kernel.moves_whole_numbers or method.kernel.is_random_walk)
     return model if moves_them or sampler.keep_proposals else summed(integrated(model))
@@ -51,6 +52,8 @@ class Posterior:
         criteria: Criteria | None = None,
     ) -> None:
         assert sampler.seed is not None
+        self.warnings = model.warnings
+        """Of how the model was built."""
         model = as_sampled(model, sampler)
         if sampler.method == "auto" and sampler.warmup is None and not sampler.keep_proposals:
             model = subsampled(model)

@@ -1,5 +1,7 @@
 """From a spec and data to a model, with every check that needs no sampling and no machine code."""
 
+from typing import TYPE_CHECKING, cast
+
 import numpy as np
 from pydantic import BaseModel
 
@@ -12,8 +14,12 @@ from mixwell.inference.kernels.statistics import STORED_NAMES
 from mixwell.inference.methods import METHODS
 from mixwell.model.interface import Model
 from mixwell.schema.limits import Limits
+from mixwell.schema.result import LANGUAGE_VERSION
 from mixwell.schema.spec import BAG_DRAWS, LEAST_DRAWS, FitSpec, Formula, StanProgram
 from mixwell.schema.variables import Variable
+
+if TYPE_CHECKING:
+    from mixwell.frontends.formula import FormulaModel
 
 
 class Checked(BaseModel):
@@ -29,12 +35,14 @@ class Checked(BaseModel):
 def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
     """Raises `InputError` for all that can be refused without running anything of the user's."""
     if isinstance(spec.model, StanProgram):
-        from mixwell.frontends.stan import check_program
+        from mixwell.frontends.stan import check_program, prior_program, read_source
 
         check_program(spec.model.stan, limits)
+        if spec.prior_only:
+            prior_program(read_source(spec.model.stan, limits))
         _check_settings(spec)
         return Checked(expected_bytes=8 * _expected_values(spec, [], limits))
-    model, text = _text_model(spec, data, limits)
+    model, text = model_and_text(spec, data, limits)
     return Checked(
         variables=list(model.variables),
         dimension=model.dimension,
@@ -48,30 +56,31 @@ def load_model(
     spec: FitSpec, data: Data, limits: Limits, language_version: int, model_text: str | None = None
 ) -> Model:
     """The model of a finished job, as it was read when the job was fitted: the last two are its result's."""
+    model: Model
     if isinstance(spec.model, str):
-        return TextModel(spec.model, data, spec.missing, limits, language_version=language_version)
-    if isinstance(spec.model, Formula):
+        model = TextModel(spec.model, data, spec.missing, limits, language_version=language_version)
+    elif isinstance(spec.model, Formula):
         from mixwell.frontends.formula import FormulaModel
 
-        return FormulaModel(spec.model, data, spec.missing, limits, model_text, language_version)
-    from mixwell.frontends.stan import StanModel
+        model = FormulaModel(spec.model, data, spec.missing, limits, model_text, language_version)
+    else:
+        from mixwell.frontends.stan import StanModel
 
-    return StanModel(spec.model.stan, data, limits, spec.sampler.seed or 0, language_version)
+        model = StanModel(spec.model.stan, data, limits, spec.sampler.seed or 0, language_version)
+    model.prior_only = spec.prior_only
+    return model
 
 
 def model_and_text(spec: FitSpec, data: Data, limits: Limits) -> tuple[Model, str | None]:
     """With the model text that a formula became."""
-    if isinstance(spec.model, StanProgram):
-        from mixwell.frontends.stan import StanModel
-
-        return StanModel(spec.model.stan, data, limits, spec.sampler.seed or 0), None
-    return _text_model(spec, data, limits)
+    model = load_model(spec, data, limits, LANGUAGE_VERSION)
+    return model, cast("FormulaModel", model).text if isinstance(spec.model, Formula) else None
 
 
 def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
     """Refuse settings that do not fit the model. Gives the bytes that its draws will at least take."""
     _check_settings(spec)
-    sampler = spec.sampler
+    sampler, model = spec.sampler, model.prior() if model.prior_only else model
     needs_gradient = (method := METHODS.get(sampler.method)) and method.kernel.uses_gradient
     model = as_sampled(model, sampler) if needs_gradient or sampler.init else model
     moves_whole_numbers = method and method.kernel.moves_whole_numbers
@@ -89,16 +98,6 @@ def check_model(model: Model, spec: FitSpec, limits: Limits) -> int:
     return 8 * _expected_values(spec, list(model.variables), limits)
 
 
-def _text_model(spec: FitSpec, data: Data, limits: Limits) -> tuple[Model, str | None]:
-    if isinstance(spec.model, Formula):
-        from mixwell.frontends.formula import FormulaModel
-
-        model = FormulaModel(spec.model, data, spec.missing, limits)
-        return model, model.text
-    assert isinstance(spec.model, str)
-    return TextModel(spec.model, data, spec.missing, limits), None
-
-
 def _check_settings(spec: FitSpec) -> None:
     sampler, method = spec.sampler, METHODS.get(spec.sampler.method)
     if method and sampler.keep_proposals and not method.kernel.is_random_walk:
@@ -110,6 +109,8 @@ def _check_settings(spec: FitSpec) -> None:
             f"`{method.name}` keeps its step size, so it has no acceptance to aim at: use `adaptive_rwm`."
         )
         raise refusal(detail, "/sampler/target_accept")
+    if spec.prior_only and spec.bagging:
+        raise refusal("Bagging resamples the observations, which `prior_only` leaves out.", "/bagging")
     if isinstance(spec.model, StanProgram):
         unknown_rows = "needs to know the rows of the data, which a Stan program does not tell."
         if spec.bagging:

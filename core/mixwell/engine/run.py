@@ -20,12 +20,13 @@ from mixwell.engine.stages.sampling import Sampling
 from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
 from mixwell.inference.methods import METHODS
+from mixwell.model.interface import Model
 from mixwell.numerics.blas import one_thread
 from mixwell.schema.limits import Limits
-from mixwell.schema.result import Timing
+from mixwell.schema.result import Result, Timing
 from mixwell.schema.spec import BAG_DRAWS, FitSpec, SamplerSpec
 from mixwell.storage import states
-from mixwell.storage.draws import Group, Layout, Reader
+from mixwell.storage.draws import Draws, Group, Layout, Reader
 
 # No one knows how many rounds are to come, so each is taken to cover this share of what is left.
 _PROGRESS_SHARES: dict[Phase, float] = {"starts": 0.005, "warmup": 0.04, "sampling": 0.9, "bagging": 0.99}
@@ -46,9 +47,10 @@ class Run:
     The same input gives the same draws however the work is sliced, so a call can safely be repeated.
     """
 
-    def __init__(self, spec: FitSpec, data: Data, limits: Limits) -> None:
+    def __init__(self, spec: FitSpec, data: Data, limits: Limits, model: Model | None = None) -> None:
+        """A `model` that is given stands in for that of the spec and the data."""
         started = time.perf_counter()
-        self.model, self._model_text = model_and_text(spec, data, limits)
+        self.model, self._model_text = (model, None) if model else model_and_text(spec, data, limits)
         check_model(self.model, spec, limits)
         self._posterior = Posterior(self.model, spec.sampler, limits, spec.bagging)
         with one_thread():
@@ -104,6 +106,12 @@ class Run:
                 state.advance(self._posterior, streams)
         return Slice(states.dump(state), state.fraction, streams.chunks())
 
+    def finish(self) -> tuple[Result, Draws]:
+        """All of the job, in this process."""
+        end = self.coordinate(None, [], lambda name: (), math.inf)
+        assert end.result is not None and end.layout is not None
+        return end.result, Draws(end.layout, lambda name: [end.chunks[name]] if name in end.chunks else [])
+
     def _first_work(self) -> Work:
         first = search.begin(self._posterior)
         timing = Timing(compile_seconds=self._compile_seconds, sampling_seconds=0, diagnostics_seconds=0)
@@ -133,7 +141,9 @@ class Run:
         )
 
     def _last_round(self, fitted: Fitted, streams: Streams) -> Round:
-        result = fitted.result.model_copy(update={"model_text": self._model_text})
+        result = fitted.result.model_copy(
+            update={"model_text": self._model_text, "prior_only": self.model.prior_only}
+        )
         groups = self._groups(fitted.attempt, result.draws, result.bagging.bags if result.bagging else 0)
         return Round(
             plan=b"",
@@ -187,7 +197,5 @@ def warm_up() -> None:
     data = from_python({"y": [0.0, 1.0]})
     for name in {method.kernel.module: name for name, method in METHODS.items()}.values():
         sampler = SamplerSpec(method=name, seed=0, warmup=50, draws=100)
-        Run(FitSpec(model=model, sampler=sampler), data, Limits()).coordinate(
-            None, [], lambda _: (), math.inf
-        )
+        Run(FitSpec(model=model, sampler=sampler), data, Limits()).finish()
     states.build_schemas()

@@ -48,7 +48,7 @@ class Form:
 def form_of(model: CheckedModel) -> Form:
     return Form(
         shape=Shape.GENERAL if model.has_steps else shape_of_reals(model),
-        has_proper_priors=all(map(_has_proper_prior, model.sites)) and not model.potentials,
+        has_proper_priors=all(site.has_proper_prior for site in model.sites) and not model.potentials,
         key_coordinates=key_coordinates(model),
         data_values=sample_of(model.data, model.column_axes),
     )
@@ -71,13 +71,6 @@ def sample_of(data: Data, names: Iterable[str]) -> tuple[Floats, ...]:
         if not column.texts
     )
     return tuple(np.sort(finite) for each in cells if (finite := each[np.isfinite(each)].astype(float)).size)
-
-
-def _has_proper_prior(site: Site) -> bool:
-    constraint = site.constraint
-    return bool(
-        site.prior or len(constraint.bounds) == 2 or constraint.structure in ("simplex", "cholesky_corr")
-    )
 
 
 class _Degree(IntEnum):

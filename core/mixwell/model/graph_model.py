@@ -1,6 +1,7 @@
 """A checked model as a `Model`: its compiled density, and the maps and row features around it."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from mixwell.compiler.graph import Level, Node, placeholder
 from mixwell.data import Data
-from mixwell.errors import Problem
+from mixwell.errors import Problem, refusal
 from mixwell.model.checked import Binding, CheckedModel, Role
 from mixwell.model.explanation import explain
 from mixwell.model.form import Form, form_of
@@ -16,6 +17,7 @@ from mixwell.model.init_values import place_at_init
 from mixwell.model.interface import Joint, Model, Pointwise, Predictor, Resampler, WholeNumbers
 from mixwell.model.joint.graph import joint_of
 from mixwell.model.places import Reword, rewording
+from mixwell.model.prior import independent_draws, without_likelihood
 from mixwell.model.rows.pointwise import RowLikelihood
 from mixwell.model.rows.prediction import predictor
 from mixwell.model.rows.resampling import resampler
@@ -71,6 +73,7 @@ class GraphModel:
     """A `Model`. Nothing is built until it is asked for."""
 
     warnings: Sequence[Notice] = ()
+    prior_only = False
 
     def __init__(
         self,
@@ -123,6 +126,14 @@ class GraphModel:
     def observed(self) -> Mapping[str, Floats]:
         return {factor.name: factor.value.tensor.array() for factor in self.checked.observations}
 
+    @property
+    def outcomes(self) -> Sequence[str]:
+        if not self.checked.observations:
+            raise refusal(
+                "The model has no observation, such as `y ~ normal(mu, sigma)`, to replicate.", "/model"
+            )
+        return list(self.observed)
+
     def density(self, centring: Floats, *, gradient: bool) -> Density:
         return self._compiled.at(centring, self._row_weights, gradient=gradient)
 
@@ -141,6 +152,15 @@ class GraphModel:
 
     def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
         return self.space.prior_positions(rng, count)
+
+    def prior(self) -> Model:
+        with rewording(self._reword):
+            return GraphModel(
+                CompiledDensity(without_likelihood(self.checked)), self.dropped_rows, self._reword
+            )
+
+    def prior_values(self, rng: np.random.Generator, count: int) -> Floats | None:
+        return independent_draws(self.checked, rng, count)
 
     def place(self, init: Mapping[str, Any], position: Floats, centring: Floats) -> Floats:
         return place_at_init(self.space, init, position, centring)
@@ -165,6 +185,13 @@ class GraphModel:
     def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> Predictor:
         with rewording(self._reword):
             return predictor(self.checked, values, data, rng)
+
+    def replicator(self, outcome: str, values: Floats) -> Predictor:
+        observations = self.checked.observations
+        others = set(observations) - {{factor.name: factor for factor in observations}[outcome]}
+        alone = replace(self.checked, parts=tuple(part for part in self.checked.parts if part not in others))
+        with rewording(self._reword):
+            return predictor(alone, values, None, np.random.default_rng(0))
 
     def resampler(self, by: str | None) -> Resampler:
         with rewording(self._reword):

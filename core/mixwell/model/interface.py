@@ -128,6 +128,9 @@ class Model(Protocol):
     Any centring gives the same posterior; a good one makes it easier to sample.
     """
 
+    prior_only: bool
+    """Whether the job samples `prior()` in its place. Its draws then say nothing of the observations."""
+
     @property
     def dimension(self) -> int: ...
 
@@ -163,6 +166,10 @@ class Model(Protocol):
     def observed(self) -> Mapping[str, Floats]:
         """The outcomes that the model explains, by name."""
 
+    @property
+    def outcomes(self) -> Sequence[str]:
+        """Those that `replicator` knows. Raises `InputError`, saying what to add, if there are none."""
+
     def density(self, centring: Floats, *, gradient: bool) -> Density:
         """Compiles on first use. Without `gradient`, the function may leave that argument untouched."""
 
@@ -181,6 +188,12 @@ class Model(Protocol):
     def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
         """Prior draws under the first centring, with NaN for coordinates that have no prior to draw from."""
 
+    def prior(self) -> "Model":
+        """The same variables, without the likelihood."""
+
+    def prior_values(self, rng: np.random.Generator, count: int) -> Floats | None:
+        """Independent draws of `prior()`, with NaN where it is improper. None if it has to be sampled."""
+
     def place(self, init: Mapping[str, Any], position: Floats, centring: Floats) -> Floats:
         """`position`, moved so that the named parameters have the values in `init`."""
 
@@ -197,5 +210,8 @@ class Model(Protocol):
 
     def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> Predictor:
         """For new `data`, or with None for the training rows. `rng` draws the effects of unseen groups."""
+
+    def replicator(self, outcome: str, values: Floats) -> Predictor:
+        """For the training rows of one outcome, which need not be those of any other."""
 
     def resampler(self, by: str | None) -> Resampler: ...

@@ -45,6 +45,15 @@ class Site:
         return self.constraint.is_whole
 
     @property
+    def has_proper_prior(self) -> bool:
+        """Without a prior it is flat, which is proper only over a finite range."""
+        is_finite = len(self.constraint.bounds) == 2 or self.constraint.structure in (
+            "simplex",
+            "cholesky_corr",
+        )
+        return self.prior is not None or is_finite
+
+    @property
     def variable(self) -> Variable:
         dtype: Literal["integer", "float"] = "integer" if self.is_whole else "float"
         return Variable(name=self.name, axes=described(self.tensor.axes), kind="parameter", dtype=dtype)

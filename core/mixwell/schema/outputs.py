@@ -7,7 +7,16 @@ from pydantic import Field
 from mixwell.schema.result import Documented, Figure, Notice
 
 PlotKind = Literal[
-    "trace", "steps", "histogram", "pairs", "rank", "autocorrelation", "adaptation", "predictive", "bagging"
+    "trace",
+    "steps",
+    "histogram",
+    "pairs",
+    "rank",
+    "autocorrelation",
+    "adaptation",
+    "predictive",
+    "prior",
+    "bagging",
 ]
 PlotFormat = Literal["png", "svg"]
 ExportFormat = Literal["json", "csv", "parquet", "netcdf"]

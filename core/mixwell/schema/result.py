@@ -155,6 +155,8 @@ class Result(Documented):
     tuning: Tuning
     timing: Timing
     bagging: Bagging | None = None
+    prior_only: bool = False
+    """Whether the likelihood was left out, so that these are draws of the prior."""
     model_text: str | None = None
     """What a formula became, with its priors. It can be submitted as it stands."""
     language_version: int = 1

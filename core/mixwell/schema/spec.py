@@ -129,3 +129,5 @@ class FitSpec(Strict):
     """What to do with rows that lack a value which the model uses."""
     sampler: SamplerSpec = Field(default_factory=SamplerSpec)
     bagging: BaggingSpec | None = None
+    prior_only: bool = False
+    """Leave out the likelihood, to see what the priors alone predict."""

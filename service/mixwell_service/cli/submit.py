@@ -70,6 +70,7 @@ def submit(
         list[str] | None, repeated_option("level", "Each value of a text outcome, lowest first.", "TEXT")
     ] = None,
     missing: Annotated[str | None, option("missing", "Rows with gaps: refuse or drop.", "RULE")] = None,
+    prior_only: Annotated[bool, option("prior-only", "Leave out the likelihood.")] = False,
     method: Annotated[str | None, option("method", "The sampler; auto by default.", "NAME")] = None,
     chains: Annotated[int | None, option("chains", "4 by default.", "N")] = None,
     draws: Annotated[int | None, option("draws", "For each chain; by default, until converged.", "N")] = None,
@@ -111,6 +112,7 @@ def submit(
         "model": model,
         "data": data,
         "missing": missing,
+        "prior_only": prior_only,
         "method": method,
         "chains": chains,
         "draws": draws,

@@ -9,7 +9,7 @@ from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.evidence.bridge import bridge
 from mixwell.analysis.evidence.mixture import Sample
 from mixwell.analysis.evidence.proposal import Coding, Proposal, fit_proposal
-from mixwell.analysis.selection import select, thinned_posterior
+from mixwell.analysis.selection import refuse_prior_only, select, thinned_posterior
 from mixwell.errors import refusal
 from mixwell.model.interface import Joint, Model
 from mixwell.model.normal.model import integrated
@@ -44,6 +44,7 @@ _LARGEST_SE = 0.3
 
 def evidence(model: Model, draws: Draws, result: Result | None = None) -> Evidence:
     """The same draws give the same answer. Without the fit's `result`, R-hat alone judges convergence."""
+    refuse_prior_only(model, "The evidence")
     width = draws.layout.groups["posterior"].width
     chains = thinned_posterior(draws, max(min(_MOST_DRAWS, _MOST_VALUES // width), 2 * _FEWEST_DRAWS))
     count, length, _ = chains.shape

@@ -4,13 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mixwell.analysis.plots import adaptation, mixing, posterior, predictive, proposals
+from mixwell.analysis.plots import adaptation, mixing, posterior, predictive, prior, proposals
 from mixwell.analysis.plots.panels import PanelGrid, style
 from mixwell.analysis.plots.source import PlotSource
 from mixwell.analysis.selection import unknown_name
 from mixwell.data import Data
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
+from mixwell.numerics.arrays import Floats
 from mixwell.schema.outputs import PlotFormat, PlotKind
 from mixwell.schema.result import Result
 from mixwell.storage.draws import Draws
@@ -24,6 +25,7 @@ _PLOTS: dict[PlotKind, Callable[[PlotSource], PanelGrid]] = {
     "autocorrelation": mixing.autocorrelation,
     "adaptation": adaptation.adaptation,
     "predictive": predictive.predictive,
+    "prior": prior.prior,
     "bagging": posterior.bagging,
 }
 
@@ -38,6 +40,7 @@ def plot(
     format: PlotFormat = "png",
     variables: Sequence[str] | None = None,
     against: str | None = None,
+    sample_prior: Callable[[], Floats] | None = None,
 ) -> bytes:
     """The image. A plot that this job cannot give raises `InputError` with the reason."""
     if kind not in _PLOTS:
@@ -45,4 +48,6 @@ def plot(
     if not draws.layout.groups["posterior"].draws:
         raise refusal("This job kept no draws, so there is nothing to plot.")
     with style(), np.errstate(all="ignore"):
-        return _PLOTS[kind](PlotSource(model, data, result, draws, format, variables, against)).render()
+        return _PLOTS[kind](
+            PlotSource(model, data, result, draws, format, variables, against, sample_prior)
+        ).render()

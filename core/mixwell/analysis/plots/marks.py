@@ -9,6 +9,7 @@ from mixwell.analysis.plots.panels import CHAIN_COLOURS
 from mixwell.numerics.arrays import Floats, Ints
 
 _MAX_BARS = 60
+_ROW_BINS, _MIN_ROWS_PER_BIN = 20, 15
 _MAX_INTEGER = 1e12  # Every large enough double is whole, whatever it measures.
 _MAX_VECTOR_POINTS = 200  # More are rasterised, to keep an SVG small.
 
@@ -63,6 +64,16 @@ def bin_edges(values: Floats, bins: int = 40) -> Floats:
     return np.linspace(low, high, bins + 1)
 
 
+def bins_along(x: Floats, apart: bool) -> tuple[Ints, bool]:
+    """Each row's bin, and whether each value has its own. Otherwise the bins hold equally many rows."""
+    bins = np.unique(x, return_inverse=True)[1]
+    if apart or bins.max() < _ROW_BINS:
+        return bins, True
+    count = int(np.clip(len(x) // _MIN_ROWS_PER_BIN, 2, _ROW_BINS))
+    cuts = np.quantile(x, np.linspace(0, 1, count + 1)[1:-1])
+    return np.unique(np.searchsorted(cuts, x), return_inverse=True)[1], False
+
+
 def bin_density(values: Floats, edges: Floats) -> Floats:
     """A density of all the values, those outside the edges included."""
     return np.asarray(np.histogram(values, edges)[0] / (max(len(values), 1) * np.diff(edges)))
@@ -72,6 +83,11 @@ def dots(axes: Axes, x: Floats | Ints, y: Floats, colour: str, size: float = 3, 
     (line,) = axes.plot(x, y, "o", color=colour, markersize=size, markeredgewidth=0, alpha=alpha)
     line.set_rasterized(len(y) > _MAX_VECTOR_POINTS)
     return line
+
+
+def hide_y_axis(axes: Axes) -> None:
+    axes.set_yticks([])
+    axes.spines["left"].set_visible(False)
 
 
 def legend_marker(colour: str, marker: str = "o", hollow: bool = False) -> Line2D:

@@ -20,10 +20,11 @@ _MAX_BAG_MARKS = 200
 def histogram(source: PlotSource) -> PanelGrid:
     shown = source.scalars_to_show(12)
     count = len(shown.scalars)
-    note = "The posterior of each variable, from all chains." + shown.note
+    subject = "prior" if source.model.prior_only else "posterior"
+    note = f"The {subject} of each variable, from all chains." + shown.note
     grid = PanelGrid(
         source.format,
-        "Posterior",
+        subject.capitalize(),
         note,
         count,
         height=3.2 if count == 1 else 1.4,
@@ -31,9 +32,8 @@ def histogram(source: PlotSource) -> PanelGrid:
     )
     target = None
     if source.model.dimension == 1:
-        target = exact_posterior(
-            source.model, np.concatenate(thinned_posterior(source.draws, _SAMPLED_DRAWS))
-        )
+        sampled = source.model.prior() if source.model.prior_only else source.model
+        target = exact_posterior(sampled, np.concatenate(thinned_posterior(source.draws, _SAMPLED_DRAWS)))
     entries: dict[str, Artist] = {"draws": Patch(color=PALE)}
     for index, (scalar, draws) in enumerate(zip(shown.scalars, source.load(shown), strict=True)):
         axes = grid.panel(index, scalar.name)
@@ -50,7 +50,7 @@ def histogram(source: PlotSource) -> PanelGrid:
         if count == 1:
             axes.set_ylabel("probability" if discrete else "density")
         elif not discrete:
-            _hide_y_axis(axes)
+            marks.hide_y_axis(axes)
         if not discrete:
             low, median, high = np.quantile(values, (0.05, 0.5, 0.95))
             (interval,) = axes.plot([low, high], [0, 0], color=BLUE, linewidth=3, clip_on=False, zorder=3)
@@ -69,11 +69,6 @@ def _bars(axes: Axes, values: Floats, edges: Floats) -> bool:
     else:
         axes.stairs(marks.bin_density(values, edges), edges, fill=True, color=PALE)
     return bool(discrete)
-
-
-def _hide_y_axis(axes: Axes) -> None:
-    axes.set_yticks([])
-    axes.spines["left"].set_visible(False)
 
 
 def _draw_exact(axes: Axes, target: ExactPosterior, scalar: Scalar, edges: Floats) -> Artist:
@@ -123,7 +118,7 @@ def pairs(source: PlotSource) -> PanelGrid:
             if row == column:
                 if len(known := marks.finite(values[row])):
                     _bars(axes, known, marks.bin_edges(known, 30))
-                _hide_y_axis(axes)
+                marks.hide_y_axis(axes)
             else:
                 x, y, split = points[column], points[row], len(ordinary)
                 marks.dots(axes, x[:split], y[:split], BLUE, 2.5, 0.3)
@@ -180,6 +175,6 @@ def bagging(source: PlotSource) -> PanelGrid:
         (entries["each bag's mean"],) = axes.plot(
             means, np.zeros(len(means)), marker=2, ls="", color=INK, mew=0.6
         )
-        _hide_y_axis(axes)
+        marks.hide_y_axis(axes)
     grid.legend(entries)
     return grid

@@ -1,7 +1,7 @@
 """What a plot is drawn from, and which of a job's scalars it shows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,6 +43,8 @@ class PlotSource:
     format: PlotFormat = "png"
     variables: Sequence[str] | None = None
     against: str | None = None
+    sample_prior: Callable[[], Floats] | None = None
+    """Runs chains on the model's prior, and gives draws × columns."""
 
     def scalars_to_show(
         self, default: int, most: int = MAX_PANELS, among: Sequence[Variable] | None = None

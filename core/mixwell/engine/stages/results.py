@@ -41,7 +41,7 @@ def result_of(posterior: Posterior, attempt: Attempt, review: Review, timing: Ti
         spectrum=_spectrum(attempt.preconditioner) if attempt.method.fits_the_posterior else None,
         warnings=[
             *warnings_of(findings, posterior.criteria, posterior.sampler.target_ess),
-            *model.warnings,
+            *posterior.warnings,
             *review.model_warnings,
         ],
     )

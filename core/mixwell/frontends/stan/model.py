@@ -3,7 +3,7 @@
 import ctypes
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,11 +19,13 @@ from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
 from mixwell.frontends.stan.language.shape import has_solver, shape_of
 from mixwell.frontends.stan.language.source import POINTER
 from mixwell.frontends.stan.outputs import Outputs
+from mixwell.frontends.stan.prior import prior_program
+from mixwell.frontends.stan.replicates import StoredReplicates, replicated
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.scoring import scoring_of
 from mixwell.model.form import Form, sample_of
 from mixwell.model.init_values import init_array, init_refusal
-from mixwell.model.interface import Joint, Pointwise, WholeNumbers
+from mixwell.model.interface import Joint, Pointwise, Predictor, WholeNumbers
 from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.model.scoring import Scoring
 from mixwell.numerics.arrays import Floats
@@ -45,11 +47,14 @@ class StanModel:
     whole_numbers = WholeNumbers()
     dropped_rows: Sequence[int] = ()
     warnings: Sequence[Notice] = ()
+    prior_only = False
 
     def __init__(
         self, program: str, data: Data, limits: Limits, seed: int, language_version: int = LANGUAGE_VERSION
     ) -> None:
         self._source = read_source(program, limits)
+        self._data = data
+        self._another = partial(StanModel, limits=limits, seed=seed, language_version=language_version)
         # Stan's seeds have 32 bits. One that fits gives the same transformed data as in CmdStan.
         self._seed = (seed ^ seed >> 32) % 2**32
         self._output = trampolines.Output()
@@ -72,6 +77,7 @@ class StanModel:
             data_values=sample_of(data, self._source.data_names),
         )
         self._spans = spans(self.variables)
+        self._replicated = replicated(self.variables, data, self._source.data_names)
         self._density_data = trampolines.DensityData(self._sampled.handle, ctypes.addressof(self._output))
         self._check_sizes()
 
@@ -83,6 +89,16 @@ class StanModel:
             if self._bound.has_columns:
                 trampolines.write_rows(self._program.handle, origin, self._program.width, 0, 0)
         self._bound.raise_size_fault(output.signal)
+
+    @property
+    def outcomes(self) -> Sequence[str]:
+        if not self._replicated:
+            raise refusal(
+                "A Stan program has to draw its own replicates. For the data `y`, add `y_rep` of the same "
+                "shape to its generated quantities.",
+                POINTER,
+            )
+        return list(self._replicated)
 
     def density(self, centring: Floats, *, gradient: bool) -> Density:
         function = trampolines.density_address(gradient=gradient)
@@ -103,6 +119,12 @@ class StanModel:
 
     def prior_positions(self, rng: np.random.Generator, count: int) -> Floats:
         return np.full((count, self.dimension), np.nan)
+
+    def prior(self) -> "StanModel":
+        return self._another(prior_program(self._source), self._data)
+
+    def prior_values(self, rng: np.random.Generator, count: int) -> None:
+        return None
 
     def place(self, init: Mapping[str, Any], position: Floats, centring: Floats) -> Floats:
         if not init:
@@ -172,6 +194,10 @@ class StanModel:
             "Predict in its generated quantities, or give the model as model text or a formula.",
             POINTER,
         )
+
+    def replicator(self, outcome: str, values: Floats) -> Predictor:
+        observed = np.array(self._data[outcome].to_json(), np.float64).ravel()
+        return StoredReplicates(outcome, observed, values[:, self._spans[self._replicated[outcome].name]])
 
     def resampler(self, by: str | None) -> NoReturn:
         raise refusal(

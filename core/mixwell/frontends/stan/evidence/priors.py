@@ -84,7 +84,7 @@ def find_priors(source: Source, blocks: Mapping[str, Scope], terms: Sequence[Ter
         priors.uniform += [] if own else [declaration]
     _check_acyclic(source, blocks, priors)
     corrections = {
-        term: after for term, after in pairwise(terms) if term in priors.given and _is_tail_of(after, term)
+        term: after for term, after in pairwise(terms) if term in priors.given and is_tail_of(after, term)
     }
     priors.by_hand = set(corrections)
     known = declarations(blocks, "data").keys() | declarations(blocks, "transformed data").keys()
@@ -96,7 +96,7 @@ def find_priors(source: Source, blocks: Mapping[str, Scope], terms: Sequence[Ter
     return priors
 
 
-def _is_tail_of(term: Term, prior: Term) -> bool:
+def is_tail_of(term: Term, prior: Term) -> bool:
     """Whether the term holds a cdf of the prior's distribution, with the prior's arguments."""
     tails, arguments = (f"{prior.family}_lcdf", f"{prior.family}_lccdf"), prior.expression.operands[1:]
     calls = (node for node in term.expression.walk() if isinstance(node, Expression) and node.text in tails)

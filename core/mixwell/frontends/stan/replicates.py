@@ -1,0 +1,42 @@
+"""Replicates of the observations, which a program draws in its generated quantities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.data import Data
+from mixwell.numerics.arrays import Floats
+from mixwell.schema.variables import Variable
+
+_SUFFIXES = ("_rep", "rep", "_pred", "_sim", "_tilde")
+
+
+def replicated(variables: Sequence[Variable], data: Data, declared: Sequence[str]) -> dict[str, Variable]:
+    """For the data `y`, the generated quantity of its shape that is called `y_rep` or the like."""
+    generated = {variable.name: variable for variable in variables if variable.kind == "generated"}
+    found = {}
+    for name in declared:
+        for variable in filter(None, (generated.get(name + suffix) for suffix in reversed(_SUFFIXES))):
+            if variable.size and name in data and variable.shape == data[name].shape:
+                found[name] = variable
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class StoredReplicates:
+    """A `Predictor` of the training rows. A program does not say what their expectations are."""
+
+    outcome: str
+    observed: Floats
+    replicates: Floats
+    censoring = None
+    is_nominal = False
+
+    @property
+    def rows(self) -> int:
+        return len(self.observed)
+
+    def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        block = self.replicates[:, start:stop]
+        return block, np.full(block.shape, np.nan)
