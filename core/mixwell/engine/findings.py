@@ -44,8 +44,8 @@ class Findings:
     density_gap: float = 0
     """Between the highest and the lowest of the chains' mean log densities."""
     jumps_refused: bool = False
-    draws_for_modes: float = 0
-    """In each chain, that would weigh the modes if jumps were accepted."""
+    draws_for_far_mass: float = 0
+    """In each chain, that would weigh the thin regions, or the modes if jumps were accepted."""
 
     # Each of these keeps a fit from converging.
     too_few_draws: bool = False
@@ -54,6 +54,7 @@ class Findings:
     few_round_trips: int | None = None
     improper: Names = None
     unweighed_modes: Names = None
+    thin_regions: Names = None
     stuck: Names = None
     not_finite: Names = None
     high_r_hat: Names = None
@@ -72,6 +73,7 @@ class Findings:
             self.few_round_trips,
             self.improper,
             self.unweighed_modes,
+            self.thin_regions,
             self.stuck,
             self.not_finite,
             self.high_r_hat,

@@ -247,6 +247,9 @@ def _restart(situation: Situation, findings: Findings) -> Restart | None:
         return None
     if findings.too_divergent:
         return _after_divergences(situation, findings)
+    if method.fallback and findings.thin_regions is not None:
+        reason = f"`{method.name}` seldom enters a thin region, so `{method.fallback}` takes over."
+        return Restart(reason, METHODS[method.fallback])
     if steps < STEPS_TO_JUDGE:
         return None
     efficiency = findings.bulk_ess / (situation.chains * findings.draws)
@@ -297,8 +300,8 @@ def _extend(situation: Situation, findings: Findings) -> Extend | GiveUp:
     hopeless = HOPELESS_R_HAT_WHEN_SLOW if futile else HOPELESS_R_HAT
     if situation.method.kernel.uses_gradient and not findings.r_hat < hopeless:
         return GiveUp("The chains stay apart.")
-    if findings.draws_for_modes > most:
-        return GiveUp("A mode that is very light and very far would take too many draws to weigh.")
+    if findings.draws_for_far_mass > most:
+        return GiveUp("Mass that is very light and very far would take too many draws to weigh.")
     refused = findings.unweighed_modes is not None and findings.jumps_refused
     unmeasured = refused or findings.stuck is not None or findings.few_round_trips == 0
     if unmeasured and draws >= MOST_UNMEASURED_DRAWS * situation.first_draws:
@@ -307,9 +310,10 @@ def _extend(situation: Situation, findings: Findings) -> Extend | GiveUp:
     if _stalls([*situation.earlier, Progress(draws, ess)]) >= most_stalls:
         return GiveUp("The effective sample size has stopped growing.")
     growth = min(max(ESS_MARGIN * situation.target_ess / max(ess, 1), LEAST_GROWTH), MOST_GROWTH)
-    more = min(math.ceil(max(growth * draws, findings.draws_for_modes)), most)
-    reason = f"ESS was {ess:.0f} and R-hat {findings.r_hat:.3f}, so each chain goes on to {more:,} draws."
-    return Extend(reason, more)
+    more = min(math.ceil(max(growth * draws, findings.draws_for_far_mass)), most)
+    cause = f"ESS was {ess:.0f} and R-hat {findings.r_hat:.3f}"
+    cause = cause if findings.thin_regions is None else "An sd rests on a thin region"
+    return Extend(f"{cause}, so each chain goes on to {more:,} draws.", more)
 
 
 def _stalls(checks: list[Progress]) -> int:

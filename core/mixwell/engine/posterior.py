@@ -18,7 +18,9 @@ from mixwell.schema.limits import Limits
 from mixwell.schema.spec import BAG_DRAWS, BaggingSpec, SamplerSpec
 
 # The first key of each random number generator that is spawned from the seed.
-SEARCH_KEY, CHAIN_KEY, VALUES_KEY, BAG_KEY = range(4)
+SEARCH_KEY, CHAIN_KEY, VALUES_KEY, BAG_KEY, SCOUT_KEY = range(5)
+
+_FAIR_COIN_SD = 0.5
 
 # A bag is one short chain. The pool's error comes mostly from the number of bags.
 _BAG_ESS = 100
@@ -79,6 +81,11 @@ class Posterior:
     def checked_columns(self) -> Flags:
         """Those that must converge."""
         return per_column(self.model.variables, lambda variable: variable.kind != "generated")
+
+    @cached_property
+    def least_sds(self) -> Floats:
+        """By column. Errors in an sd are judged against no less, so that a certain whole number passes."""
+        return np.where(per_column(self.model.variables, lambda v: v.dtype != "float"), _FAIR_COIN_SD, 0.0)
 
     @cached_property
     def moves_whole_numbers(self) -> bool:

@@ -43,6 +43,11 @@ MESSAGES = {
         "`draws`, leave them out. Otherwise rule out the modes that you do not mean, by priors or an "
         "`ordered` constraint."
     ),
+    "thin_region": (
+        "Much of the variance of {names} comes from far values that the chains reached too seldom to weigh, "
+        "so the sd cannot be trusted, though the quantiles can. If you set `draws`, leave it out. Otherwise "
+        "rule out the far values by a tighter prior, or ask for many more draws."
+    ),
     "unfinished_search": (
         "The search for modes ended while new ones were still appearing, so the best may be missing. Raise "
         "`sampler.search`, leave out `method`, or narrow the priors of parameters such as periods."
@@ -104,6 +109,7 @@ def warnings_of(findings: Findings, criteria: Criteria, target_ess: float) -> It
     faults = {
         "improper_posterior": findings.improper,
         "multiple_modes": findings.unweighed_modes,
+        "thin_region": findings.thin_regions,
         "stuck_parameter": findings.stuck,
         "not_finite": findings.not_finite,
         "high_r_hat": findings.high_r_hat,

@@ -9,13 +9,15 @@ import numpy as np
 from mixwell.engine.posterior import VALUES_KEY, Posterior
 from mixwell.engine.stages.base import Task
 from mixwell.engine.stages.search.found import Found
+from mixwell.engine.stages.stays import Stays
+from mixwell.engine.stages.thin_regions import may_have_thin_regions
 from mixwell.engine.streams import Streams
 from mixwell.inference.chain import Chain, RandomState, Window, advance
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.methods import METHODS, Method
 from mixwell.inference.mixture import Mixture
 from mixwell.inference.preconditioner import Preconditioner
-from mixwell.numerics.arrays import Floats, Ints
+from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.result import Decision, Notice
 from mixwell.schema.spec import MethodName
@@ -23,6 +25,8 @@ from mixwell.storage.states import Array
 
 # A model may report far more values than it has parameters, and a block's are all in memory at once.
 _MAX_BLOCK_VALUES = 2**22
+# Scouts get about so many positions, from among the first so many draws of each chain.
+_SAMPLE_SIZE, _SAMPLED_DRAWS = 250, 1000
 
 
 @dataclass(frozen=True)
@@ -99,17 +103,10 @@ class WarmupTask(ChainTask):
 
 @dataclass
 class DrawTask(ChainTask):
-    modes: Mixture | None = None
-    """If the search found several."""
-    visits: Array = field(default_factory=lambda: np.empty(0))
-    """The kept draws in each mode."""
-    arrivals: Array = field(default_factory=lambda: np.empty(0))
-    """Those of them that followed a draw in another mode."""
-    squared_visits: Array = field(default_factory=lambda: np.empty(0))
-    """Each mode's visits in a tour, squared and summed. A tour ends on entering or leaving the first mode."""
-    tour_visits: Array = field(default_factory=lambda: np.empty(0))
-    """In the tour under way."""
-    last_mode: int | None = None
+    sample: Array
+    """Some of the first draws' positions, if scouts are to start from them."""
+    stays: Stays | None = None
+    """If the search found several modes."""
     warnings: list[Notice] = field(default_factory=list)
     """What the model had to say of the kept draws."""
 
@@ -129,8 +126,12 @@ class DrawTask(ChainTask):
             streams.append(
                 "sample_stats", self.number, kept[:, : len(METHODS[window.method].kernel.statistics)]
             )
-            if self.modes:
-                self._count_visits(self.modes.labels(positions))
+            if self.stays:
+                self.stays = self.stays.adding(positions)
+            if may_have_thin_regions(posterior) and first_draw < _SAMPLED_DRAWS:
+                every = _SAMPLED_DRAWS * posterior.sampler.chains // _SAMPLE_SIZE
+                chosen = positions[-first_draw % every : _SAMPLED_DRAWS - first_draw : every]
+                self.sample = np.vstack([self.sample, chosen])
         if len(proposals):
             values = [
                 model.values(window.mixture.components[0].positions(z), self.centring, seed, 0)[
@@ -139,19 +140,6 @@ class DrawTask(ChainTask):
                 for z in np.split(proposals[:, :-2], 2, axis=1)
             ]
             streams.append("proposals", self.number, np.hstack([*values, proposals[:, -2:]]))
-
-    def _count_visits(self, labels: Ints) -> None:
-        modes = len(self.visits)
-        before = np.r_[labels[0] if self.last_mode is None else self.last_mode, labels[:-1]]
-        self.visits = self.visits + np.bincount(labels, minlength=modes)
-        self.arrivals = self.arrivals + np.bincount(labels[labels != before], minlength=modes)
-        tours = np.cumsum((labels == 0) != (before == 0))
-        pairs, counts = np.unique(tours * modes + labels, return_counts=True)
-        earlier = self.tour_visits[pairs % modes] * (pairs < modes)
-        added = (earlier + counts) ** 2 - earlier**2
-        self.squared_visits = self.squared_visits + np.bincount(pairs % modes, added, modes)
-        latest = np.bincount(labels[tours == tours[-1]], minlength=modes)
-        self.tour_visits, self.last_mode = latest + self.tour_visits * (tours[-1] == 0), int(labels[-1])
 
 
 def chains_of(tasks: Sequence[Task]) -> list[Chain]:

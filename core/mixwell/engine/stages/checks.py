@@ -1,7 +1,7 @@
 """The convergence checks: from the kept draws to findings."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from mixwell.engine.findings import Findings, Names
 from mixwell.engine.groups import per_column
 from mixwell.engine.kept_draws import KeptDraws
 from mixwell.engine.posterior import SEARCH_KEY, Posterior
+from mixwell.engine.stages import thin_regions
 from mixwell.engine.stages.chains import Attempt, DrawTask
 from mixwell.engine.stages.search.found import Found
-from mixwell.engine.stages.weighing import Stays, Weighing, weigh_modes
+from mixwell.engine.stages.stays import Stays
+from mixwell.engine.stages.weighing import Weighing, weigh_modes
 from mixwell.engine.streams import Streams
 from mixwell.inference.kernels import statistics as stat
 from mixwell.numerics.arrays import Flags, Floats
@@ -27,9 +29,6 @@ _LEAST_EXCURSIONS = 10
 # A point to cover is missed if its log density is within this of the chains', and it lies well outside their
 # draws.
 _COVERED_DENSITY_GAP = 5
-# A variance rests on rare draws if its Monte Carlo error is more than this share of it. That is looked for in
-# at most so many values.
-_RARE_VARIANCE_ERROR, _RARE_VALUES = 0.2, 4_000_000
 # Only a chain that has run away to where doubles end gets a parameter this large, or this small.
 _RUNAWAY = 1e100
 # Below this, chains that differ about so small a value only need more draws.
@@ -75,11 +74,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     trips = kept @ [task.chain.totals[stat.ROUND_TRIPS] for task in tasks]
     weighing = Weighing(np.ones(len(found.modes)), np.zeros(posterior.width, bool))
     if len(found.modes) > 1:
-        stays = Stays(
-            draws=kept @ [task.visits for task in tasks],
-            arrivals=np.floor(kept @ [task.arrivals for task in tasks]),
-            squared_draws=kept @ [task.squared_visits for task in tasks],
-        )
+        stays = Stays.pooled([task.stays for task in tasks if task.stays], kept)
         weighing = weigh_modes(posterior, found, stays, statistics.mean, statistics.sd)
     missed = _not_covered(posterior, found, float(log_densities.mean()), values, statistics)
     tempers = attempt.method.crosses_modes == "by_tempering"
@@ -106,11 +101,11 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         unweighed_modes=among(weighing.doubtful_columns | missed) if improper is None else None,
         density_gap=float(np.ptp(log_densities)),
         jumps_refused=weighing.jumps_refused or bool(missed.any()),
-        draws_for_modes=weighing.draws_needed / len(tasks),
+        draws_for_far_mass=weighing.draws_needed / len(tasks),
         unfinished_search=found.ended == "out_of_budget" or (found.ended == "too_many_modes" and not tempers),
         few_round_trips=int(trips) if needs_trips and trips < criteria.round_trips else None,
         rests_on_rare_draws=posterior.sampler.draws is None
-        and _rests_on_rare_draws(values, statistics, moving),
+        and thin_regions.rests_on_rare_draws(values, statistics, moving),
         stuck=among(_stuck(posterior, attempt, float(log_densities.mean()), values, statistics)),
         not_finite=among(not_finite),
         # Written so that NaN fails.
@@ -120,6 +115,14 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         often_at_max_depth=at_max_depth if at_max_depth > _MAX_DEPTH_SHARE else None,
         low_e_bfmi=e_bfmi if e_bfmi < _LOW_E_BFMI else None,
     )
+    if findings.converged and len(sample := np.vstack([task.sample for task in tasks])):
+        thin = thin_regions.scout(posterior, found.centring, sample, values, statistics)
+        findings = replace(
+            findings,
+            thin_regions=among(thin.doubtful_columns),
+            draws_for_far_mass=draws * thin.growth_needed,
+            rests_on_rare_draws=findings.rests_on_rare_draws or thin.differ_from_draws,
+        )
     positions = np.array([task.chain.position for task in tasks])
     warnings = list({warning.message: warning for task in tasks for warning in task.warnings}.values())
     return Review(findings, statistics, chains, positions, weighing.weights, warnings)
@@ -175,17 +178,6 @@ def _not_covered(
     spread = np.maximum(statistics.sd, statistics.q95 - statistics.q5)
     outside = (values < draws.extremes[0] - spread) | (values > draws.extremes[1] + spread)
     return np.asarray(outside.any(axis=0) & (spread > 0) & posterior.parameter_columns)
-
-
-def _rests_on_rare_draws(draws: KeptDraws, statistics: Statistics, columns: Flags) -> bool:
-    """As where chains have only begun to see a thin region far from the bulk. Then the kurtosis is high."""
-    if draws.size > _RARE_VALUES:
-        return False
-    with np.errstate(all="ignore"):
-        squares = np.square((draws.whole - statistics.mean) / statistics.sd).reshape(-1, len(columns))
-        kurtosis = np.einsum("ij,ij->j", squares, squares) / len(squares)
-        ess = np.minimum(statistics.ess_tail, (statistics.sd / statistics.mcse_mean) ** 2)
-        return bool((columns & (kurtosis / ess > _RARE_VARIANCE_ERROR**2)).any())
 
 
 def _stuck(

@@ -11,6 +11,7 @@ from mixwell.engine.posterior import Posterior
 from mixwell.engine.stages.base import Stage, Task, Work
 from mixwell.engine.stages.chains import Attempt, ChainStates, DrawTask
 from mixwell.engine.stages.checks import Review, check_draws
+from mixwell.engine.stages.stays import Stays
 from mixwell.engine.streams import Streams
 from mixwell.inference.chain import Window
 from mixwell.inference.kernels import statistics as stat
@@ -34,11 +35,9 @@ def begin(posterior: Posterior, attempt: Attempt, states: ChainStates, draws: in
     found, thin = attempt.found, posterior.thin(attempt.method)
     keep_proposals = posterior.sampler.keep_proposals
     window = Window(attempt.method_name, attempt.mixture, draws * thin, thin, keep_proposals=keep_proposals)
-    modes, none = found.mixture if len(found.modes) > 1 else None, np.zeros(len(found.modes))
-    chains = enumerate(states.chains(window))
-    tasks: list[Task] = [
-        DrawTask(n, chain, found.centring, modes, none, none, none, none) for n, chain in chains
-    ]
+    stays = Stays.none(found.mixture) if len(found.modes) > 1 else None
+    sample, chains = np.empty((0, posterior.model.dimension)), enumerate(states.chains(window))
+    tasks: list[Task] = [DrawTask(n, chain, found.centring, sample, stays) for n, chain in chains]
     return Work(Sampling(attempt, draws), tasks)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.stages.search.found import Found
+from mixwell.engine.stages.stays import Stays
 from mixwell.numerics.arrays import Flags, Floats
 
 # With fewer arrivals than this, a mode's share of the draws says less than Laplace's approximation does.
@@ -29,21 +30,6 @@ _DIFFERING = 2.0
 
 
 @dataclass(frozen=True)
-class Stays:
-    """For each mode, over all chains."""
-
-    draws: Floats
-    arrivals: Floats
-    squared_draws: Floats
-    """Squared within each tour away from the first mode, and summed."""
-
-    @property
-    def effective_arrivals(self) -> Floats:
-        """Kish's effective count. A chain that wanders among light modes arrives often, but on one tour."""
-        return np.minimum(self.arrivals, np.maximum(self.draws**2 / np.maximum(self.squared_draws, 1), 1))
-
-
-@dataclass(frozen=True)
 class Weighing:
     weights: Floats
     doubtful_columns: Flags
@@ -62,7 +48,9 @@ def weigh_modes(posterior: Posterior, found: Found, stays: Stays, means: Floats,
     values = found.values_around_modes(posterior)
     with np.errstate(all="ignore"):
         parts = weights[:, None] * ((values - means) ** 2).mean(axis=0)
-        shares = np.nan_to_num(parts / np.maximum(sds**2, parts.sum(axis=0)))
+        shares = np.nan_to_num(
+            parts / np.maximum(np.maximum(sds, posterior.least_sds) ** 2, parts.sum(axis=0))
+        )
         differ = np.ptp(values, axis=(0, 1)) > _DIFFERING * np.ptp(values[:, 0], axis=0)
 
     # The most visited mode has what the others leave.
@@ -82,7 +70,8 @@ def weigh_modes(posterior: Posterior, found: Found, stays: Stays, means: Floats,
     allowed = _VARIANCE_ERROR * posterior.criteria.weighing_slack
     doubtful = errors(stays.effective_arrivals) > allowed
     expected = total * weights * (1 - weights)
-    if total * weights[arrivals == 0].sum() > _UNVISITED_DRAWS:
+    unreached = (arrivals == 0) & (np.arange(len(visits)) != visits.argmax())
+    if total * weights[unreached].sum() > _UNVISITED_DRAWS:
         doubtful |= differ if differ.any() else True
     sizes = total * 2.0 ** np.arange(1, _MOST_DOUBLINGS)
     enough = (size for size in sizes if (errors(_JUMP_EFFICIENCY * expected * size / total) <= allowed).all())

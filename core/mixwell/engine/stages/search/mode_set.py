@@ -201,7 +201,8 @@ def _which_matter(posterior: Posterior, found: Found) -> Flags:
         found.mixture.weights,
     )
     squares = ((values - values[:, 0].mean(axis=0)) ** 2).mean(axis=0)
-    shares = np.nan_to_num(weights[:, None] * squares / (weights @ squares), posinf=0).max(axis=1)
+    variances = np.maximum(weights @ squares, posterior.least_sds[posterior.checked_columns] ** 2)
+    shares = np.nan_to_num(weights[:, None] * squares / variances, posinf=0).max(axis=1)
     far = (shares > LEAST_VARIANCE_SHARE) & posterior.criteria.needs_light_modes
     return np.asarray((weights > LEAST_WEIGHT) | far)
 

@@ -1,0 +1,116 @@
+"""Whether a variance rests on thin regions far from the bulk, which the chains have seldom or never seen."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell.analysis.diagnostics import Statistics
+from mixwell.engine.kept_draws import KeptDraws
+from mixwell.engine.posterior import SCOUT_KEY, Posterior
+from mixwell.inference.modes import scouts
+from mixwell.model.form import Shape
+from mixwell.numerics.arrays import Flags, Floats
+
+# A variance rests on rare draws if its Monte Carlo error is more than this share of it. That is looked for in
+# at most so many values.
+_RARE_VARIANCE_ERROR, _MOST_VALUES = 0.2, 4_000_000
+# Importance sampling fails in more dimensions, and a check cannot be interrupted.
+_MOST_DIMENSIONS, _MOST_OPERATIONS, _MOST_COLUMNS = 12, 5e9, 256
+_FEWEST_POSITIONS = 100
+# A value is far beyond this many widths of the 90% interval from the median: five sds of a normal.
+_FAR = 1.5
+# Far values may put this share of a variance in doubt, which is 15% of an sd, at so many standard errors.
+_DOUBT, _STANDARD_ERRORS = 0.3, 2
+# A tail is heavy if the farthest scout is this many times as far as the one of this rank.
+_HEAVY_RATIO, _HEAVY_RANK = 3, 8
+# The scouts' variance is good to about this factor.
+_AGREEMENT = 1.3
+
+
+@dataclass(frozen=True)
+class ThinRegions:
+    doubtful_columns: Flags
+    growth_needed: float = 0.0
+    """The multiple of the draws that would end the doubt."""
+    differ_from_draws: bool = False
+
+
+def rests_on_rare_draws(draws: KeptDraws, statistics: Statistics, columns: Flags) -> bool:
+    """As in a heavy tail, or where chains have only begun to see a thin region. Then the kurtosis is high."""
+    if draws.size > _MOST_VALUES:
+        return False
+    with np.errstate(all="ignore"):
+        squares = np.square((draws.whole - statistics.mean) / statistics.sd).reshape(-1, len(columns))
+        kurtosis = np.einsum("ij,ij->j", squares, squares) / len(squares)
+        return bool((columns & (kurtosis / _ess(statistics) > _RARE_VARIANCE_ERROR**2)).any())
+
+
+def may_have_thin_regions(posterior: Posterior) -> bool:
+    """And whether scouts could weigh them. A regression's density falls steadily from its modes."""
+    model = posterior.model
+    return (
+        model.form.shape is Shape.GENERAL
+        and model.dimension <= _MOST_DIMENSIONS
+        and posterior.width <= _MOST_COLUMNS
+        and posterior.criteria.needs_light_modes
+        and not (model.form.has_solver or posterior.moves_whole_numbers)
+    )
+
+
+@np.errstate(all="ignore")
+def scout(
+    posterior: Posterior, centring: Floats, positions: Floats, draws: KeptDraws, statistics: Statistics
+) -> ThinRegions:
+    """From some positions of the chains. A heavy tail is excused, since its sd may not exist."""
+    model, density, positions = (
+        posterior.model,
+        posterior.search_density(centring),
+        np.unique(positions, axis=0),
+    )
+    nothing = ThinRegions(np.zeros(posterior.width, bool))
+    too_costly = scouts.evaluations(model.dimension) * density.cost > _MOST_OPERATIONS
+    if too_costly or len(positions) < _FEWEST_POSITIONS or not positions.std(axis=0).all():
+        return nothing
+    least_sd = posterior.least_sds
+    radius = np.maximum(_FAR * (statistics.q95 - statistics.q5), least_sd)
+
+    def distances(positions: Floats) -> Floats:
+        return np.abs(model.values(positions, centring, posterior.seed, 0) - statistics.q50)
+
+    party = scouts.Scouts(density, positions, posterior.rng(SCOUT_KEY))
+    heated = party.heated()
+    reached = np.sort(distances(heated), axis=0)
+    has_heavy_tail = ~(reached[-1] < _HEAVY_RATIO * reached[-_HEAVY_RANK])
+    columns = posterior.checked_columns & ~has_heavy_tail & (reached[-1] > radius) & (radius > 0)
+    if not columns.any():
+        return nothing
+    sd = np.maximum(statistics.sd, least_sd)[columns]
+
+    def squares(distances: Floats, far: bool) -> Floats:
+        """In variances, of the distances that are far, or of the others."""
+        chosen = distances[..., columns]
+        return np.where((chosen > radius[columns]) == far, np.nan_to_num(chosen / sd, posinf=0) ** 2, 0)
+
+    def importance(positions: Floats) -> Floats:
+        return np.asarray(squares(distances(positions), far=True).max(axis=1))
+
+    if not (is_far := importance(heated) > 0).any():
+        return nothing
+    around, weights = party.weigh(heated[is_far], importance)
+    far = squares(distances(around), far=True)
+    seen = squares(np.abs(draws.whole - statistics.q50).reshape(-1, posterior.width), far=True)
+    near = np.maximum(1 - seen.mean(axis=0), (least_sd[columns] / sd) ** 2)
+    variance = near + weights @ far
+    # Leaving the regions out errs by their share. Visiting them errs by the noise in the visits.
+    share = np.maximum(weights @ far, seen.mean(axis=0)) / variance
+    kurtosis = np.maximum(weights @ far**2, (seen**2).mean(axis=0)) / variance**2
+    growth = (_STANDARD_ERRORS / _DOUBT) ** 2 * kurtosis / _ess(statistics)[columns]
+    differ = bool((np.abs(np.log(variance)) > math.log(_AGREEMENT)).any())
+    columns[columns] = in_doubt = (share > _DOUBT) & (growth > 1)
+    return ThinRegions(columns, float(growth[in_doubt].max(initial=0)), differ)
+
+
+def _ess(statistics: Statistics) -> Floats:
+    """Far draws come in runs, which the mean's error shows and ranks do not."""
+    return np.fmin(statistics.ess_tail, (statistics.sd / statistics.mcse_mean) ** 2)
