@@ -1,12 +1,12 @@
 """Seeded regressions of every family on awkward predictors, and their maximum-likelihood fits by SciPy."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy import optimize, stats
-from scipy.special import expit, log_expit
+from scipy.special import expit, gamma, log_expit
 
 from mixwell.numerics.arrays import Floats
 
@@ -26,6 +26,8 @@ class Family:
     """The range that each is drawn from, on a log scale."""
     predictor_range: tuple[float, float] = (-np.inf, np.inf)
     """Keeps outcomes within what a float can hold."""
+    fields: dict[str, Any] = field(default_factory=dict)
+    """Of the request, besides the formula and the family."""
 
 
 _SIGMA = {"sigma": (0.3, 3.0)}
@@ -45,7 +47,64 @@ FAMILIES = {
         lambda eta, a: (stats.nbinom, a, a / (a + np.exp(eta))), {"alpha": (0.3, 10)}, (-np.inf, 10)
     ),
     "ordinal": Family(lambda eta, *thresholds: (_Cumulative(), eta, np.array(thresholds)), {}),
+    "asym_laplace": Family(
+        lambda eta, sigma: (stats.laplace_asymmetric, 2, eta, sigma / 0.4), _SIGMA, fields={"quantile": 0.8}
+    ),
+    "weibull": Family(
+        lambda eta, k: (stats.weibull_min, k, 0, np.exp(eta) / gamma(1 + 1 / k)),
+        {"shape": (0.5, 5)},
+        (-30, 30),
+    ),
+    "exponential": Family(lambda eta: (stats.expon, 0, np.exp(eta)), {}, (-30, 30)),
+    "beta_binomial": Family(
+        lambda eta, k: (stats.betabinom, TRIALS, k * expit(eta), k * expit(-eta)),
+        {"kappa": (2, 30)},
+        (-20, 20),
+    ),
 }
+
+
+class _WithZeros:
+    def __init__(self, law: Any, is_hurdle: bool) -> None:
+        self._law, self._is_count = law, hasattr(law, "logpmf")
+        self._cuts_zeros = is_hurdle and self._is_count
+
+    def rvs(self, share: float, *arguments: Any, random_state: np.random.Generator) -> Any:
+        y = self._law.rvs(*arguments, random_state=random_state)
+        if self._cuts_zeros:
+            above = self._law.sf(0, *arguments) * random_state.random(len(y))
+            y = np.where(y > 0, y, np.fmax(self._law.isf(np.maximum(above, 1e-15), *arguments), 1))
+        return y * (random_state.random(len(y)) > share)
+
+    def logpmf(self, y: Floats, share: float, *arguments: Any) -> Any:
+        rest = np.log1p(-share) + (self._law.logpmf if self._is_count else self._law.logpdf)(y, *arguments)
+        if self._is_count and not self._cuts_zeros:
+            return np.where(y == 0, np.logaddexp(np.log(share), rest), rest)
+        return np.where(
+            y == 0, np.log(share), rest - (self._law.logsf(0, *arguments) if self._cuts_zeros else 0)
+        )
+
+
+def _with_zeros(base: Family, name: str) -> Family:
+    def distribution(eta: Floats, *others: float) -> Any:
+        law, *arguments = base.distribution(eta, *others[:-1])
+        return _WithZeros(law, name == "hu"), others[-1], *arguments
+
+    return Family(distribution, base.auxiliaries | {name: (0.1, 0.6)}, base.predictor_range)
+
+
+FAMILIES |= {
+    f"{kind}_{base}": _with_zeros(FAMILIES[base], name)
+    for kind, name, bases in (
+        ("zero_inflated", "zi", ("poisson", "negative_binomial", "binomial", "beta")),
+        ("hurdle", "hu", ("poisson", "negative_binomial", "gamma", "lognormal")),
+    )
+    for base in bases
+}
+
+
+def has_trials(family: str) -> bool:
+    return family.endswith("binomial") and "negative" not in family
 
 
 class _Logit:
@@ -81,9 +140,9 @@ class Regression:
 
     @property
     def model(self) -> dict[str, Any]:
-        left = f"y | trials({TRIALS})" if self.family == "binomial" else "y"
+        left = f"y | trials({TRIALS})" if has_trials(self.family) else "y"
         right = " + ".join(name for name in self.design if name != "Intercept")
-        return {"formula": f"{left} ~ {right}", "family": self.family}
+        return {"formula": f"{left} ~ {right}", "family": self.family} | FAMILIES[self.family].fields
 
     @property
     def data(self) -> dict[str, Floats]:

@@ -4,9 +4,25 @@ A point is the value and then the arguments. The first is ordinary, and the othe
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from mpmath import atan, binomial, erf, exp, gammainc, inf, log, loggamma, matrix, mp, ncdf, npdf, pi, sqrt
+from mpmath import (
+    atan,
+    betainc,
+    binomial,
+    erf,
+    exp,
+    gammainc,
+    inf,
+    log,
+    loggamma,
+    matrix,
+    mp,
+    ncdf,
+    npdf,
+    pi,
+    sqrt,
+)
 
 DIGITS = 80
 
@@ -17,6 +33,8 @@ class Row:
     points: list[tuple]
     tails: Callable | None = None
     """The probabilities below and above the value."""
+    tail_points: list[tuple] | None = None
+    """If they are not the same."""
     has_mean: bool = True
 
 
@@ -33,12 +51,90 @@ def symmetric(density, cdf, points, has_mean=True):
         lambda x, m, s: log(density((x - m) / s) / s),
         [(0.3, 1.2, 2.5), (4.0, -1.0, 0.7), (1e5 + 1, 1e5, 3.0), (1e-20, 3e-20, 1e-20), *points],
         lambda x, m, s: (cdf((x - m) / s), cdf((m - x) / s)),
-        has_mean,
+        has_mean=has_mean,
     )
 
 
 def student_t(x, nu, m, s):
     return -log_beta(nu / 2, 0.5) - log(s * sqrt(nu)) - (nu + 1) / 2 * log(1 + ((x - m) / s) ** 2 / nu)
+
+
+def beta_tails(a, b, x, rest):
+    """`rest` is 1 - x."""
+    return betainc(a, b, 0, x, regularized=True), betainc(b, a, 0, rest, regularized=True)
+
+
+def student_t_tails(x, nu, m, s):
+    z = (x - m) / s
+    within = betainc(0.5, nu / 2, 0, z**2 / (nu + z**2), regularized=True)
+    return (1 + mp.sign(z) * within) / 2, (1 - mp.sign(z) * within) / 2
+
+
+def skew_normal_tails(x, m, s, a):
+    """Owen's T by its Taylor series, with digits to spare for what cancels."""
+    with mp.extradps(20 + int((x - m) ** 2 / s**2 * (1 + a**2) / 4)):
+        z = (x - m) / s
+        below = ncdf(z) - 2 * owens_t(abs(z), a)
+        return below, 1 - below
+
+
+def owens_t(h, a):
+    if abs(a) > 1:
+        return mp.sign(a) * (
+            (ncdf(h) + ncdf(abs(a) * h)) / 2 - ncdf(h) * ncdf(abs(a) * h) - owens_t(abs(a) * h, 1 / abs(a))
+        )
+    total, chance = atan(a), exp(-(h**2) / 2)
+    rest, j = 1 - chance, 0
+    while j < h**2 or chance > mp.eps:
+        total -= (-1) ** j * a ** (2 * j + 1) / (2 * j + 1) * rest
+        j += 1
+        chance *= h**2 / 2 / j
+        rest -= chance
+    return total / (2 * pi)
+
+
+def asym_laplace_tails(x, m, s, q):
+    z = (x - m) / s
+    below, above = q * exp((1 - q) * z), (1 - q) * exp(-q * z)
+    return (below, 1 - below) if z < 0 else (1 - above, above)
+
+
+def binomial_tails(y, n, p, q):
+    return beta_tails(n - y, y + 1, q, p)
+
+
+def beta_binomial(y, n, a, b):
+    return log(binomial(n, y)) + log_beta(y + a, n - y + b) - log_beta(a, b)
+
+
+def beta_binomial_tails(y, n, a, b):
+    chances = [exp(beta_binomial(k, n, a, b)) for k in range(int(n) + 1)]
+    return sum(chances[: int(y) + 1]), sum(chances[int(y) + 1 :])
+
+
+def neg_binomial_tails(y, mean, phi):
+    """Summed, since mpmath's incomplete beta is slow for a huge phi."""
+    with mp.extradps(1500 if mean < 1e-300 else 20):
+        below = chance = (phi / (phi + mean)) ** phi
+        for k in range(int(y)):
+            chance *= (k + phi) / (k + 1) * mean / (mean + phi)
+            below += chance
+        return below, 1 - below
+
+
+def ordered(cdf, ccdf, far):
+    """The rows of a distribution of classes, and of its form with values."""
+
+    def log_density(y, predictor, cutpoints):
+        low, high = (edge - predictor for edge in [-inf, *cutpoints, inf][int(y) : int(y) + 2])
+        return log(ccdf(low) - ccdf(high) if low > 0 else cdf(high) - cdf(low))
+
+    points = [(y, predictor, [0.0, 1.0]) for y in (0, 1, 2) for predictor in far]
+    return Row(log_density, [(1, 0.3, [-0.5, 1.0]), (1, 0.0, [0.0, 1e-4]), *points]), Row(
+        lambda y, predictor, cutpoints, values: log_density(values.index(y), predictor, cutpoints),
+        [(2, 0.3, [-0.5, 1.0], [1, 2, 5])]
+        + [(y, far[0], [0.0, 1.0], [-1.5, 0.5, 4]) for y in (-1.5, 0.5, 4)],
+    )
 
 
 def gamma_tails(a, x):
@@ -59,13 +155,6 @@ def poisson(y, rate):
 
 def neg_binomial(y, mean, phi):
     return log(binomial(y + phi - 1, y)) + y * log(mean / (mean + phi)) + phi * log(phi / (mean + phi))
-
-
-def ordered_logistic(y, predictor, cutpoints):
-    low, high = [-inf, *cutpoints, inf][int(y) : int(y) + 2]
-    if low > predictor:
-        return log(expit(predictor - low) - expit(predictor - high))
-    return log(expit(high - predictor) - expit(low - predictor))
 
 
 def dirichlet(x, alpha):
@@ -89,6 +178,7 @@ def multi_normal_cholesky(x, mean, factor):
 CORRELATION = [[1.0, 0.0, 0.0], [0.6, 0.8, 0.0], [-0.36, 0.48, 0.8]]
 FACTOR = [[2.0, 0.0, 0.0], [-0.5, 0.3, 0.0], [1.0, 0.7, 1.5]]
 COUNTS = [(3, 4.5, 2.0), (0, 0.1, 0.01), (700, 650.0, 199.0), (700, 650.0, 201.0), (5, 1e6, 1e-8)]
+TAIL_COUNTS = [(3, 4.5, 2.0), (0, 0.1, 0.01), (70, 65.0, 199.0), (5, 1e6, 1e-3), (20, 5.0, 1e16)]
 NEARLY_POISSON = [(20, 5.0, phi) for phi in (1e5, 1e10, 1e16)]
 
 LARGE_MEANS = [(10**6, 1.001e6), (10**9, 1.00002e9), (10**9, 3.0), (0, 1e7)]
@@ -104,12 +194,20 @@ LARGE_COUNTS = {
     "neg_binomial_2_log": [(y, float(log(mean)), phi) for y, mean, phi in LARGE_SPREAD],
 }
 
+LOGISTIC = ordered(expit, lambda x: expit(-x), (-50.0, 800.0))
+PROBIT = ordered(ncdf, lambda x: ncdf(-x), (-50.0, 800.0))
+CLOGLOG = ordered(
+    lambda x: 1 if x == inf else -mp.expm1(-exp(x)), lambda x: 0 if x == inf else exp(-exp(x)), (-8.0, 800.0)
+)
+
 TABLE = {
     "normal": symmetric(npdf, ncdf, [(-40.0, 0.0, 1.0), (9.0, 0.0, 1.0), (1e4, 0.0, 0.1)]),
     "student_t": Row(
         student_t,
         [(0.3, 5.0, 1.2, 2.5), (-1e8, 0.5, 0.0, 1.0), (2.0, 1e-5, 0.0, 1.0)]
-        + [(3.0, nu, 0.5, 1.0) for nu in (399.0, 401.0, 1e8, 1e16, 1e100)],
+        + [(3.0, nu, 0.5, 1.0) for nu in (399.0, 401.0, 1e8, 1e16, 1e100)]
+        + [(x, 4.0, 1.0, 2.0) for x in (1.0, 1.001, 1e4)],
+        student_t_tails,
     ),
     "cauchy": symmetric(
         lambda z: 1 / (pi * (1 + z**2)),
@@ -119,7 +217,11 @@ TABLE = {
     ),
     "skew_normal": Row(
         lambda x, m, s, a: log(2 / s * npdf((x - m) / s) * ncdf(a * (x - m) / s)),
-        [(0.3, 1.2, 2.5, -3.0), (-10.0, 0.0, 1.0, 5.0), (10.0, 0.0, 1.0, 5.0), (1.0, 0.0, 2.0, 0.0)],
+        [
+            *[(0.3, 1.2, 2.5, -3.0), (-4.0, 0.0, 1.0, 4.0), (10.0, 0.0, 1.0, 0.5), (1.0, 0.0, 2.0, 0.0)],
+            *[(0.0, 0.0, 1.0, 0.5), (-1e-3, 0.0, 1.0, 0.3), (0.01, 0.0, 1.0, 200.0)],
+        ],
+        skew_normal_tails,
     ),
     "logistic": symmetric(
         lambda z: expit(z) * expit(-z), expit, [(-900.0, 0.0, 1.0), (900.0, 0.0, 1.0), (2.0, 2.0, 1.0)]
@@ -128,6 +230,11 @@ TABLE = {
         lambda z: exp(-abs(z)) / 2,
         lambda z: exp(z) / 2 if z < 0 else 1 - exp(-z) / 2,
         [(-900.0, 0.0, 1.0), (900.0, 0.0, 1.0)],
+    ),
+    "asym_laplace": Row(
+        lambda x, m, s, q: log(q * (1 - q) / s) - (x - m) / s * (q - (x < m)),
+        [(0.3, 1.2, 2.5, 0.2), (4.0, -1.0, 0.7, 0.9), (-900.0, 0.0, 1.0, 0.1), (900.0, 0.0, 1.0, 0.999)],
+        asym_laplace_tails,
     ),
     "half_normal": Row(
         lambda x, s: log(2 * npdf(x, 0, s)),
@@ -171,6 +278,8 @@ TABLE = {
     "beta": Row(
         lambda x, a, b: log(x ** (a - 1) * (1 - x) ** (b - 1)) - log_beta(a, b),
         [(0.3, 2.5, 4.0), (1e-30, 0.5, 0.5), (1 - 2.0**-40, 3.0, 0.1), (0.49, 5000.0, 5000.0)],
+        lambda x, a, b: beta_tails(a, b, x, 1 - x),
+        [(0.3, 2.5, 4.0), (1e-30, 0.5, 0.5), (1 - 2.0**-40, 3.0, 0.1), (0.49, 150.0, 150.0)],
     ),
     "uniform": Row(
         lambda x, a, b: -log(b - a),
@@ -186,18 +295,38 @@ TABLE = {
     "binomial": Row(
         lambda y, n, p: successes(y, n, p, 1 - p),
         [(3, 10, 0.4), (0, 0, 0.5), (10, 10, 1e-30), (3, 10**9, 2e-9), (5100, 10**4, 0.5)],
+        lambda y, n, p: binomial_tails(y, n, p, 1 - p),
+        [(3, 10, 0.4), (9, 10, 1e-30), (0, 500, 0.9), (3, 10**6, 2e-6), (510, 1000, 0.5)],
     ),
     "binomial_logit": Row(
         lambda y, n, x: successes(y, n, expit(x), expit(-x)),
         [(3, 10, -0.4), (3, 10, 800.0), (3, 10, -800.0), (3, 10, 0.0), (10**9 - 3, 10**9, 20.0)],
+        lambda y, n, x: binomial_tails(y, n, expit(x), expit(-x)),
+        [(3, 10, -0.4), (3, 10, 800.0), (3, 10, -800.0)],
     ),
-    "poisson": Row(poisson, [(3, 4.5), (0, 1e-30), (5, 1e-30), (10**4, 9900.0), (0, 1e9)]),
-    "poisson_log": Row(lambda y, x: poisson(y, exp(x)), [(3, 1.5), (2, -800.0), (0, 30.0), (10**4, 9.2)]),
-    "neg_binomial_2": Row(neg_binomial, COUNTS + NEARLY_POISSON),
+    "beta_binomial": Row(
+        beta_binomial,
+        [(3, 10, 2.0, 3.5), (0, 1, 1e-3, 1.0), (29, 30, 0.5, 900.0), (4, 12, 1e12, 2e12), (2, 9, 1.0, 1.0)],
+        beta_binomial_tails,
+    ),
+    "poisson": Row(
+        poisson,
+        [(3, 4.5), (0, 1e-30), (5, 1e-30), (10**4, 9900.0), (0, 1e9)],
+        lambda y, rate: gamma_tails(y + 1, rate)[::-1],
+    ),
+    "poisson_log": Row(
+        lambda y, x: poisson(y, exp(x)),
+        [(3, 1.5), (2, -800.0), (0, 30.0), (10**4, 9.2)],
+        lambda y, x: gamma_tails(y + 1, exp(x))[::-1],
+        [(3, 1.5), (2, -600.0), (0, 30.0)],
+    ),
+    "neg_binomial_2": Row(neg_binomial, COUNTS + NEARLY_POISSON, neg_binomial_tails, TAIL_COUNTS),
     "neg_binomial_2_log": Row(
         lambda y, x, phi: neg_binomial(y, exp(x), phi),
         [(y, float(log(mean)), phi) for y, mean, phi in COUNTS + NEARLY_POISSON]
         + [(3, 800.0, 2.0), (3, -800.0, 2.0)],
+        lambda y, x, phi: neg_binomial_tails(y, exp(x), phi),
+        [(3, 1.5, 2.0), (3, 800.0, 2.0), (3, -800.0, 2.0)],
     ),
     "categorical": Row(
         lambda y, p: log(p[int(y)]), [(1, [0.2, 0.5, 0.3]), (0, [1e-30, 0.5, 0.5]), (2, [0.1, 0.1, 0.8])]
@@ -206,15 +335,12 @@ TABLE = {
         lambda y, x: x[int(y)] - log(sum(map(exp, x))),
         [(1, [0.2, -0.5, 1.0]), (0, [-800.0, 0.0, 800.0]), (2, [-900.0, -901.0, -900.0])],
     ),
-    "ordered_logistic": Row(
-        ordered_logistic,
-        [(1, 0.3, [-0.5, 1.0]), (1, 0.0, [0.0, 1e-12])]
-        + [(y, predictor, [0.0, 1.0]) for y in (0, 1, 2) for predictor in (-50.0, 800.0)],
-    ),
-    "ordered_logistic_of": Row(
-        lambda y, predictor, cutpoints, values: ordered_logistic(values.index(y), predictor, cutpoints),
-        [(2, 0.3, [-0.5, 1.0], [1, 2, 5])] + [(y, -50.0, [0.0, 1.0], [-1.5, 0.5, 4]) for y in (-1.5, 0.5, 4)],
-    ),
+    "ordered_logistic": replace(LOGISTIC[0], points=[*LOGISTIC[0].points, (1, 0.0, [0.0, 1e-12])]),
+    "ordered_logistic_of": LOGISTIC[1],
+    "ordered_probit": PROBIT[0],
+    "ordered_probit_of": PROBIT[1],
+    "ordered_cloglog": CLOGLOG[0],
+    "ordered_cloglog_of": CLOGLOG[1],
     "dirichlet": Row(
         dirichlet, [([0.2, 0.5, 0.3], [2.0, 3.5, 1.5]), ([1e-30, 0.5, 0.5], [0.01, 300.0, 200.0])]
     ),

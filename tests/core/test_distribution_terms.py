@@ -324,8 +324,8 @@ def test_censoring(name, frozen):
 
 
 def test_censoring_needs_a_cdf():
-    with pytest.raises(ValueError, match="poisson cannot be censored"):
-        censored(DISTRIBUTIONS["poisson"])
+    with pytest.raises(ValueError, match="categorical cannot be censored"):
+        censored(DISTRIBUTIONS["categorical"])
 
 
 def mass(name, lower, upper, *args):
@@ -381,8 +381,7 @@ def test_mass_that_needs_no_cdf_or_cannot_be_had():
     assert mass("student_t", 0, INF, a, 0, b) is as_node(-np.log(2))
     assert mass("student_t", -INF, a, 3, a, b) is as_node(-np.log(2))
     assert mass("beta", 0, INF, a, b) is mass("uniform", a, b, a, b) is as_node(0)
-    assert mass("student_t", 0, INF, 3, a, 1) is None
-    assert mass("poisson", 1, INF, a) is None
+    assert mass("categorical", a, INF, [0.5, 0.5]) is None
 
 
 def test_truncated_draws():

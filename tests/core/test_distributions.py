@@ -28,6 +28,10 @@ def domains(name):
     return [DISTRIBUTIONS[name].support, *DISTRIBUTIONS[name].arguments.values()]
 
 
+def points_of(name, kind):
+    return (kind != "density" and TABLE[name].tail_points) or TABLE[name].points
+
+
 def flatten(values):
     return np.concatenate([np.ravel(value) for value in values]).astype(float)
 
@@ -129,7 +133,7 @@ def test_one_point_at_a_time_with_everything_varying(name, kind):
     position = placeholder("position", smooth.size)
     terms = graph(name, kind, [ops.part(position, k) for k in range(smooth.size)])
     for run in both_ways(terms, position):
-        for at in map(flatten, TABLE[name].points):
+        for at in map(flatten, points_of(name, kind)):
             value, slopes = run(at, {})
             check((value, np.where(smooth, slopes, 0)), exact(name, kind, tuple(at)), at)
 
@@ -137,7 +141,7 @@ def test_one_point_at_a_time_with_everything_varying(name, kind):
 @pytest.mark.parametrize(("name", "kind"), BY_ROW)
 def test_all_points_as_rows(name, kind):
     """Counts are data, matrices are shared, and the rest varies by row. Weights pick out one row."""
-    check_rows(name, kind, TABLE[name].points)
+    check_rows(name, kind, points_of(name, kind))
 
 
 @pytest.mark.parametrize("name", LARGE_COUNTS)

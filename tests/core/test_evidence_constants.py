@@ -36,6 +36,10 @@ PRIORS = {
     "categorical": "a ~ categorical([0.2, 0.3, 0.5])",
     "categorical_logit": "a ~ categorical_logit([0.2, 0.3, 1])",
     "ordered_logistic": "a ~ ordered_logistic(0.3, [-1, 1])",
+    "ordered_probit": "a ~ ordered_probit(0.3, [-1, 1])",
+    "ordered_cloglog": "a ~ ordered_cloglog(0.3, [-1, 1])",
+    "asym_laplace": "a ~ asym_laplace(1, 2, 0.3)",
+    "beta_binomial": "a ~ beta_binomial(9, 2, 3)",
     "dirichlet": "a[2, 4] ~ dirichlet([1, 2, 3, 4])",
     "lkj_corr_cholesky": "a[4, 4] ~ lkj_corr_cholesky(2)",
     "multi_normal_cholesky": "a[2] ~ multi_normal_cholesky([1, 2], [[2, 0], [1, 3]])",
@@ -45,6 +49,7 @@ CONSTRAINED = [
     "a[2, 3]: lower(1) ~ student_t(4, 0, 1)",
     "a[2]: interval([0, 1], 3) ~ normal([1, -1], 2)",
     "a: upper(0.3) ~ beta(2, 3)",
+    "a[2]: upper(2) ~ truncated(student_t(4, 1, 2), lower=0)",
     "a[2]: positive ~ mixture([0.3, 0.7], normal(0, 1), student_t(5, 1, 1))",
     "a[2]: positive ~ multi_normal_cholesky([0, 1], [[2, 0], [1, 3]])",
     "a[2, 4]: ordered ~ normal(0, 1)",
@@ -76,8 +81,8 @@ def assert_evidence(model, data, truth, largest_se=0.05):
 
 
 def test_every_distribution_has_a_row():
-    # The values of that one need not be whole, so it can describe only observations.
-    assert DISTRIBUTIONS.keys() - PRIORS.keys() == {"ordered_logistic_of"}
+    # The values of the others need not be whole, so they can describe only observations.
+    assert PRIORS.keys() == {name for name, each in DISTRIBUTIONS.items() if not each.support.among}
 
 
 @pytest.mark.parametrize("declaration", [*PRIORS.values(), *CONSTRAINED])

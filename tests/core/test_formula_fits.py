@@ -4,29 +4,15 @@ from typing import get_args
 
 import numpy as np
 import pytest
-from scipy import stats
 from scipy.special import expit
 
 import mixwell
+from benchmarks.family_calibration import cases, simulated
 from mixwell.analysis.predict import predict
 from mixwell.data import from_python
-from mixwell.schema.spec import Family
+from mixwell.schema.families import Family
 
-ROWS = 1500
-THRESHOLDS = np.array([-0.5, 0.4, 1.5])
-FAMILIES = {
-    "gaussian": ({"sigma": 0.7}, lambda mu: stats.norm(mu, 0.7)),
-    "student_t": ({"sigma": 0.7, "nu": 4}, lambda mu: stats.t(4, mu, 0.7)),
-    "skew_normal": ({"sigma": 0.7, "alpha": 3}, lambda mu: stats.skewnorm(3, mu, 0.7)),
-    "lognormal": ({"sigma": 0.7}, lambda mu: stats.lognorm(0.7, scale=np.exp(mu))),
-    "gamma": ({"alpha": 3}, lambda mu: stats.gamma(3, scale=np.exp(mu) / 3)),
-    "beta": ({"kappa": 12}, lambda mu: stats.beta(12 * expit(mu), 12 * expit(-mu))),
-    "bernoulli": ({}, lambda mu: stats.bernoulli(expit(mu))),
-    "binomial": ({}, lambda mu: stats.binom(9, expit(mu))),
-    "poisson": ({}, lambda mu: stats.poisson(np.exp(mu))),
-    "negative_binomial": ({"alpha": 2}, lambda mu: stats.nbinom(2, 2 / (2 + np.exp(mu)))),
-    "ordinal": ({f"threshold[{k}]": c - 0.5 for k, c in enumerate(THRESHOLDS)}, stats.logistic),
-}
+CASES = dict(cases())
 
 
 def assert_recovers(fit, truth):
@@ -39,17 +25,9 @@ def assert_recovers(fit, truth):
 
 @pytest.mark.parametrize("family", get_args(Family))
 def test_each_family(family):
-    rng = np.random.default_rng(0)
-    x, g = rng.normal(1, 1, ROWS), rng.choice(["a", "b"], ROWS)
-    extra, distribution = FAMILIES[family]
-    y = distribution(0.5 + 0.6 * x - 0.8 * (g == "b")).rvs(ROWS, random_state=rng)
-    truth = {"Intercept": 0.5, "x": 0.6, "g[b]": -0.8} | extra
-    if family == "ordinal":
-        y = 1 + np.searchsorted(THRESHOLDS, y)
-        del truth["Intercept"]
-    formula = "y | trials(n) ~ x + g" if family == "binomial" else "y ~ x + g"
-    data = {"y": y, "x": x, "g": g, "n": np.full(ROWS, 9)}
-    assert_recovers(mixwell.sample({"formula": formula, "family": family}, data, seed=1), truth)
+    """With default priors. `benchmarks.family_calibration` checks the same cases more closely."""
+    truth, data = simulated(CASES[family], 1000, np.random.default_rng(0))
+    assert_recovers(mixwell.sample(CASES[family].model, data, seed=1), truth)
 
 
 def test_ratings_are_predicted_on_their_own_scale():

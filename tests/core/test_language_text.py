@@ -158,7 +158,7 @@ def test_labels_name_the_elements_and_index_them():
         ("param m[0]", 1, 9, "at least 1"),
         ("param m[2.5]", 1, 9, "whole"),
         ("param a; param m[a]", 1, 18, "does not depend on parameters"),
-        ("param a; param m: lower(1) ~ skew_normal(a, 1, 1)", 1, 30, "cannot be computed"),
+        ("param a; param m: lower(a) ~ bernoulli(0.5)", 1, 30, "cannot be computed"),
         ("param a[2]; param m[2]: ordered ~ normal(a, 1)", 1, 35, "cannot be computed"),
         ("param m\nx = exp(m, m)", 2, 5, "1 argument"),
         ("param m\nx = normal(m, 1)", 2, 5, "normal_lpdf"),

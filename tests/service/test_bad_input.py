@@ -41,7 +41,7 @@ def test_a_cell_that_is_no_number_is_refused_with_its_column_and_row(api, cell):
         ({"sampler": {"step_size": float("nan")}}, "/sampler/step_size", "finite"),
         ({"sampler": {"init": {"sigma": -1}}}, "/sampler/init/sigma", "sigma"),
         ({"sampler": {"init": {"sigma": float("inf")}}}, "/sampler/init/sigma", "sigma"),
-        ({"model": {"formula": "y ~ 1", "family": "normal"}}, "/model/family", "gaussian"),
+        ({"model": {"formula": "y ~ 1", "family": "gauss"}}, "/model/family", "gaussian"),
         ({"model": 3}, "/model", "string"),
         ({"data": 3}, "/data", ""),
         ({"time_limit_seconds": 1e300}, "/time_limit_seconds", "max_time_limit_seconds"),

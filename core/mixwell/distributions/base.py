@@ -71,9 +71,9 @@ class Distribution:
     """(*arguments as arrays), NaN where there is none."""
     log_cdf: Callable[..., Node] | None = None
     log_ccdf: Callable[..., Node] | None = None
-    """With `log_cdf`, allows truncation and censoring."""
-    in_scipy: Callable[..., Any] | None = None
-    """(scipy.stats, *arguments as arrays) to a frozen distribution. For truncation where there is no cdf."""
+    """The log of P(X > x). With `log_cdf`, allows truncation and censoring."""
+    excess: Callable[..., Any] | None = None
+    """(x, density at x, P(X ≥ x), *arguments), as arrays, to E[X - mean; X ≥ x]. Gives a truncated mean."""
     by_mass: Callable[..., Node] | None = None
     """(x, *arguments) to 1 where `log_density` is a probability, if the support does not settle that."""
     has_point_masses: bool = False

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -23,19 +24,25 @@ from mixwell.distributions.base import (
 )
 from mixwell.distributions.drawing import draw_binomial, draw_category, draw_poisson
 from mixwell.distributions.special import (
+    cloglog_of,
+    complemented,
     log_choose,
     log_complement,
     log_of,
     log_rising_excess,
     log_sum,
+    logit_of,
     probit_of,
+    sum_of_shares,
 )
+from mixwell.distributions.tails.incomplete_beta import log_beta_tail, log_terms_below
+from mixwell.distributions.tails.incomplete_gamma import log_gamma_tail
 from mixwell.distributions.vectors import is_constant, length, select
 from mixwell.numerics.arrays import Floats
 
 _PROBABILITY = Domain("from 0 to 1", lower=0, upper=1)
 _COUNT = Domain("a whole number, 0 or more", lower=0, whole=True)
-_SUCCESSES = Domain("a whole number from 0 to trials", lower=0, upper=lambda trials, _: trials, whole=True)
+_SUCCESSES = Domain("a whole number from 0 to trials", lower=0, upper=lambda trials, *_: trials, whole=True)
 _CATEGORY = Domain(
     "a whole number from 0 to one less than the number of categories",
     lower=0,
@@ -52,6 +59,8 @@ def _bernoulli_logit(y: Node, logit: Node) -> Node:
 def _bernoulli(y: Node, p: Node) -> Node:
     if p.size == 1 or p.op in ("fill", "gather"):
         return ops.where(y, log_of(p), log_complement(p))  # The logs are taken once for many rows.
+    if cloglog_of(p) is not None or complemented(p) is not None:
+        return ops.where(y, log_of(p), log_complement(p))
     if p.op == "inv_logit":
         return _bernoulli_logit(y, p.args[0])
     if (z := probit_of(p)) is not None:
@@ -72,6 +81,34 @@ def _binomial(y: Node, trials: Node, p: Node) -> Node:
     if large_counts.are_large(trials):
         return large_counts.binomial(y, trials, log_of(p), log_complement(p))
     return ops.times(y, log_of(p)) + ops.times(trials - y, log_complement(p)) + log_choose(trials, y)
+
+
+def _binomial_tail(y: Node, trials: Node, p: Node, *, upper: bool) -> Node:
+    return log_beta_tail(y + 1, ops.maximum(trials - y, 1), logit_of(p), upper=not upper)
+
+
+def _beta_binomial(y: Node, trials: Node, a: Node, b: Node) -> Node:
+    """A binomial, and terms that vanish as a + b grows."""
+    total = sum_of_shares(a, b)
+    excess = log_rising_excess(a, y) + log_rising_excess(b, trials - y) - log_rising_excess(total, trials)
+    return (
+        y * ops.log(a) + (trials - y) * ops.log(b) - trials * ops.log(total) + excess + log_choose(trials, y)
+    )
+
+
+def _beta_binomial_log_cdf(y: Node, trials: Node, a: Node, b: Node) -> Node:
+    # The sum overflows only where y is so far above the bulk that the cdf is 1.
+    return ops.minimum(
+        _beta_binomial(y, trials, a, b) + log_terms_below(a, b, trials, ops.minimum(y, trials)), 0
+    )
+
+
+def _poisson_tail(y: Node, rate: Node, *, upper: bool) -> Node:
+    return log_gamma_tail(y + 1, rate, log_of(rate), upper=not upper)
+
+
+def _neg_binomial_tail(y: Node, mean: Node, phi: Node, *, upper: bool) -> Node:
+    return log_beta_tail(phi, y + 1, log_of(phi) - log_of(mean), upper=upper)
 
 
 def _poisson(y: Node, log_rate: Node, rate: Node) -> Node:
@@ -131,20 +168,28 @@ def _linked(
     suffix: str,
     arguments: dict[str, Domain],
     log_density: Callable[..., Node],
-    inverse_link: Callable[..., tuple[Floats, ...]],
+    inverse_link: Callable[[Floats], Floats],
+    inverse_node: Callable[[Node], Node] | None,
     summary: str,
 ) -> Distribution:
-    """`plain` with an argument on another scale. `inverse_link` turns arrays into plain's arguments."""
-    draw, mean, in_scipy = plain.draw, plain.mean, plain.in_scipy
-    assert draw and mean
+    """`plain` with one argument on another scale, which the inverses undo for arrays and in the graph."""
+    (place,) = (k for k, name in enumerate(arguments) if name not in plain.arguments)
+
+    def taking(function: Callable[..., Any] | None, first: int, inverse: Any) -> Any:
+        """The function's arguments start with `first` that are not the distribution's."""
+        at = first + place
+        return function and (lambda *args: function(*args[:at], inverse(args[at]), *args[at + 1 :]))
+
     return replace(
         plain,
         name=f"{plain.name}_{suffix}",
         arguments=arguments,
         log_density=log_density,
-        draw=lambda rng, shape, *arrays: draw(rng, shape, *inverse_link(*arrays)),
-        mean=lambda *arrays: mean(*inverse_link(*arrays)),
-        in_scipy=(lambda stats, *arrays: in_scipy(stats, *inverse_link(*arrays))) if in_scipy else None,
+        draw=taking(plain.draw, 2, inverse_link),
+        mean=taking(plain.mean, 0, inverse_link),
+        log_cdf=taking(plain.log_cdf, 1, inverse_node),
+        log_ccdf=taking(plain.log_ccdf, 1, inverse_node),
+        excess=taking(plain.excess, 3, inverse_link),
         log_concave_in=tuple(name for name in arguments if name not in plain.arguments),
         summary=summary,
     )
@@ -166,7 +211,9 @@ _BINOMIAL = Distribution(
     _binomial,
     draw=draw_binomial,
     mean=lambda trials, p: trials * p,
-    in_scipy=lambda stats, trials, p: stats.binom(trials, p),
+    log_cdf=partial(_binomial_tail, upper=False),
+    log_ccdf=partial(_binomial_tail, upper=True),
+    excess=lambda y, chance, _, trials, p: chance * y * (1 - p),
     summary="Successes among independent trials.",
 )
 _POISSON = Distribution(
@@ -176,7 +223,9 @@ _POISSON = Distribution(
     lambda y, rate: _poisson(y, log_of(rate), rate),
     draw=draw_poisson,
     mean=lambda rate: rate,
-    in_scipy=lambda stats, rate: stats.poisson(rate),
+    log_cdf=partial(_poisson_tail, upper=False),
+    log_ccdf=partial(_poisson_tail, upper=True),
+    excess=lambda y, chance, _, rate: chance * y,
     summary="The rate is both mean and variance.",
 )
 _NEG_BINOMIAL = Distribution(
@@ -186,7 +235,9 @@ _NEG_BINOMIAL = Distribution(
     lambda y, mean, phi: _neg_binomial(y, log_of(mean), ops.log1p(mean * (1 / phi)), phi),
     draw=_draw_neg_binomial,
     mean=lambda mean, phi: mean,
-    in_scipy=lambda stats, mean, phi: stats.nbinom(phi, phi / (phi + mean)),
+    log_cdf=partial(_neg_binomial_tail, upper=False),
+    log_ccdf=partial(_neg_binomial_tail, upper=True),
+    excess=lambda y, chance, _, mean, phi: chance * y * (1 + mean / phi),
     summary="The variance is mean + mean² / phi.",
 )
 _CATEGORICAL = Distribution(
@@ -206,7 +257,8 @@ DEFINITIONS = (
         "logit",
         {"logit": REAL},
         _bernoulli_logit,
-        lambda logit: (_expit(logit),),
+        _expit,
+        ops.inv_logit,
         "bernoulli(inv_logit(logit)).",
     ),
     _BINOMIAL,
@@ -215,8 +267,21 @@ DEFINITIONS = (
         "logit",
         {"trials": _COUNT, "logit": REAL},
         _binomial_logit,
-        lambda trials, logit: (trials, _expit(logit)),
+        _expit,
+        ops.inv_logit,
         "binomial(trials, inv_logit(logit)).",
+    ),
+    Distribution(
+        "beta_binomial",
+        {"trials": _COUNT, "a": POSITIVE, "b": POSITIVE},
+        _SUCCESSES,
+        _beta_binomial,
+        draw=lambda rng, shape, trials, a, b: draw_binomial(rng, shape, trials, rng.beta(a, b, shape)),
+        mean=lambda trials, a, b: trials * a / (a + b),
+        log_cdf=_beta_binomial_log_cdf,
+        log_ccdf=lambda y, trials, a, b: _beta_binomial_log_cdf(trials - y - 1, trials, b, a),
+        excess=lambda y, chance, _, trials, a, b: chance * y * (trials - y + b) / (a + b),
+        summary="A binomial whose p is drawn from beta(a, b) for each row.",
     ),
     _POISSON,
     _linked(
@@ -224,7 +289,8 @@ DEFINITIONS = (
         "log",
         {"log_rate": REAL},
         lambda y, log_rate: _poisson(y, log_rate, ops.exp(log_rate)),
-        lambda log_rate: (np.exp(log_rate),),
+        np.exp,
+        ops.exp,
         "poisson(exp(log_rate)).",
     ),
     _NEG_BINOMIAL,
@@ -233,7 +299,8 @@ DEFINITIONS = (
         "log",
         {"log_mean": REAL, "phi": POSITIVE},
         lambda y, log_mean, phi: _neg_binomial(y, log_mean, ops.softplus(log_mean - log_of(phi)), phi),
-        lambda log_mean, phi: (np.exp(log_mean), phi),
+        np.exp,
+        ops.exp,
         "neg_binomial_2(exp(log_mean), phi).",
     ),
     _CATEGORICAL,
@@ -242,7 +309,8 @@ DEFINITIONS = (
         "logit",
         {"logits": VECTOR},
         _categorical_logit,
-        lambda logits: (_softmax(logits),),
+        _softmax,
+        None,
         "categorical(softmax(logits)).",
     ),
 )

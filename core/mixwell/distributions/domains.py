@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -14,10 +16,32 @@ from mixwell.distributions.base import Bound, Columns, Distribution, Domain, Val
 from mixwell.distributions.vectors import is_constant, length, nodes_of, sum_over
 
 _SUM_TOLERANCE = 1e-8
+_EPSILON, _TINY = 2.0**-52, 1e-300
 
 
 def bound_of(bound: Bound, args: Sequence[Value]) -> Node:
     return bound(*args) if callable(bound) else constant(bound)
+
+
+def nudged(x: Node, direction: int) -> Node:
+    """Moved up or down by a rounding error."""
+    return x + direction * (abs(x) * _EPSILON + _TINY)
+
+
+def closed_bounds(domain: Domain, args: Sequence[Value]) -> tuple[Node, Node]:
+    """The least and the greatest value inside it."""
+    lower, upper = bound_of(domain.lower, args), bound_of(domain.upper, args)
+    return nudged(lower, 1) if domain.open_lower else lower, nudged(upper, -1) if domain.open_upper else upper
+
+
+def among_more_arguments(domain: Domain, own: slice) -> Domain:
+    """The domain, with functions that pick their distribution's arguments out of a longer list."""
+
+    def moved(function: Any) -> Any:
+        return (lambda *args: function(*args[own])) if callable(function) else function
+
+    fields = ("lower", "upper", "length", "among")
+    return replace(domain, **{field: moved(getattr(domain, field)) for field in fields})
 
 
 def conditions(domain: Domain, value: Value, args: Sequence[Value]) -> Iterator[Node]:

@@ -9,6 +9,7 @@ from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Node, common_size, constant, fill
 from mixwell.distributions.base import Distribution, Domain, Value
 from mixwell.distributions.domains import bound_of, conditions, shape_problem
+from mixwell.distributions.special import log1m_exp
 from mixwell.distributions.vectors import is_constant, nodes_of
 
 
@@ -31,7 +32,8 @@ def log_terms(
     else:
         # The density is taken at a point of the support instead, since NaN would swallow the guard's -inf.
         (point,) = nodes_of(x)
-        stand_in = bound_of(support.lower, args) + (0.5 if support.open_lower else 0)
+        least = bound_of(support.lower, args) + (0.5 if support.open_lower else 0)
+        stand_in = ops.where(least > -math.inf, least, ops.minimum(bound_of(support.upper, args), 0))
         terms = distribution.log_density(ops.where(inside, point, stand_in), *args)
         terms += ops.where(inside, 0, ops.where(ops.equal(point, point), -math.inf, math.nan))
     pairs = list(zip(distribution.arguments.values(), args, strict=True))
@@ -68,9 +70,14 @@ def _inside(domain: Domain, value: Value, args: Sequence[Value], trusted: Collec
 
 
 def log_tail(distribution: Distribution, x: Node, args: Sequence[Value], *, upper: bool) -> Node:
-    """The log probability above x if `upper`, else below it, for an x that may be outside the support."""
-    function = distribution.log_ccdf if upper else distribution.log_cdf
+    """The log of P(X > x) if `upper`, else of P(X ≤ x), for an x that may be outside the support."""
+    function, support = distribution.log_ccdf if upper else distribution.log_cdf, distribution.support
     assert function
+    if support.whole and support.lower == x.number == 0:  # As in a hurdle model, and far cheaper.
+        at_zero = distribution.log_density(x, *args)
+        return log1m_exp(at_zero) if upper else at_zero
     below, above = (0, -math.inf) if upper else (-math.inf, 0)
-    tail = ops.where(x <= bound_of(distribution.support.lower, args), below, function(x, *args))
-    return ops.where(x >= bound_of(distribution.support.upper, args), above, tail)
+    least = bound_of(support.lower, args)
+    is_below = x < least if support.whole or distribution.has_point_masses else x <= least
+    tail = ops.where(is_below, below, function(ops.floor(x) if support.whole else x, *args))
+    return ops.where(x >= bound_of(support.upper, args), above, tail)

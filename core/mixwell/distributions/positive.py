@@ -9,15 +9,20 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node
 from mixwell.distributions.base import NON_NEGATIVE, POSITIVE, REAL, Distribution
-from mixwell.distributions.incomplete_gamma import log_gamma_tail
 from mixwell.distributions.real import cauchy, normal
-from mixwell.distributions.special import LOG_2, LOG_ROOT_2_PI, log1m_exp, log_of, standardise
+from mixwell.distributions.special import (
+    LOG_2,
+    LOG_ROOT_2_PI,
+    log1m_exp,
+    log_inv_cloglog,
+    log_of,
+    standardise,
+)
+from mixwell.distributions.tails.incomplete_gamma import log_gamma_tail
 from mixwell.numerics.arrays import Floats
 
 # Below this many scales, the half-normal's cdf comes from its Taylor series.
 _HALF_NORMAL_SERIES_BELOW = 1e-3
-# The Weibull's cdf rounds to its cumulative hazard below the first of these, and 1 above the second.
-_TINY_LOG_HAZARD, _HUGE_LOG_HAZARD = -40, 10
 
 
 def _half_normal_log_ccdf(x: Node, scale: Node) -> Node:
@@ -55,16 +60,25 @@ def _weibull(x: Node, shape: Node, scale: Node) -> Node:
     return log_hazard - ops.exp(log_hazard) + log_of(shape) - log_of(x)
 
 
-def _weibull_log_cdf(x: Node, shape: Node, scale: Node) -> Node:
-    log_hazard = _log_cumulative_hazard(x, shape, scale)
-    hazard = ops.exp(ops.minimum(log_hazard, _HUGE_LOG_HAZARD))
-    return ops.where(log_hazard < _TINY_LOG_HAZARD, log_hazard, log1m_exp(-hazard))
-
-
 def _weibull_mean(shape: Floats, scale: Floats) -> Any:
     from scipy.special import gamma
 
     return scale * gamma(1 + 1 / shape)
+
+
+def _weibull_excess(x: Floats, _: Floats, above: Floats, shape: Floats, scale: Floats) -> Any:
+    from scipy.special import gammaincc
+
+    return _weibull_mean(shape, scale) * (gammaincc(1 + 1 / shape, (x / scale) ** shape) - above)
+
+
+def _lognormal_excess(x: Floats, _: Floats, above: Floats, location: Floats, scale: Floats) -> Any:
+    from scipy.special import ndtr
+
+    z = (np.log(x) - location) / scale
+    return np.exp(location + 0.5 * scale**2) * np.where(
+        z > 0, ndtr(scale - z) - above, ndtr(z) - ndtr(z - scale)
+    )
 
 
 DEFINITIONS = (
@@ -77,6 +91,7 @@ DEFINITIONS = (
         mean=lambda scale: scale * math.sqrt(2 / math.pi),
         log_cdf=_half_normal_log_cdf,
         log_ccdf=_half_normal_log_ccdf,
+        excess=lambda x, density, above, scale: scale * (scale * density - math.sqrt(2 / math.pi) * above),
         summary="The absolute value of normal(0, scale).",
     ),
     Distribution(
@@ -99,6 +114,7 @@ DEFINITIONS = (
         mean=lambda location, scale: np.exp(location + 0.5 * scale**2),
         log_cdf=lambda x, location, scale: ops.log_ndtr(standardise(log_of(x), location, scale)),
         log_ccdf=lambda x, location, scale: ops.log_ndtr(-standardise(log_of(x), location, scale)),
+        excess=_lognormal_excess,
         summary="The value's log is normal(location, scale).",
     ),
     Distribution(
@@ -110,6 +126,7 @@ DEFINITIONS = (
         mean=lambda rate: 1 / rate,
         log_cdf=lambda x, rate: log1m_exp(-(rate * x)),
         log_ccdf=lambda x, rate: -(rate * x),
+        excess=lambda x, density, _, rate: density * x / rate,
         summary="The mean is 1 / rate.",
     ),
     Distribution(
@@ -121,6 +138,7 @@ DEFINITIONS = (
         mean=lambda shape, rate: shape / rate,
         log_cdf=partial(_gamma_tail, upper=False),
         log_ccdf=partial(_gamma_tail, upper=True),
+        excess=lambda x, density, _, shape, rate: density * x / rate,
         summary="The mean is shape / rate.",
     ),
     Distribution(
@@ -132,6 +150,7 @@ DEFINITIONS = (
         mean=lambda shape, scale: scale / np.where(shape > 1, shape - 1, np.nan),
         log_cdf=partial(_inv_gamma_tail, upper=False),
         log_ccdf=partial(_inv_gamma_tail, upper=True),
+        excess=lambda x, density, _, shape, scale: density * x**2 / (shape - 1),
         summary="The value's reciprocal is gamma(shape, scale).",
     ),
     Distribution(
@@ -141,8 +160,9 @@ DEFINITIONS = (
         _weibull,
         draw=lambda rng, size, shape, scale: scale * rng.weibull(shape, size),
         mean=_weibull_mean,
-        log_cdf=_weibull_log_cdf,
+        log_cdf=lambda x, shape, scale: log_inv_cloglog(_log_cumulative_hazard(x, shape, scale)),
         log_ccdf=lambda x, shape, scale: -ops.exp(_log_cumulative_hazard(x, shape, scale)),
+        excess=_weibull_excess,
         summary="The chance of outlasting t is exp(−(t / scale)^shape).",
     ),
 )

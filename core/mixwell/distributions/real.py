@@ -8,15 +8,21 @@ import numpy as np
 
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, Operand
-from mixwell.distributions.base import POSITIVE, REAL, Distribution
+from mixwell.distributions.base import POSITIVE, REAL, Distribution, Domain
 from mixwell.distributions.special import (
     LOG_2,
     LOG_ROOT_2_PI,
+    log1m_exp,
     log_of,
     log_rising_excess,
     standardise,
 )
+from mixwell.distributions.tails.incomplete_beta import log_beta_tail
+from mixwell.distributions.tails.skew_normal import log_skew_normal_cdf
 from mixwell.numerics.arrays import Floats
+
+# This near its centre, the cdf of Student's t is a straight line.
+_STRAIGHT_BELOW = 1e-6
 
 
 def normal(x: Node, location: Operand, scale: Node) -> Node:
@@ -31,6 +37,45 @@ def cauchy(x: Node, location: Operand, scale: Node) -> Node:
 def _student_t(x: Node, nu: Node, location: Node, scale: Node) -> Node:
     kernel = ops.log1p(ops.square(standardise(x, location, scale)) * (1 / nu)) * (-0.5 * (nu + 1))
     return kernel + (log_rising_excess(0.5 * nu, 0.5) - LOG_ROOT_2_PI - log_of(scale))
+
+
+def _student_t_log_cdf(nu: Node, z: Node) -> Node:
+    far = log_beta_tail(0.5 * nu, 0.5, ops.log(nu) - 2 * ops.log(abs(z)), upper=False) - LOG_2
+    near = ops.log(0.5 + z * ops.exp(log_rising_excess(0.5 * nu, 0.5) - LOG_ROOT_2_PI))
+    return ops.where(abs(z) < _STRAIGHT_BELOW, near, ops.where(z < 0, far, log1m_exp(far)))
+
+
+def _asym_laplace(x: Node, location: Node, scale: Node, quantile: Node) -> Node:
+    z = standardise(x, location, scale)
+    return z * ops.where(z < 0, 1 - quantile, -quantile) + (
+        ops.log(quantile * (1 - quantile)) - log_of(scale)
+    )
+
+
+def _asym_laplace_log_cdf(z: Node, below: Node, above: Node) -> Node:
+    """`below` and `above` are the probabilities on either side of 0."""
+    return ops.where(z < 0, ops.log(below) + above * z, log1m_exp(ops.log(above) - below * z))
+
+
+def _asym_laplace_excess(
+    x: Floats, density: Floats, _: Floats, location: Floats, scale: Floats, q: Floats
+) -> Any:
+    z = (x - location) / scale
+    return density * scale**2 * (np.abs(z) / np.where(z < 0, 1 - q, q) + 1 / (q * (1 - q)))
+
+
+def _logistic_excess(z: Floats, density: Floats) -> Any:
+    return np.log1p(np.exp(-np.abs(z))) + np.abs(z) / (1 + np.exp(np.abs(z)))
+
+
+def _skew_normal_excess(
+    x: Floats, density: Floats, above: Floats, location: Floats, scale: Floats, alpha: Floats
+) -> Any:
+    from scipy.special import ndtr
+
+    root = np.hypot(1, alpha)
+    mean = math.sqrt(2 / math.pi) * alpha / root
+    return scale * (scale * density + mean * (ndtr(root * (location - x) / scale) - above))
 
 
 def _logistic(x: Node, location: Node, scale: Node) -> Node:
@@ -69,8 +114,15 @@ def _symmetric(
     standard_log_cdf: Callable[[Node], Node],
     standard_draw: Callable[..., Floats],
     summary: str,
-    has_mean: bool = True,
+    standard_excess: Callable[[Floats, Floats], Floats] | None,
 ) -> Distribution:
+    """`standard_excess` takes a point and the density there. It is None if there is no mean."""
+    has_mean = standard_excess is not None
+
+    def excess(x: Floats, density: Floats, _: Floats, location: Floats, scale: Floats) -> Any:
+        assert standard_excess
+        return scale * standard_excess((x - location) / scale, scale * density)
+
     return Distribution(
         name,
         {"location": REAL, "scale": POSITIVE},
@@ -80,6 +132,7 @@ def _symmetric(
         mean=lambda location, scale: np.where(has_mean, location, np.nan),
         log_cdf=lambda x, location, scale: standard_log_cdf(standardise(x, location, scale)),
         log_ccdf=lambda x, location, scale: standard_log_cdf(-standardise(x, location, scale)),
+        excess=excess if has_mean else None,
         location_scale=True,
         # Of these, only the Cauchy has no mean, and only it is not log-concave.
         log_concave_in=("x", "location") if has_mean else (),
@@ -94,6 +147,7 @@ DEFINITIONS = (
         ops.log_ndtr,
         np.random.Generator.standard_normal,
         "The scale is the standard deviation.",
+        lambda z, density: density,
     ),
     Distribution(
         "student_t",
@@ -102,7 +156,11 @@ DEFINITIONS = (
         _student_t,
         draw=lambda rng, shape, nu, location, scale: location + scale * rng.standard_t(nu, shape),
         mean=lambda nu, location, scale: np.where(nu > 1, location, np.nan),
-        in_scipy=lambda stats, nu, location, scale: stats.t(nu, location, scale),
+        log_cdf=lambda x, nu, location, scale: _student_t_log_cdf(nu, standardise(x, location, scale)),
+        log_ccdf=lambda x, nu, location, scale: _student_t_log_cdf(nu, -standardise(x, location, scale)),
+        excess=lambda x, density, _, nu, location, scale: (
+            density * (nu * scale**2 + (x - location) ** 2) / (nu - 1)
+        ),
         location_scale=True,
         summary="Heavy tails, with nu degrees of freedom. Tends to the normal as nu grows.",
     ),
@@ -112,7 +170,7 @@ DEFINITIONS = (
         _cauchy_log_cdf,
         np.random.Generator.standard_cauchy,
         "Tails so heavy that there is no mean.",
-        has_mean=False,
+        None,
     ),
     Distribution(
         "skew_normal",
@@ -123,7 +181,11 @@ DEFINITIONS = (
         mean=lambda location, scale, alpha: (
             location + scale * math.sqrt(2 / math.pi) * alpha / np.hypot(1, alpha)
         ),
-        in_scipy=lambda stats, location, scale, alpha: stats.skewnorm(alpha, location, scale),
+        log_cdf=lambda x, location, scale, alpha: log_skew_normal_cdf(standardise(x, location, scale), alpha),
+        log_ccdf=lambda x, location, scale, alpha: log_skew_normal_cdf(
+            -standardise(x, location, scale), -alpha
+        ),
+        excess=_skew_normal_excess,
         summary="A longer right tail for positive alpha. The location is not the mean.",
     ),
     _symmetric(
@@ -132,6 +194,7 @@ DEFINITIONS = (
         lambda z: -ops.softplus(-z),
         np.random.Generator.logistic,
         "The standard deviation is scale × π / √3.",
+        _logistic_excess,
     ),
     _symmetric(
         "double_exponential",
@@ -139,5 +202,32 @@ DEFINITIONS = (
         _double_exponential_log_cdf,
         np.random.Generator.laplace,
         "Laplace's distribution. The standard deviation is scale × √2.",
+        lambda z, density: density * (1 + np.abs(z)),
+    ),
+    Distribution(
+        "asym_laplace",
+        {
+            "location": REAL,
+            "scale": POSITIVE,
+            "quantile": Domain(
+                "strictly between 0 and 1", lower=0, upper=1, open_lower=True, open_upper=True
+            ),
+        },
+        REAL,
+        _asym_laplace,
+        draw=lambda rng, shape, location, scale, q: (
+            location
+            + scale * (rng.standard_exponential(shape) / q - rng.standard_exponential(shape) / (1 - q))
+        ),
+        mean=lambda location, scale, q: location + scale * (1 - 2 * q) / (q * (1 - q)),
+        log_cdf=lambda x, location, scale, q: _asym_laplace_log_cdf(
+            standardise(x, location, scale), q, 1 - q
+        ),
+        log_ccdf=lambda x, location, scale, q: _asym_laplace_log_cdf(
+            -standardise(x, location, scale), 1 - q, q
+        ),
+        excess=_asym_laplace_excess,
+        log_concave_in=("x", "location"),
+        summary="The location is that quantile. For quantile regression.",
     ),
 )

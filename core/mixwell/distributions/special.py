@@ -12,6 +12,8 @@ LOG_ROOT_2_PI = 0.5 * math.log(2 * math.pi)
 
 # From here on, two terms of Stirling's series are good to 3e-15.
 _STIRLING_FROM = 200
+# 1 - exp(-exp(x)) rounds to exp(x) below the first of these, and to 1 above the second.
+_TINY_LOG_HAZARD, _HUGE_LOG_HAZARD = -40, 10
 
 
 def standardise(x: Node, location: Operand, scale: Node) -> Node:
@@ -19,12 +21,37 @@ def standardise(x: Node, location: Operand, scale: Node) -> Node:
 
 
 def log_of(x: Node) -> Node:
-    """log(x), seeing through 1 - p and a quotient with an exponential."""
-    if x.op == "add" and x.args[1].number == 1 and x.args[0].op == "neg":
-        return log_complement(x.args[0].args[0])
+    """log(x), seeing through 1 - p, a link's inverse and a quotient with an exponential."""
+    if (p := complemented(x)) is not None:
+        return log_complement(p)
+    if (z := cloglog_of(x)) is not None:
+        return log_inv_cloglog(z)
     if x.op == "div" and any(arg.op == "exp" for arg in x.args):
         return ops.log(x.args[0]) - ops.log(x.args[1])
     return ops.log(x)
+
+
+def complemented(x: Node) -> Node | None:
+    """p, if x is written as 1 - p."""
+    return x.args[0].args[0] if x.op == "add" and x.args[1].number == 1 and x.args[0].op == "neg" else None
+
+
+def cloglog_of(p: Node) -> Node | None:
+    """z, if p is written as -expm1(-exp(z))."""
+    for op in ("neg", "expm1", "neg", "exp"):
+        if p.op != op:
+            return None
+        p = p.args[0]
+    return p
+
+
+def log_inv_cloglog(z: Node) -> Node:
+    """log(1 - exp(-exp(z)))."""
+    return ops.where(z < _TINY_LOG_HAZARD, z, log1m_exp(-ops.exp(ops.minimum(z, _HUGE_LOG_HAZARD))))
+
+
+def logit_of(p: Node) -> Node:
+    return p.args[0] if p.op == "inv_logit" else log_of(p) - log_complement(p)
 
 
 def probit_of(p: Node) -> Node | None:
@@ -38,6 +65,10 @@ def log_complement(p: Node) -> Node:
         return ops.gather(log_complement(p.args[0]), p.args[1].attribute)
     if (z := probit_of(p)) is not None:
         return ops.log_ndtr(-z)
+    if (z := cloglog_of(p)) is not None:
+        return -ops.exp(z)
+    if (q := complemented(p)) is not None:
+        return log_of(q)
     return log1m_exp(p.args[0]) if p.op == "exp" else ops.log1p(-p)
 
 
@@ -78,12 +109,16 @@ def _stirling_rest(a: Node) -> Node:
 def log_beta(a: Node, b: Node) -> Node:
     if (a + b).size > 1 and (a + b).varies:
         # Half the work for each row, at the price of an error of 1e-16 × lgamma(a + b).
-        return ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(_sum_of_shares(a, b))
+        return ops.lgamma(a) + ops.lgamma(b) - ops.lgamma(sum_of_shares(a, b))
+    return precise_log_beta(a, b)
+
+
+def precise_log_beta(a: Node, b: Node) -> Node:
     small, large = ops.where(a < b, a, b), ops.where(a < b, b, a)
     return ops.lgamma(small) - log_rising_excess(large, small) - small * ops.log(large)
 
 
-def _sum_of_shares(a: Node, b: Node) -> Node:
+def sum_of_shares(a: Node, b: Node) -> Node:
     """a + b. A beta regression writes them as p × phi and (1 - p) × phi, and its rows often share phi."""
     if a.op == b.op == "mul":
         for p, phi in (a.args, a.args[::-1]):

@@ -1,9 +1,11 @@
 """What the language does with a distribution."""
 
-from mixwell.distributions.combining import censored, mixture
 from mixwell.distributions.domains import shape_problem, violation
 from mixwell.distributions.drawing import draw_truncated
 from mixwell.distributions.guards import log_terms, scored_by_mass
+from mixwell.distributions.mixtures import mixture
+from mixwell.distributions.recording import censored, weighted
+from mixwell.distributions.truncated import truncated
 from mixwell.distributions.truncation import log_mass
 
 __all__ = [
@@ -14,5 +16,7 @@ __all__ = [
     "mixture",
     "scored_by_mass",
     "shape_problem",
+    "truncated",
     "violation",
+    "weighted",
 ]

@@ -1,4 +1,4 @@
-"""The probability that a distribution gives an interval, by which a truncated prior is divided."""
+"""The probability that a distribution gives an interval, by which truncation divides."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from mixwell.compiler import ops
 from mixwell.compiler.evaluate import evaluate, value_of
 from mixwell.compiler.graph import Node, as_node, constant
 from mixwell.distributions.base import Distribution, Value
-from mixwell.distributions.domains import bound_of
+from mixwell.distributions.domains import bound_of, nudged
 from mixwell.distributions.guards import log_tail, log_terms
 from mixwell.distributions.special import LOG_2, log1m_exp, log_sum
 from mixwell.distributions.vectors import is_constant, nodes_of
@@ -19,6 +19,8 @@ _NARROW = 1e-6
 # How many whole numbers are summed over: as one vector, or as a graph each if the rows' arguments differ.
 _MAX_SHARED_TERMS = 10_000
 _MAX_TERMS_BY_ROW = 64
+# Past this many, a cdf makes less code.
+_MAX_TERMS_BESIDE_CDF = 12
 
 
 def log_mass(
@@ -41,12 +43,23 @@ def log_mass(
         cut, (location,) = low if cuts_low else high, nodes_of(args[-2])
         if _surely_ordered(cut, location) and _surely_ordered(location, cut):
             return constant(-LOG_2)
-    if distribution.log_cdf is None:
-        summed = _summed(distribution, low, high, args) if support.whole else None
-        return _from_scipy(distribution, low, high, args) if summed is None else summed
+    summed = _summed(distribution, low, high, args) if support.whole else None
+    if summed is not None or distribution.log_cdf is None:
+        return summed
     if cuts_low and cuts_high:
-        return _between(distribution, low, high, args)
-    return log_tail(distribution, low if cuts_low else high, args, upper=cuts_low)
+        return log_between(distribution, _just_below(distribution, low), high, args)
+    return log_from(distribution, low, *args) if cuts_low else log_tail(distribution, high, args, upper=False)
+
+
+def log_from(distribution: Distribution, x: Node, *args: Value) -> Node:
+    """The log of P(X ≥ x)."""
+    return log_tail(distribution, _just_below(distribution, x), args, upper=True)
+
+
+def _just_below(distribution: Distribution, x: Node) -> Node:
+    if distribution.support.whole:
+        return -ops.floor(-x) - 1
+    return nudged(x, -1) if distribution.has_point_masses else x
 
 
 def _surely_ordered(a: Node, b: Node) -> bool:
@@ -57,7 +70,8 @@ def _surely_ordered(a: Node, b: Node) -> bool:
     return is_constant((a, b)) and bool(value_of(a <= b).all())
 
 
-def _between(distribution: Distribution, low: Node, high: Node, args: Sequence[Value]) -> Node:
+def log_between(distribution: Distribution, low: Node, high: Node, args: Sequence[Value]) -> Node:
+    """The log of P(low < X ≤ high)."""
     below_low, below_high = (log_tail(distribution, x, args, upper=False) for x in (low, high))
     above_low, above_high = (log_tail(distribution, x, args, upper=True) for x in (low, high))
     # The difference is taken between the smaller tails, which have the digits.
@@ -76,25 +90,11 @@ def _summed(distribution: Distribution, low: Node, high: Node, args: Sequence[Va
     least, most = evaluate([low, high])
     first, last = np.ceil(max(least.min(), 0)), np.floor(most.max())
     shared = low.size == high.size == log_terms(distribution, constant(0), args).size == 1
-    if not 0 <= last - first < (_MAX_SHARED_TERMS if shared else _MAX_TERMS_BY_ROW):
+    by_row = _MAX_TERMS_BESIDE_CDF if distribution.log_cdf else _MAX_TERMS_BY_ROW
+    if not 0 <= last - first < (_MAX_SHARED_TERMS if shared else by_row):
         return None
     values = np.arange(first, last + 1)
     if shared:
         return ops.log_sum_exp(log_terms(distribution, constant(values), args))
     terms = [(k, log_terms(distribution, k, args)) for k in map(constant, values)]
     return log_sum([ops.where((low <= k) * (k <= high), term, -math.inf) for k, term in terms])
-
-
-def _from_scipy(distribution: Distribution, low: Node, high: Node, args: Sequence[Value]) -> Node | None:
-    nodes = [low, high, *(node for arg in args for node in nodes_of(arg))]
-    if distribution.in_scipy is None or not is_constant(tuple(nodes)):
-        return None
-    from scipy import stats
-
-    least, most, *arrays = evaluate(nodes)
-    if distribution.support.whole:
-        least = np.ceil(least) - 1
-    frozen = distribution.in_scipy(stats, *arrays)
-    below = frozen.cdf(least)
-    mass = np.where(below < 0.5, frozen.cdf(most) - below, frozen.sf(least) - frozen.sf(most))
-    return constant(np.log(mass)) if (mass > 0).all() else None

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from mixwell.model.quantities import Quantity
 from mixwell.model.tensors.axes import Axes, common_axes
 from mixwell.model.tensors.tensor import Tensor, scalar, stretched
 from mixwell.numerics.arrays import Floats
+
+T = TypeVar("T")
 
 _RANKS = ("a number", "a vector", "a matrix")
 
@@ -29,8 +32,10 @@ class BoundDistribution:
     edges: tuple[Quantity, ...] = ()
     """The sources that vary and that a bound of the support depends on."""
     is_mixture: bool = False
-    uncensored: "BoundDistribution | None" = None
-    """If it is censored, the distribution of the value itself. Its last two arguments are the flags."""
+    underlying: "BoundDistribution | None" = None
+    """If it is censored or weighted, the distribution of the value itself."""
+    recording: tuple[str, ...] = ()
+    """Then the names of its last arguments: some of left, right, interval, upper and weights."""
     batch: Axes = ()
     """The axes along which it has separate terms. Set by `over`."""
 
@@ -47,6 +52,10 @@ class BoundDistribution:
         """Whether it describes single numbers, with the same arguments for all."""
         is_scalar = not self.distribution.support.rank
         return is_scalar and not any(arg.rank > domain.rank for domain, arg in self.domains)
+
+    def recorded(self, args: Sequence[T]) -> dict[str, T]:
+        """Of something for each argument, that for those in `recording`, by name."""
+        return dict(zip(self.recording, args[len(args) - len(self.recording) :], strict=True))
 
     def event_axes(self, x: Tensor) -> Axes:
         """The axes of the value `x` and of the arguments that one term spans."""

@@ -51,6 +51,12 @@ class Factor:
     def rows(self) -> TensorAxis | None:
         return self.distribution.batch[0] if self.distribution and self.distribution.batch else None
 
+    def observed(self) -> list[Floats]:
+        """What an observation explains: its outcome, and any weights."""
+        recorded = self.distribution.recorded(self.distribution.args) if self.distribution else {}
+        weights = [recorded["weights"].array()] if "weights" in recorded else []
+        return [self.value.tensor.array(), *(each for each in weights if (each != 1).any())]
+
     @cached_property
     def log_density(self) -> Tensor:
         if self.distribution is None:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 DENSITY, PROBABILITY = "density", "probability"
-LEFT_CENSORED, RIGHT_CENSORED = "left-censored", "right-censored"
+LEFT_CENSORED, RIGHT_CENSORED, INTERVAL_CENSORED = "left-censored", "right-censored", "interval-censored"
 UNLIKE_SCORES = (
     "A density cannot be ranked against a probability. Compare models that are all discrete or all "
     "continuous, with the same censored rows and point masses."

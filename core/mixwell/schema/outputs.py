@@ -61,8 +61,8 @@ class Loo(Documented):
     fingerprint: str
     """Equal for jobs that explain the same observations. A comparison also needs them scored alike."""
     scored_by: list[str] = []
-    """What the rows' likelihoods are: `density`, `probability`, `left-censored` or `right-censored`, joined
-    by `+` if a row has several outcomes. Empty if that is not known, as for some Stan programs."""
+    """What the rows' likelihoods are: `density`, `probability`, `left-censored`, `right-censored` or
+    `interval-censored`, joined by `+` if a row has several outcomes. Empty if that is not known."""
     pointwise: PointwiseLoo | None = Field(None, exclude_if=lambda pointwise: pointwise is None)
     """Only on request. A comparison needs it."""
 

@@ -3,7 +3,9 @@
 import math
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Discriminator, Field, Tag, model_validator
+
+from mixwell.schema.families import Family, Link, family_named, link_named, with_link_apart
 
 SEED_LIMIT = 2**53  # Larger integers lose digits in JavaScript.
 LEAST_DRAWS = 1000  # For each chain, unless the job says how many.
@@ -13,19 +15,6 @@ MOST_FORMULAS = 200
 
 MethodName = Literal[
     "auto", "nuts", "rotation_hmc", "gibbs", "tempering", "spectral_rwm", "adaptive_rwm", "metropolis"
-]
-Family = Literal[
-    "gaussian",
-    "student_t",
-    "skew_normal",
-    "lognormal",
-    "gamma",
-    "beta",
-    "bernoulli",
-    "binomial",
-    "poisson",
-    "negative_binomial",
-    "ordinal",
 ]
 
 
@@ -58,11 +47,22 @@ class Formula(Strict):
 
     formula: Annotated[str | list[str], BeforeValidator(_formulas)]
     """Or a list: the outcome's formula, then one for any other parameter, such as `sigma ~ x`."""
-    family: Family = "gaussian"
+    family: Annotated[Family, BeforeValidator(family_named)] = "gaussian"
+    """brms's and Bambi's spellings are read too, such as `negbinomial` and `bernoulli(link = "probit")`."""
+    link: Annotated[Link | None, BeforeValidator(link_named)] = None
+    """Without it, the family's usual link."""
+    quantile: float | None = Field(None, gt=0, lt=1)
+    """The quantile that `asym_laplace` explains. Without it, the median."""
     priors: dict[str, str] = {}
     """A distribution in the model language for each coefficient named."""
     levels: list[Level] | None = None
-    """The order of the outcome's values, lowest first."""
+    """The order of the outcome's values, lowest first. For `categorical`, the first is the baseline."""
+
+    _with_link_apart = model_validator(mode="before")(with_link_apart)
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.formula] if isinstance(self.formula, str) else self.formula
 
 
 class StanProgram(Strict):

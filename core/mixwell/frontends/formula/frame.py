@@ -84,10 +84,14 @@ class ModelFrame:
             )
         wrong = np.flatnonzero(~np.isfinite(values))
         if wrong.size:
-            row = self._first.row_number(wrong[0])
+            row = self.row_number(wrong[0])
             detail = f"`{label}` is {values[wrong[0]]} in row {row} (counting from 0). It must be finite."
             raise InputError(Problem(detail=detail, pointer="/data", row=row))
         return values
+
+    def row_number(self, row: int) -> int:
+        """Its number among the rows as they were sent."""
+        return self._first.row_number(row)
 
     def labels(self, name: str) -> Labels:
         if name not in self.data:

@@ -8,6 +8,7 @@ import numpy as np
 from mixwell.data import Column, from_python
 from mixwell.data.spelling import number_in, quoted
 from mixwell.errors import column_refusal
+from mixwell.frontends.formula.additions import Left, Recording, read_recording
 from mixwell.frontends.formula.code import Code, data_column, indicator, listed, number, total
 from mixwell.frontends.formula.families import FAMILIES
 from mixwell.frontends.formula.frame import ModelFrame
@@ -19,6 +20,7 @@ from mixwell.schema.spec import Formula
 _LEVELS = "/model/levels"
 _MOST_CLASSES = 200
 _EXACT_DIGITS = 17
+_ANSWERS = (("no", "yes"), ("n", "y"), ("false", "true"))
 
 
 @dataclass(frozen=True)
@@ -35,40 +37,43 @@ class Outcome:
     trials: Floats | float = 1.0
     arguments: Mapping[str, Code] = field(default_factory=dict)
     """What the likelihood takes from the data besides the outcome."""
+    recording: Recording = field(default_factory=Recording)
 
 
-def read_outcome(left: Node, formula: Formula, frame: ModelFrame) -> Outcome:
-    kind = FAMILIES[formula.family].outcome
-    if formula.levels is not None and kind not in ("binary", "ordered"):
-        raise formula_error("`levels` is for the families bernoulli and ordinal.", pointer=_LEVELS)
-    node, trials = _split_trials(left, formula)
+def read_outcome(left: Left, formula: Formula, frame: ModelFrame) -> Outcome:
+    kind, node = FAMILIES[formula.family].outcome, left.outcome
+    if formula.levels is not None and kind not in ("binary", "ordered", "nominal"):
+        raise formula_error(
+            "`levels` is for the families bernoulli, ordinal and categorical.", pointer=_LEVELS
+        )
+    _check_additions(left, formula)
     name, code = label(node), frame.code(node)
     is_text = node.kind == "name" and frame.data[node.value].is_text
-    if kind == "ordered" or formula.levels is not None or (is_text and kind == "binary"):
-        return _ranked(node, formula, frame)
-    values = frame.values(code, name)
-    if trials is None:
-        return Outcome(name, code, values)
-    trials_code = frame.code(trials)
-    counts = frame.values(trials_code, label(trials), broadcast=True)
-    return Outcome(name, code, values, trials=counts, arguments={"trials": trials_code})
+    if kind in ("ordered", "nominal") or formula.levels is not None or (is_text and kind == "binary"):
+        outcome = _ranked(node, formula, frame)
+    else:
+        outcome = Outcome(name, code, frame.values(code, name))
+    if trials := left.additions.get("trials"):
+        trials_code = frame.code(trials["x"])
+        counts = frame.values(trials_code, label(trials["x"]), broadcast=True)
+        outcome = replace(outcome, trials=counts, arguments={"trials": trials_code})
+    return replace(outcome, recording=read_recording(left, frame))
 
 
-def _split_trials(left: Node, formula: Formula) -> tuple[Node, Node | None]:
-    outcome, trials = left, None
-    if left.joins("|") and left.operands[1].calls("trials"):
-        outcome, trials = left.operands[0], left.operands[1].sole_operand()
-    elif left.calls("cbind") and len(left.operands) == 2:
-        outcome, trials = left.operands[0], Node("chain", "", left.position, left.operands, ("+",))
-    elif left.joins("|", "||"):
-        raise formula_error("On the left of `~`, only `trials(n)` may follow `|`.", left.operands[1])
-    needs_trials = FAMILIES[formula.family].outcome == "successes"
-    if trials is None and needs_trials:
-        detail = f"The family {formula.family} needs `y | trials(n) ~ ...`. For 0 and 1, use bernoulli."
-        raise formula_error(detail, left)
-    if trials is not None and not needs_trials:
-        raise formula_error('An outcome with trials needs `"family": "binomial"`.', pointer="/model/family")
-    return outcome, trials
+def _check_additions(left: Left, formula: Formula) -> None:
+    family, given, name = FAMILIES[formula.family], left.additions, formula.family
+    if family.outcome == "successes" and "trials" not in given:
+        detail = f"The family {name} needs `y | trials(n) ~ ...`. For 0 and 1, use bernoulli."
+        raise formula_error(detail, left.outcome)
+    if "trials" in given and family.outcome != "successes":
+        detail = 'An outcome with trials needs `"family": "binomial"`, or beta_binomial.'
+    elif "se" in given and not family.takes_se:
+        detail = f"`se()` is for the families gaussian and student_t, not {name}."
+    elif given.keys() & {"cens", "trunc"} and family.outcome in ("binary", "ordered", "nominal"):
+        detail = f"`cens()` and `trunc()` are for numbers and counts, not for the classes of {name}."
+    else:
+        return
+    raise formula_error(detail, pointer="/model/family")
 
 
 def _ranked(node: Node, formula: Formula, frame: ModelFrame) -> Outcome:
@@ -114,8 +119,12 @@ def _order(name: str, present: tuple[str, ...], formula: Formula, frame: ModelFr
         )
         if "" in levels or len(set(levels)) < len(levels):
             raise formula_error("`levels` must all differ, and none may be empty or NA.", pointer=_LEVELS)
+    elif FAMILIES[formula.family].outcome == "nominal":
+        levels = present
     elif declared := _declared_order(frame.data[name], present, FAMILIES[formula.family].outcome == "binary"):
         levels = declared
+    elif answers := _as_answers(present):
+        levels = answers
     elif frame.data[name].is_text:
         shown = ", ".join(map(quoted, present[:10]))
         detail = f"The outcome `{name}` is text ({shown}). Give its order in `levels`, lowest first."
@@ -130,6 +139,13 @@ def _order(name: str, present: tuple[str, ...], formula: Formula, frame: ModelFr
         detail = f"The family {formula.family} needs {needed} levels, but `{name}` has {len(levels):,}."
         raise formula_error(detail, pointer=_LEVELS)
     return levels
+
+
+def _as_answers(present: tuple[str, ...]) -> tuple[str, ...]:
+    """No before yes, if that is all that the labels say."""
+    spelt = {level.lower(): level for level in present}
+    pairs = (pair for pair in _ANSWERS if spelt.keys() <= set(pair) and len(spelt) == len(present))
+    return tuple(spelt.get(answer, answer) for answer in next(pairs, ()))
 
 
 def _declared_order(column: Column, present: tuple[str, ...], is_binary: bool) -> tuple[str, ...]:

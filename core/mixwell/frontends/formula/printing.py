@@ -5,7 +5,18 @@ import itertools
 from collections.abc import Iterable, Iterator
 
 from mixwell.errors import Problem
-from mixwell.frontends.formula.code import Code, Piece, Source, call, concatenate, number, printable, total
+from mixwell.frontends.formula.code import (
+    Code,
+    Piece,
+    Source,
+    call,
+    concatenate,
+    listed,
+    number,
+    printable,
+    total,
+)
+from mixwell.frontends.formula.links import LINKS, Linked, squared
 from mixwell.frontends.formula.plan import LinearPredictor, Plan
 from mixwell.frontends.formula.translation import check_length
 from mixwell.schema.limits import Limits
@@ -14,7 +25,7 @@ from mixwell.schema.limits import Limits
 class PrintedModel:
     def __init__(self, plan: Plan, limits: Limits) -> None:
         self.defaulted = plan.defaulted
-        self.left_out = [column.name for each in plan.predictors.values() for column in each.left_out]
+        self.left_out = [column.name for each in plan.predictors for column in each.left_out]
         self._pieces: list[Piece] = []
         length = 0
         for statement in _statements(plan):
@@ -35,23 +46,38 @@ class PrintedModel:
 
 def _statements(plan: Plan) -> Iterator[Code]:
     yield concatenate(f"# {plan.title}")
-    for predictor in plan.predictors.values():
+    for predictor in plan.predictors:
         yield from _declarations(predictor)
-    arguments = dict(plan.outcome.arguments)
-    for parameter, predictor in plan.predictors.items():
-        value = total(list(_summands(predictor)) or [number(0)])
-        if predictor.link != "identity":
-            value = call("exp", value)
+    for predictor in plan.predictors:
         if predictor.name:
-            yield concatenate(predictor.name, " = ", value)
-        arguments[parameter] = predictor.name or value
-        if predictor.intercept and predictor.intercept.is_thresholds:
-            arguments["threshold"] = predictor.intercept.name
+            yield concatenate(predictor.name, " = ", _value(predictor))
     outcome = plan.outcome
     if outcome.name:
         key = ", ".join(f"{rank} is {printable(level)}" for rank, level in enumerate(outcome.levels))
         yield concatenate(outcome.name, " = ", outcome.code, f"  # {key}")
-    yield concatenate(outcome.name or outcome.code, " ~ ", plan.family.likelihood(**arguments))
+    yield concatenate(outcome.name or outcome.code, " ~ ", _likelihood(plan))
+
+
+def _value(predictor: LinearPredictor) -> Code:
+    return LINKS[predictor.link].inverse(total(list(_summands(predictor)) or [number(0)]))
+
+
+def _likelihood(plan: Plan) -> Code:
+    arguments, recording = {**plan.outcome.arguments, **plan.constants}, plan.outcome.recording
+    for name, predictor in plan.auxiliaries.items():
+        value = predictor.name or _value(predictor)
+        arguments[name] = number(1) - value if predictor.is_complement else value
+    if recording.se:
+        sigma = arguments.get("sigma")
+        arguments["sigma"] = call("sqrt", squared(sigma) + squared(recording.se)) if sigma else recording.se
+    first, values = plan.locations[0], [each.name or _value(each) for each in plan.locations]
+    if first.intercept and first.intercept.is_thresholds:
+        arguments["threshold"] = first.intercept.name
+    mu = values[0]
+    if plan.family.outcome == "nominal":
+        by_row = any(each.fixed or (each.name and each.others) for each in plan.locations)
+        mu = listed("columns(" if by_row else "[", [number(0), *values], ")" if by_row else "]")
+    return recording.around(plan.family.likelihood(mu=Linked(mu, plan.link), **arguments))
 
 
 def _declarations(predictor: LinearPredictor) -> Iterable[Code]:

@@ -12,7 +12,7 @@ from mixwell.compiler.graph import Node, fill, placeholder
 from mixwell.distributions.base import Bound
 from mixwell.errors import suggestion
 from mixwell.frontends.text.checks import check_domains
-from mixwell.frontends.text.distributions import bound_distribution
+from mixwell.frontends.text.distributions import RECORDINGS, bound_distribution
 from mixwell.frontends.text.expressions import quantity_of
 from mixwell.frontends.text.scope import Scope
 from mixwell.frontends.text.syntax import Expression, Statement, arguments_of, is_grouping
@@ -121,8 +121,8 @@ def _written_constraint(scope: Scope, call: Expression, x: Tensor) -> Constraint
 
 
 def _prior(scope: Scope, call: Expression, x: Tensor) -> BoundDistribution:
-    if call.calls("censored"):
-        raise Misuse("`censored` describes observations. To truncate a prior, give a constraint.")
+    if call.calls(*RECORDINGS):
+        raise Misuse(f"`{call.value}` describes observations. To truncate a prior, give a constraint.")
     prior = scope.over(bound_distribution(call, partial(quantity_of, scope), scope.language_version), x)
     if len(prior.batch) + prior.distribution.support.rank > x.rank:
         shapes = ", ".join(str(arg.shape) for arg in prior.args)

@@ -9,7 +9,7 @@ from mixwell.compiler.graph import fill
 from mixwell.errors import InputError, Problem
 from mixwell.frontends.text.checks import check_defined, check_domains
 from mixwell.frontends.text.declarations import declare
-from mixwell.frontends.text.distributions import bound_distribution, without_censoring
+from mixwell.frontends.text.distributions import as_predicted, bound_distribution
 from mixwell.frontends.text.expressions import quantity_of
 from mixwell.frontends.text.scope import Scope
 from mixwell.frontends.text.syntax import Expression, Statement, is_grouping
@@ -78,7 +78,7 @@ def _factor(scope: Scope, statement: Statement, source: Expression, call: Expres
         x = evaluate_argument(source)
     else:
         blank = Tensor((fill(0, rows),), (TensorAxis(rows),))
-        x, call = Quantity(source, source.serial, blank.axes, blank), without_censoring(call)
+        x, call = Quantity(source, source.serial, blank.axes, blank), as_predicted(call)
     distribution = scope.over(bound_distribution(call, evaluate_argument, scope.language_version), x.tensor)
     if not scope.binding.has_gaps:
         check_domains(scope, distribution, x.tensor, x if rows is None else None)

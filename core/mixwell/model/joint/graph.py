@@ -23,7 +23,7 @@ def joint_of(model: CheckedModel, space: UnconstrainedSpace) -> Joint:
     whole = np.zeros(space.position.size, bool)
     for entry in space.layout:
         whole[entry.coordinates] = entry.site.is_whole
-    outcomes = [factor.value.tensor.array() for factor in model.observations]
+    outcomes = [each for factor in model.observations for each in factor.observed()]
     warnings = []
     if outcomes and model.potentials:
         message = (

@@ -85,7 +85,7 @@ def on_new_rows(
 def outcome_distribution(observation: Factor) -> BoundDistribution:
     """What is predicted is the value itself, not how much of it censoring would let one see."""
     assert observation.distribution
-    return observation.distribution.uncensored or observation.distribution
+    return observation.distribution.underlying or observation.distribution
 
 
 def _recomputed(roots: Iterable[Quantity], changes: Callable[[Quantity], bool]) -> list[Quantity]:

@@ -15,10 +15,18 @@ from mixwell.distributions.vectors import nodes_of
 from mixwell.model.checked import CheckedModel, Factor
 from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.model.rows.independence import Rows
-from mixwell.model.scoring import DENSITY, LEFT_CENSORED, PROBABILITY, RIGHT_CENSORED, Scoring
+from mixwell.model.scoring import (
+    DENSITY,
+    INTERVAL_CENSORED,
+    LEFT_CENSORED,
+    PROBABILITY,
+    RIGHT_CENSORED,
+    Scoring,
+)
 from mixwell.numerics.arrays import Floats, Ints
 
-_KINDS = (DENSITY, PROBABILITY, LEFT_CENSORED, RIGHT_CENSORED)
+_CENSORED = {"left": LEFT_CENSORED, "right": RIGHT_CENSORED, "interval": INTERVAL_CENSORED}
+_KINDS = (DENSITY, PROBABILITY, *_CENSORED.values())
 
 
 class RowLikelihood:
@@ -33,7 +41,7 @@ class RowLikelihood:
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint_of([factor.value.tensor.array() for factor in self._model.observations])
+        return fingerprint_of(each for factor in self._model.observations for each in factor.observed())
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -83,11 +91,9 @@ def _kinds(factor: Factor, rows: int) -> Ints | None:
     columns = []
     for x, args in bound.pieces(factor.value.tensor):
         kind = scored_by_mass(bound.distribution, x, args)
-        if bound.uncensored is not None:
-            left, right = (nodes_of(flag)[0] for flag in args[-2:])
-            kind = ops.where(
-                left, _KINDS.index(LEFT_CENSORED), ops.where(right, _KINDS.index(RIGHT_CENSORED), kind)
-            )
+        for name, flags in bound.recorded(args).items():
+            if name in _CENSORED:
+                kind = ops.where(nodes_of(flags)[0], _KINDS.index(_CENSORED[name]), kind)
         if kind.varies:
             return None
         columns.append(np.broadcast_to(value_of(kind), rows))

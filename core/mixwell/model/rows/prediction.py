@@ -68,16 +68,23 @@ def predictor(model: CheckedModel, values: Floats, data: Data | None, rng: np.ra
     count, bound = rows.count, outcome_distribution(factor)
     with located(bound.place):
         bound = bound.over(Tensor((fill(0, count),), (TensorAxis(count),)))
-    observed = np.broadcast_to(value_of(factor.value.tensor.node), count)
-    return Outcomes(factor.name, count, observed, _censoring(factor, count), len(values), bound, given)
+    observed, censoring = _as_recorded(factor, count)
+    return Outcomes(factor.name, count, observed, censoring, len(values), bound, given)
 
 
-def _censoring(factor: Factor, count: int) -> Floats | None:
-    assert factor.distribution
-    if factor.distribution.uncensored is None:
-        return None
-    left, right = (flags.node for flags in factor.distribution.args[-2:])
-    return None if (right - left).varies else np.broadcast_to(value_of(right - left), count)
+def _as_recorded(factor: Factor, count: int) -> tuple[Floats, Floats | None]:
+    """The outcome and its `censoring`. An interval's middle stands for its row."""
+    bound, observed = factor.distribution, np.broadcast_to(value_of(factor.value.tensor.node), count)
+    assert bound
+    recorded = bound.recorded(bound.args)
+    if "left" not in recorded or any(arg.varies for arg in recorded.values()):
+        return observed, None
+    given = {name: np.broadcast_to(value_of(arg.node), count) for name, arg in recorded.items()}
+    if "interval" in given:
+        middle = (observed + given["upper"]) / 2
+        middle = np.ceil(middle) if bound.distribution.support.whole else middle
+        observed = np.where(given["interval"], middle, observed)
+    return observed, given["right"] - given["left"]
 
 
 def _predicted(rows: Rows, data: Data | None) -> Factor:

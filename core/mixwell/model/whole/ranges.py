@@ -50,7 +50,7 @@ class WholeSite:
         found = []
         for factor in self.model.observations:
             bound = factor.distribution
-            if bound is None or bound.is_mixture or bound.uncensored or not bound.edges:
+            if bound is None or bound.is_mixture or bound.underlying or not bound.edges:
                 continue
             for outcome, args in bound.pieces(factor.value.tensor):
                 source = trials = bound_of(bound.distribution.support.upper, args)

@@ -8,16 +8,24 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from mixwell.frontends.formula.design.scales import Scale
 from mixwell.frontends.formula.families import Auxiliary, Family
+from mixwell.frontends.formula.links import LINKS
 from mixwell.frontends.formula.outcome import Outcome
 from mixwell.numerics.arrays import Floats, Ints
+from mixwell.schema.families import Link
 
 # Thresholds lie on both sides of the latent variable's centre, so they spread wider than an intercept.
 _THRESHOLD_SPREAD = 2
 _MOST_SPLITS = 8
+# What is left of a truncated outcome varies less than the whole, and lies off its centre.
+_TRUNCATED_WIDENING = 3
+# So do the values of a censored one, by at most the share that is not censored. This is its floor.
+_LEAST_EXACT_SHARE = 0.05
+# A value outside a link's domain counts as this share of the typical one.
+_STAND_IN_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Response:
     y: Floats
     """Splits × rows. An ordered outcome is split in two at several places, and any other is one line."""
     trials: Floats
+    """Times each row's weight, which a count in `y` is multiplied by too."""
     offset: Floats
     intercept: Scale
     """The scale of the intercept, or of the thresholds."""
@@ -39,8 +48,8 @@ class Response:
     def log_likelihood(self, eta: Floats) -> float:
         """Up to a constant. `eta` includes the offset, and has the shape of `y`."""
         if self.kind == "normal":
-            return -0.5 * float(np.square((self.y - eta) / self.spread).sum())
-        cumulant = np.exp(eta) if self.kind == "poisson" else self.trials * np.logaddexp(0, eta)
+            return -0.5 * float((self.trials * np.square((self.y - eta) / self.spread)).sum())
+        cumulant = self.trials * (np.exp(eta) if self.kind == "poisson" else np.logaddexp(0, eta))
         return float((self.y * eta - cumulant).sum())
 
     def is_separated_by(self, eta: Floats) -> bool:
@@ -50,45 +59,82 @@ class Response:
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
         """The log likelihood's slope in `eta`, and minus its curvature: the working weight."""
         if self.kind == "normal":
-            weights = np.full(eta.shape, np.float64(self.spread) ** -2)
+            weights = np.broadcast_to(self.trials * np.float64(self.spread) ** -2, eta.shape)
             return (self.y - eta) * weights, weights
-        mean = np.exp(eta) if self.kind == "poisson" else self.trials * expit(eta)
+        mean = self.trials * (np.exp(eta) if self.kind == "poisson" else expit(eta))
         return self.y - mean, mean if self.kind == "poisson" else mean * expit(-eta)
 
 
-def response_of(outcome: Outcome, family: Family, offset: Floats) -> Response:
-    y, trials, shift = outcome.values, np.broadcast_to(outcome.trials, offset.shape), float(offset.mean())
-    if family.outcome == "number":
-        linked = _on_link_scale(y, family)
-        scale = Scale.of(linked - offset)
-        if family.link != "identity":  # These links have a unit of their own.
+def response_of(outcome: Outcome, family: Family, link: Link, offset: Floats) -> Response:
+    y, weights = outcome.values, _weights(outcome, family)
+    if family.outcome == "number" or not LINKS[link].has_unit:
+        linked = _on_link_scale(y / np.maximum(outcome.trials, 1), "log" if family.of_logs else link)
+        scale = _widened(Scale.of((linked - offset)[weights > 0]), outcome, link)
+        if LINKS[link].has_unit:
             scale = Scale(scale.centre, 1 if scale.is_constant else max(1, scale.spread))
-        return Response("normal", linked[None], trials, offset, scale, scale.spread)
+        return Response("normal", linked[None], weights, offset, scale, scale.spread)
     if family.outcome == "ordered":
         present = np.unique(y)
         lower = present[: max(1, len(present) - 1)]
         splits = lower[np.linspace(0, len(lower) - 1, min(len(lower), _MOST_SPLITS)).round().astype(int)]
-        above, scale = 1.0 * (y > splits[:, None]), Scale(shift, _THRESHOLD_SPREAD)
-        return Response("binomial", above, trials, offset, scale, 1, is_ordered=True)
+        above, scale = weights * (y > splits[:, None]), Scale(float(offset.mean()), _THRESHOLD_SPREAD)
+        return Response("binomial", above, weights, offset, scale, 1, is_ordered=True)
     y = np.abs(y)
     if family.outcome == "count":
-        centre = math.log(float(y.sum()) or 0.5) - float(np.logaddexp.reduce(offset))
-        spread = max(1, float(np.log(y + 0.5).std()))
-        return Response("poisson", y[None], trials, offset, Scale(centre, spread), spread)
-    trials = np.maximum(trials, y)
-    centre = math.log((float(y.sum()) + 0.5) / (float((trials - y).sum()) + 0.5)) - shift
-    return Response("binomial", y[None], trials, offset, Scale(centre, 1), 1)
+        exposure = np.logaddexp.reduce(offset[weights > 0] + np.log(weights[weights > 0]))
+        centre = math.log(float((weights * y).sum()) or 0.5) - float(exposure)
+        spread = max(1, _widened(Scale(0, float(np.log(y + 0.5).std())), outcome, link).spread)
+        return Response("poisson", (weights * y)[None], weights, offset, Scale(centre, spread), spread)
+    return _binomial(weights * y, weights * np.maximum(outcome.trials, y), offset, link)
+
+
+def level_response(outcome: Outcome, rank: int, offset: Floats) -> Response:
+    """A category against the baseline, in the rows that have either (Begg and Gray 1984)."""
+    weights, y = outcome.recording.row_weights * np.ones(len(offset)), outcome.values
+    return _binomial(weights * (y == rank), weights * np.isin(y, (0, rank)), offset, "logit")
+
+
+def zeros_response(outcome: Outcome, offset: Floats, *, of_others: bool) -> Response:
+    """Which rows are 0, or which are not. Under zero inflation only some of those zeros are extra."""
+    weights = outcome.recording.row_weights * np.ones(len(offset))
+    return _binomial(weights * ((outcome.values == 0) != of_others), weights, offset, "logit")
 
 
 def auxiliary_response(auxiliary: Auxiliary, spread: float, offset: Floats) -> Response:
     """No pilot fits a scale or a shape. Its priors lie about its typical value, in the link's own unit."""
     typical = spread if auxiliary.typical is None else auxiliary.typical
-    centre = math.log(typical) if auxiliary.link == "log" else typical
-    scale = Scale(centre - float(offset.mean()), 1)
+    scale = Scale(float(LINKS[auxiliary.link].apply(np.array(typical)) - offset.mean()), 1)
     return Response("normal", (scale.centre + offset)[None], np.ones(len(offset)), offset, scale, 1)
 
 
-def _on_link_scale(y: Floats, family: Family) -> Floats:
-    if family.link == "logit":
-        return np.asarray(logit(np.where((y > 0) & (y < 1), y, 0.5)))
-    return np.log(np.where(y > 0, y, 1)) if family.link == "log" or family.of_logs else y
+def _binomial(successes: Floats, trials: Floats, offset: Floats, link: Link) -> Response:
+    """The pilot is logistic whatever the link, since the others' coefficients are smaller."""
+    share = (successes.sum() + 0.5) / (trials.sum() + 1)
+    centre = float(LINKS[link].apply(share) - offset.mean())
+    return Response("binomial", successes[None], trials, offset, Scale(centre, 1), 1)
+
+
+def _weights(outcome: Outcome, family: Family) -> Floats:
+    """Exact zeros beside a density say nothing of its mean."""
+    weights = outcome.recording.row_weights * np.ones(len(outcome.values))
+    informative = weights * (outcome.values != 0)
+    return (
+        informative
+        if family.has_extra_zeros and family.outcome == "number" and informative.any()
+        else weights
+    )
+
+
+def _widened(scale: Scale, outcome: Outcome, link: Link) -> Scale:
+    recording = outcome.recording
+    spread = scale.spread / max(recording.exact_share, _LEAST_EXACT_SHARE)
+    spread *= _TRUNCATED_WIDENING if recording.bounds else 1
+    # Estimates may agree by chance more closely than their standard errors.
+    return replace(scale, spread=max(spread, recording.typical_se * (link == "identity")))
+
+
+def _on_link_scale(y: Floats, link: Link) -> Floats:
+    lower, upper = LINKS[link].bounds
+    inside = (y > lower) & (y < upper)
+    stand_in = 0.5 if upper == 1 else _STAND_IN_SHARE * (float(np.abs(y).mean()) or 1)
+    return LINKS[link].apply(y if inside.all() else np.where(inside, y, stand_in))

@@ -1,4 +1,4 @@
-"""Distributions made of others: mixtures and censoring."""
+"""Mixtures of distributions."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -10,26 +10,18 @@ from typing import Any
 import numpy as np
 
 from mixwell.compiler import ops
-from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Node
 from mixwell.compiler.rewrite import fixed_elements
-from mixwell.distributions.base import FLAG, SIMPLEX, Bound, Distribution, Domain, Value
-from mixwell.distributions.domains import bound_of
+from mixwell.distributions.base import SIMPLEX, Bound, Distribution, Domain, Value
+from mixwell.distributions.domains import among_more_arguments, bound_of
 from mixwell.distributions.drawing import draw_category
 from mixwell.distributions.guards import log_tail, log_terms, scored_by_mass
+from mixwell.distributions.on_arrays import on_arrays
 from mixwell.distributions.special import log_of, log_sum
-from mixwell.distributions.vectors import elements, is_constant
+from mixwell.distributions.truncated import excess_from
+from mixwell.distributions.truncation import log_from
+from mixwell.distributions.vectors import elements
 from mixwell.numerics.arrays import Floats
-
-
-def _among_more_arguments(domain: Domain, own: slice) -> Domain:
-    """The domain, with functions that pick their distribution's arguments out of a longer list."""
-
-    def moved(function: Any) -> Any:
-        return (lambda *args: function(*args[own])) if callable(function) else function
-
-    fields = ("lower", "upper", "length", "among")
-    return replace(domain, **{field: moved(getattr(domain, field)) for field in fields})
 
 
 def mixture(components: Sequence[Distribution], *, masses_win: bool = True) -> Distribution:
@@ -48,8 +40,8 @@ def mixture(components: Sequence[Distribution], *, masses_win: bool = True) -> D
     arguments = {"weights": replace(SIMPLEX, length=len(components))}
     for k, (component, own) in enumerate(parts):
         for name, domain in component.arguments.items():
-            arguments[f"{name} of component {k}"] = _among_more_arguments(domain, own)
-    support = _union([_among_more_arguments(component.support, own) for component, own in parts])
+            arguments[f"{name} of component {k}"] = among_more_arguments(domain, own)
+    support = _union([among_more_arguments(component.support, own) for component, own in parts])
 
     def weighted(term: Callable[..., Node], x: Value, args: Sequence[Value]) -> list[Node]:
         pairs = zip(elements(args[0]), parts, strict=True)
@@ -81,6 +73,15 @@ def mixture(components: Sequence[Distribution], *, masses_win: bool = True) -> D
         means = [component.mean(*arrays[own]) for component, own in parts if component.mean]
         return sum(weight * mean for weight, mean in zip(along_components(arrays[0]), means, strict=True))
 
+    def excess(x: Floats, density: Floats, above: Floats, *arrays: Floats) -> Any:
+        total, whole_mean = 0.0, mean(*arrays)
+        for weight, (component, own) in zip(along_components(arrays[0]), parts, strict=True):
+            assert component.mean
+            share = np.exp(on_arrays(partial(log_from, component), component, x, *arrays[own]))
+            shift = component.mean(*arrays[own]) - whole_mean
+            total = total + weight * (excess_from(component, x, arrays[own]) + shift * share)
+        return total
+
     kinds = {component.support.discrete for component in components}
     has_cdf = all(component.log_cdf for component in components)
     return Distribution(
@@ -92,6 +93,7 @@ def mixture(components: Sequence[Distribution], *, masses_win: bool = True) -> D
         mean=mean if all(component.mean for component in components) else None,
         log_cdf=partial(tail, upper=False) if has_cdf else None,
         log_ccdf=partial(tail, upper=True) if has_cdf else None,
+        excess=excess if all(component.excess for component in components) else None,
         by_mass=lambda x, *args: score(x, args)[1],
         has_point_masses=masses_win and (len(kinds) > 1 or any(c.has_point_masses for c in components)),
     )
@@ -136,38 +138,3 @@ def _outermost(bounds: list[Bound], towards: float) -> Bound:
         return max(numbers) if towards > 0 else min(numbers)
     outer = ops.maximum if towards > 0 else ops.minimum
     return lambda *args: reduce(outer, [bound_of(bound, args) for bound in bounds])
-
-
-def censored(distribution: Distribution) -> Distribution:
-    """Its arguments are the distribution's, then flags for values known only to lie below x, and above x.
-
-    Draws and the mean are those of the uncensored value. Raises ValueError if there is no cdf.
-    """
-    log_cdf, log_ccdf = distribution.log_cdf, distribution.log_ccdf
-    if log_cdf is None or log_ccdf is None:
-        raise ValueError(f"{distribution.name} cannot be censored, since it has no cdf here.")
-    own = slice(-2)
-    arguments = {name: _among_more_arguments(domain, own) for name, domain in distribution.arguments.items()}
-    right = replace(FLAG, description="0 or 1, and 0 where left is 1", upper=lambda *args: 1 - args[-2])
-
-    def log_density(x: Node, *args: Any) -> Node:
-        terms = distribution.log_density(x, *args[own])
-        for flags, tail in zip(args[-2:], (log_cdf, log_ccdf), strict=True):
-            if not is_constant(flags) or value_of(flags).any():
-                # Uncensored rows are given NaN, on which an iterative cdf returns at once.
-                terms = ops.where(flags, tail(ops.where(flags, x, math.nan), *args[own]), terms)
-        return terms
-
-    def by_mass(x: Node, *args: Any) -> Node:
-        return ops.where(args[-2] + args[-1], 1, scored_by_mass(distribution, x, args[own]))
-
-    draw, mean = distribution.draw, distribution.mean
-    return Distribution(
-        f"censored {distribution.name}",
-        {**arguments, "left": FLAG, "right": right},
-        _among_more_arguments(distribution.support, own),
-        log_density,
-        draw=(lambda rng, shape, *arrays: draw(rng, shape, *arrays[own])) if draw else None,
-        mean=(lambda *arrays: mean(*arrays[own])) if mean else None,
-        by_mass=by_mass,
-    )

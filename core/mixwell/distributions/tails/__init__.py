@@ -1,0 +1,1 @@
+"""Log tail probabilities that need a loop, and that do not underflow."""
