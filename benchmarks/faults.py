@@ -1,4 +1,5 @@
-"""Jobs through random `kill -9`s: none may be lost or stuck, and each must equal its undisturbed twin."""
+"""Jobs, batches and data sets through random `kill -9`s:
+none may be lost or stuck, and each must equal its undisturbed twin."""
 
 import argparse
 import contextlib
@@ -18,6 +19,7 @@ from benchmarks.stack import RedisServer, Stack, eventually, kill_all, metric, r
 KINDS = ("child", "worker", "api", "redis", "everything")
 STORES = ("folder", "redis", "s3")
 _CLIENTS = 4
+_GROUPS = 12
 _PATIENCE_SECONDS = 180
 
 
@@ -39,6 +41,15 @@ def request_for(number: int) -> dict[str, Any]:
     }
 
 
+def is_batch(number: int) -> bool:
+    return number % 8 == 5
+
+
+def fits_in(jobs: int) -> int:
+    """How many the store should hold in the end. Each of a batch's groups is one."""
+    return sum(_GROUPS if is_batch(number) else 1 for number in range(jobs))
+
+
 def _call(client: httpx.Client, method: str, path: str, **options: Any) -> httpx.Response:
     """As a careful caller would: repeats until the service itself answers."""
 
@@ -54,22 +65,55 @@ def _call(client: httpx.Client, method: str, path: str, **options: Any) -> httpx
     return response
 
 
+def _create(client: httpx.Client, path: str, body: dict[str, Any], key: str) -> str:
+    made = _call(client, "POST", path, json=body, headers={"Idempotency-Key": key})
+    return made.raise_for_status().headers["location"]
+
+
+def _submit(client: httpx.Client, number: int) -> str:
+    """Some name a data set that was sent in two parts. Both are deleted as soon as they have been named."""
+    request, datasets = request_for(number), list[str]()
+    if is_batch(number):
+        rng = random.Random(number)
+        groups = [group for group in range(_GROUPS) for _ in range(rng.randint(20, 60))]
+        request |= {"by": "g", "data": {"g": groups, "y": [rng.gauss(group, 1) for group in groups]}}
+    if number % 16 in (5, 6, 7) and "data" in request:
+        columns, base = request.pop("data"), None
+        for part in (slice(10), slice(10, None)):
+            body = {"from": base, "data": {name: cells[part] for name, cells in columns.items()}}
+            datasets.append(_create(client, "/v1/datasets", body, f"{number} {part.start}"))
+            request["dataset"] = base = datasets[-1].rpartition("/")[2]
+    path = _create(client, "/v1/batches" if is_batch(number) else "/v1/jobs", request, str(number))
+    for dataset in datasets:
+        _call(client, "DELETE", dataset)
+    return path
+
+
+def _digest(client: httpx.Client, job: dict[str, Any]) -> str:
+    """Of a job's result and draws, or of those of all of a batch's groups."""
+    if "counts" in job:
+        groups = _call(client, "GET", job["links"]["groups"]).raise_for_status().json()["groups"]
+        fits = (
+            _call(client, "GET", f"/v1/jobs/{group['job']}").raise_for_status().json() for group in groups
+        )
+        content = repr((job["counts"], [_digest(client, fit) for fit in fits])).encode()
+    else:
+        draws = _call(client, "GET", job["links"]["draws"]).raise_for_status().content
+        content = repr(job["result"] | {"timing": None}).encode() + draws
+    return hashlib.sha256(content).hexdigest()
+
+
 def _follow(client: httpx.Client, number: int) -> str:
-    """A digest of the job's result and draws, or what went wrong."""
-    headers = {"Idempotency-Key": str(number)}
-    accepted = _call(client, "POST", "/v1/jobs", json=request_for(number), headers=headers)
-    path = accepted.raise_for_status().headers["location"]
+    """A digest of what came of it, or what went wrong."""
+    path = _submit(client, number)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         response = _call(client, "GET", path, headers={"Prefer": "wait=5"})
         if response.status_code == 404:
             return "lost"
         job = response.raise_for_status().json()
-        if job["error"]:
-            return "failed"
-        if job["result"]:
-            draws = _call(client, "GET", f"{path}/draws").raise_for_status().content
-            return hashlib.sha256(repr(job["result"] | {"timing": None}).encode() + draws).hexdigest()
+        if job["ended_at"]:
+            return "failed" if job["error"] else _digest(client, job)
     return "stuck"
 
 
@@ -174,7 +218,7 @@ def main() -> None:
         kills = ", ".join(f"{count} {kind}" for kind, count in sorted(outcome.kills.items()))
         counts = [outcome.stored, outcome.recoveries, *(outcome.verdicts[name] for name in verdicts)]
         print(f"| {store} | {kills} | {' | '.join(map(str, counts))} | {outcome.seconds:.0f} |", flush=True)
-        all_same &= outcome.verdicts["same"] == outcome.stored == options.jobs
+        all_same &= (outcome.verdicts["same"], outcome.stored) == (options.jobs, fits_in(options.jobs))
     if not all_same:
         raise SystemExit(1)
 

@@ -10,7 +10,7 @@ FILES = {
     "service": [
         "mixwell_service/__init__.py",
         "mixwell_service/py.typed",
-        "mixwell_service/schemas.py",
+        "mixwell_service/*schemas.py",
         "mixwell_service/client/**/*.py",
     ],
 }

@@ -2,16 +2,16 @@
 
 import base64
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, WithJsonSchema, model_validator
 
 from mixwell.errors import Problem
+from mixwell.schema.batches import Label
 from mixwell.schema.result import Documented, Result
+from mixwell.schema.result import Status as Status
 from mixwell.schema.spec import FitSpec, Strict
 from mixwell.schema.variables import Variable
-
-Status = Literal["queued", "running", "succeeded", "unconverged", "failed", "cancelled"]
 
 # Typed `Any` so that pydantic does not walk the cells: `mixwell.data` reads them.
 Table = Annotated[
@@ -55,6 +55,8 @@ class JobRequest(FitSpec):
 
     data: Table = None
     """Named scalars, vectors and matrices; or a list of row objects."""
+    dataset: str | None = None
+    """The id of a stored data set, in place of `data`."""
     time_limit_seconds: float | None = Field(None, gt=0)
     """Running time, an hour by default, at which the job ends with the draws so far."""
     ttl_seconds: float | None = Field(None, gt=0, le=10**9)
@@ -80,10 +82,18 @@ class JobRequest(FitSpec):
 class PredictionRequest(Strict):
     """New rows to predict."""
 
-    data: Table
+    data: Table = None
     """The columns that the model reads, apart from its outcome."""
+    dataset: str | None = None
+    """The id of a stored data set, in place of `data`."""
     seed: int | None = Field(None, ge=0, lt=2**53)
     """The job's own by default."""
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        if self.dataset is None and "data" not in self.model_fields_set:
+            raise ValueError("give the rows to predict as `data`, or name a `dataset`")
+        return self
 
 
 class ComparisonRequest(Strict):
@@ -132,8 +142,8 @@ class Links(Documented):
     """Opens in a browser. With API keys it carries a token that gives this report and nothing else."""
 
 
-class JobOverview(Documented):
-    """A job without its result."""
+class Work(Documented):
+    """What jobs and batches share."""
 
     id: str
     status: Status
@@ -144,16 +154,25 @@ class JobOverview(Documented):
     ended_at: datetime | None = None
     expires_at: datetime | None = None
     size_bytes: int
-    """What the job holds in the store, with its data."""
+    """What it holds in the store, with its data."""
     metadata: dict[str, Any] = {}
     webhook: Delivery | None = None
-    links: Links
     error: ProblemDocument | None = None
-    """Why the job is `failed` or `cancelled`."""
+    """Why it is `failed` or `cancelled`."""
 
     @property
     def ended(self) -> bool:
         return self.status not in ("queued", "running")
+
+
+class JobOverview(Work):
+    """A job without its result."""
+
+    links: Links
+    batch: str | None = None
+    """The batch that it is part of."""
+    group: Label | None = None
+    """Which of that batch's groups it fits."""
 
 
 class Job(JobOverview):
@@ -173,7 +192,7 @@ class JobPage(Documented):
 
 class Deleted(Documented):
     deleted: int
-    """How many jobs were removed."""
+    """How many jobs and batches were removed."""
 
 
 class Pending(Documented):

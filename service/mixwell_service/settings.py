@@ -28,6 +28,7 @@ class Settings(WorkerSettings):
     webhooks: bool = True
     max_body_bytes: PositiveInt = 2**30
     max_json_values: PositiveInt = 30_000_000
+    max_batch_groups: PositiveInt = 100_000
     max_check_seconds: PositiveInt = 30
     max_check_bytes: PositiveInt = Field(default_factory=half_of_memory)
     max_downloads: PositiveInt = 16

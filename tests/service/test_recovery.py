@@ -14,7 +14,7 @@ from tests.service.support import ENDLESS, SMALL, ended, reach, submit
 def test_jobs_equal_their_twins_through_every_kind_of_kill(stack):
     outcome = faults.run(faults.undisturbed(stack, 24), kills=len(faults.KINDS), seed=0, lease_seconds=1.5)
     assert set(outcome.kills) == set(faults.KINDS)
-    assert (outcome.verdicts, outcome.stored) == ({"same": 24}, 24)
+    assert (outcome.verdicts, outcome.stored) == ({"same": 24}, faults.fits_in(24))
 
 
 def test_serve_leaves_no_process_and_goes_on_from_its_data(receiver):

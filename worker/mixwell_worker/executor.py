@@ -32,6 +32,7 @@ _SLICE_PER_COMMIT = 30  # Slices lengthen until they are this many times the cos
 _ROTATION_SECONDS = 0.5
 _ROTATIONS_PER_TIME_LIMIT = 50
 _FAULT_PAUSE_SECONDS = 1.0
+_GROUPS_PER_WAKE_UP = 50  # Bounded, since Celery replaces a process after so many wake-ups.
 
 _STORE_FULL = Notice(
     code="store_full",
@@ -83,15 +84,25 @@ class Executor:
         A live process's lease is renewed for ever, so if this raises, the process must end.
         """
         try:
-            claim = None if self._connection.is_disk_full() else self._leases.claim(starved=starved)
+            claim = self._claim(starved)
             if claim is not None:
                 with self._runs.in_use():
-                    self._work(claim)
+                    self._work_in_turn(claim, 0 if starved else _GROUPS_PER_WAKE_UP)
         except STORE_FAULTS as error:
             self._faults.report(error)
             self._give_up_lease()
             return False
         return claim is not None
+
+    def _claim(self, starved: bool = False) -> Claim | None:
+        return None if self._connection.is_disk_full() else self._leases.claim(starved=starved)
+
+    def _work_in_turn(self, claim: Claim, more: int) -> None:
+        """After a batch's group there is more to do, so this takes what is next without being woken again."""
+        self._work(claim)
+        while more and claim.job.batch and (following := self._claim()):
+            claim, more = following, more - 1
+            self._work(claim)
 
     def _give_up_lease(self) -> None:
         """The job goes on from its last commit when the store is back. Ending would count as its crash."""

@@ -7,8 +7,10 @@ from pydantic import BaseModel, TypeAdapter
 from mixwell import data as tables
 from mixwell.errors import InputError, Problem, pointer
 from mixwell.fit import Fit
+from mixwell.schema.batches import BatchPredictions
 from mixwell.schema.limits import Limits
-from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Evidence
+from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Evidence, Predictions
+from mixwell_worker.batch_predictions import predict_by_group
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.records import (
     CompareRequest,
@@ -44,6 +46,18 @@ def _json(output: BaseModel) -> tuple[str, bytes]:
     return "application/json", output.model_dump_json().encode()
 
 
+def _predictions(
+    jobs: Jobs, source_id: str, data: tables.Data, request: PredictRequest, limits: Limits
+) -> Predictions | BatchPredictions:
+    def predict(job_id: str, rows: tables.Data) -> Predictions:
+        return stored_fit(jobs, job_id, limits).predict(rows, seed=request.seed)
+
+    source = jobs.get(source_id).state
+    if source.by is None:
+        return predict(source_id, data)
+    return predict_by_group(jobs.groups(source), source.by, data, predict)
+
+
 def make_output(jobs: Jobs, output: JobState, stored_request: bytes, limits: Limits) -> tuple[str, bytes]:
     """The output's media type and content."""
     from mixwell.analysis import evidence, export, loo
@@ -57,14 +71,14 @@ def make_output(jobs: Jobs, output: JobState, stored_request: bytes, limits: Lim
         return _json(
             loo.compare({job_id: stored_fit(jobs, job_id, limits).loo() for job_id in output.sources})
         )
+    if isinstance(request, PredictRequest):
+        return _json(_predictions(jobs, output.sources[0], tables.decode(jobs.data(output)), request, limits))
     fit = stored_fit(jobs, output.sources[0], limits)
     match request:
         case LooRequest():
             return _json(fit.loo(pointwise=request.pointwise))
         case EvidenceRequest():
             return _json(fit.evidence())
-        case PredictRequest():
-            return _json(fit.predict(tables.decode(jobs.data(output)), seed=request.seed))
         case PlotRequest():
             options = request.model_dump(include={"format", "variables", "against"})
             return PLOT_MEDIA_TYPES[request.format], bytes(fit.plot(request.plot, **options))

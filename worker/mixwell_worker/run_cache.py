@@ -33,7 +33,9 @@ class RunCache:
                 self._runs.popitem(last=False)
             if job.data_bytes + sum(size for _, size in self._runs.values()) > _MAX_DATA_BYTES:
                 self.clear()
-            spec, data = FitSpec.model_validate_json(claim.request), tables.decode(self._jobs.data(job))
+            spec = FitSpec.model_validate_json(claim.request)
+            # A batch's group is checked here for the first time.
+            data = tables.decode(self._jobs.data(job), as_written=job.batch is None)
             self._runs[job.id] = Run(spec, data, self._limits), job.data_bytes
         self._runs.move_to_end(job.id)
         return self._runs[job.id][0]

@@ -98,7 +98,7 @@ class WebhookSender:
             return "refused", None
         body = to_json(
             {
-                "type": f"job.{due['status']}",
+                "type": f"{'batch' if due.get('kind') == 'batch' else 'job'}.{due['status']}",
                 "timestamp": datetime.fromtimestamp(due["ended"] / 1000, UTC),
                 "data": {"id": due["job"], "status": due["status"], "metadata": notification.metadata},
             }

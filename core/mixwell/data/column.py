@@ -1,7 +1,7 @@
 """A column keeps what the user gave. It is checked only when a model reads it, as numbers or as labels."""
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, NoReturn
@@ -33,6 +33,12 @@ class Dictionary:
     numbers: Floats
     """The value of each text; NaN if it has none."""
 
+    @classmethod
+    def of(cls, texts: Sequence[str], numbers: Floats) -> "Dictionary":
+        encoded = [text.encode() for text in texts]
+        offsets = np.array([0, *itertools.accumulate(map(len, encoded))], np.int64)
+        return cls(np.frombuffer(b"".join(encoded), np.uint8), offsets, numbers)
+
     def pick(self, indices: Ints) -> list[str]:
         packed = self.utf8.data
         starts, ends = self.offsets[indices].tolist(), self.offsets[indices + 1].tolist()
@@ -61,13 +67,8 @@ class Column:
     @classmethod
     def of_labels(cls, name: str, labels: Labels) -> "Column":
         """The levels keep the order given."""
-        encoded = [level.encode() for level in labels.levels]
-        texts = Dictionary(
-            np.frombuffer(b"".join(encoded), np.uint8),
-            np.array([0, *itertools.accumulate(map(len, encoded))], np.int64),
-            np.array([spelling.number_in(level) for level in labels.levels], np.float64),
-        )
-        return cls(name, np.asarray(labels.codes, np.int32), texts)
+        numbers = np.array([spelling.number_in(level) for level in labels.levels], np.float64)
+        return cls(name, np.asarray(labels.codes, np.int32), Dictionary.of(labels.levels, numbers))
 
     @classmethod
     def unusable(cls, name: str, rows: int, fault: str, source: str | None = None) -> "Column":

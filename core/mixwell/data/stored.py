@@ -1,4 +1,7 @@
-"""The stored form of data: a tag, the length of a JSON index, the index, then arrays on 8-byte bounds."""
+"""The stored form of data: a tag, the length of a JSON index, the index, then arrays on 8-byte bounds.
+
+More tables in the same form may follow. Their rows are appended to the first.
+"""
 
 import io
 import math
@@ -8,6 +11,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from mixwell.data.appending import appended
 from mixwell.data.column import Column, Data, Dictionary
 
 # Version 2 adds declared categories. Data without any keeps the bytes of version 1, and so its digest.
@@ -48,21 +52,33 @@ def encode(data: Data) -> bytes:
     return stored.getvalue()
 
 
-def decode(stored: bytes | memoryview) -> Data:
+def decode(stored: bytes | memoryview, *, as_written: bool = True) -> Data:
     """The columns are views of `stored`.
 
-    Their labels are taken as written. A job's data was checked when the job was accepted, and a check that
-    has since become stricter must not change or refuse its model.
+    By default their labels are taken as written. A job's data was checked when the job was accepted, and a
+    check that has since become stricter must not change or refuse its model.
     """
-    view = memoryview(stored)
+    view, tables = memoryview(stored), list[Data]()
+    while view or not tables:
+        table, size = _first_table(view, as_written)
+        tables.append(table)
+        view = view[size:]
+    return appended(tables)
+
+
+def _first_table(view: memoryview, as_written: bool) -> tuple[Data, int]:
+    """With the number of bytes that it takes."""
     if view[: len(_TAG)] not in (_TAG, _TAG_WITH_CATEGORIES):
         raise ValueError("This is not data stored by this version of Mixwell.")
-    arrays_start = _INDEX_START + int.from_bytes(view[len(_TAG) : _INDEX_START], "little")
+    arrays_start = end = _INDEX_START + int.from_bytes(view[len(_TAG) : _INDEX_START], "little")
 
     def get(dtype: str, shape: list[int], start: int) -> NDArray[Any]:
-        return np.frombuffer(view, dtype, math.prod(shape), arrays_start + start).reshape(shape)
+        nonlocal end
+        array = np.frombuffer(view, dtype, math.prod(shape), arrays_start + start).reshape(shape)
+        end = max(end, arrays_start + start + array.nbytes + -array.nbytes % 8)
+        return array
 
-    return {
+    table = {
         name: Column(
             name,
             get(*entry["cells"]),
@@ -71,7 +87,8 @@ def decode(stored: bytes | memoryview) -> Data:
             entry["source"],
             entry["rows"] and get(*entry["rows"]),
             entry.get("declared"),
-            as_written=True,
+            as_written=as_written,
         )
         for name, entry in orjson.loads(view[_INDEX_START:arrays_start]).items()
     }
+    return table, end

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict
 
 from mixwell.schema.spec import MethodName
 
+Status = Literal["queued", "running", "succeeded", "unconverged", "failed", "cancelled"]
 Figure = Annotated[float | None, AfterValidator(lambda x: x if x is not None and math.isfinite(x) else None)]
 
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.problems import ApiError, describe, respond
 from mixwell_service.settings import Settings, is_loopback
-from mixwell_worker.store.records import StoredJob
+from mixwell_worker.store.records import Kind, StoredJob, StoreError
 
 Credentials = Annotated[
     HTTPAuthorizationCredentials | None,
@@ -64,10 +64,10 @@ async def identify(context: AppContext, credentials: Credentials) -> str:
 Owner = Annotated[str, Depends(identify)]
 
 
-async def find_job(context: Context, job_id: str, owner: str | None, kind: str = "fit") -> StoredJob:
+async def find_job(context: Context, job_id: str, owner: str | None, kind: Kind = "fit") -> StoredJob:
     job = await run_in_threadpool(context.jobs.get, job_id, owner)
     if job.state.kind != kind:
-        raise ApiError("not-found")
+        raise StoreError("not-found")
     return job
 
 
@@ -85,6 +85,37 @@ async def with_result(job: OwnJob) -> StoredJob:
 
 
 FinishedJob = Annotated[StoredJob, Depends(with_result)]
+
+
+async def _own_batch(
+    context: AppContext,
+    owner: Owner,
+    batch_id: Annotated[str, Path(description="The `id` that submitting the batch gave.")],
+) -> StoredJob:
+    return await find_job(context, batch_id, owner, "batch")
+
+
+OwnBatch = Annotated[StoredJob, Depends(_own_batch)]
+
+
+async def _ended_batch(batch: OwnBatch) -> StoredJob:
+    if not batch.state.ended:
+        raise ApiError("not-ended", "The batch has not ended. Poll it, or GET it with `Prefer: wait=60`.")
+    return batch
+
+
+EndedBatch = Annotated[StoredJob, Depends(_ended_batch)]
+
+
+async def _own_dataset(
+    context: AppContext,
+    owner: Owner,
+    dataset_id: Annotated[str, Path(description="The `id` that storing the data set gave.")],
+) -> StoredJob:
+    return await find_job(context, dataset_id, owner, "dataset")
+
+
+OwnDataset = Annotated[StoredJob, Depends(_own_dataset)]
 
 CALLER_ERRORS = (
     "unauthorized",

@@ -13,19 +13,30 @@ from typing import BinaryIO, cast
 
 from anyio import to_thread
 from fastapi import Request
+from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from mixwell.errors import Problem
+from mixwell_service.api.access import find_job
 from mixwell_service.api.context import Context
 from mixwell_service.api.problems import ApiError
-from mixwell_service.checks.parsing import Body
+from mixwell_service.checks.parsing import Body, NamesDataset
 from mixwell_service.checks.pool import SpooledPart
 from mixwell_service.checks.process import Check, T
+from mixwell_worker.store.records import StoredJob, StoreError
 from mixwell_worker.store.uploads import Dataset
 
 BODY_ERRORS = ("malformed-body", "too-large", "limit-exceeded", "unsupported-encoding")
 _SMALL_BYTES = 2**20
 _FIELD_BYTES = 2**24
+
+
+class MissingDataset(ApiError):
+    def __init__(self, body: BaseModel, place: str) -> None:
+        detail = "There is no such data set. It may have been deleted, or have expired."
+        super().__init__("not-found", problems=[Problem(detail=detail, pointer=place)])
+        self.body = body
 
 
 class _Stream:
@@ -80,9 +91,9 @@ async def _form_parts(request: Request, stream: _Stream, closing: AsyncExitStack
         raise ApiError("malformed-body", f"The multipart body could not be read. {cause}") from None
     closing.push_async_callback(form.close)
     return [
-        SpooledPart(name, None, io.BytesIO(part.encode()))
+        SpooledPart.of(name, None, io.BytesIO(part.encode()))
         if isinstance(part, str)
-        else SpooledPart(name, part.filename, part.file)
+        else SpooledPart.of(name, part.filename, part.file)
         for name, part in form.multi_items()
     ]
 
@@ -92,7 +103,38 @@ async def _whole_body(stream: _Stream, closing: AsyncExitStack) -> list[SpooledP
     spool = UploadFile(cast(BinaryIO, file))
     async for chunk in stream.chunks():
         await spool.write(chunk)
-    return [SpooledPart(None, None, file)]
+    return [SpooledPart.of(None, None, file)]
+
+
+async def _run_check(
+    context: Context,
+    owner: str,
+    shape: type[Body] | Body,
+    check: Check[Body, T],
+    parts: list[SpooledPart],
+    size: int,
+) -> tuple[T, Dataset]:
+    async with (context.small_checks if size <= _SMALL_BYTES else context.large_checks).hold(owner):
+        return await to_thread.run_sync(context.checks.run, shape, check, parts, size)
+
+
+async def check_stored(
+    context: Context, owner: str, check: Check[Body, T], body: Body, stored: Dataset
+) -> tuple[T, Dataset]:
+    """As `read_body`, for a body that has been read and data that is in the store."""
+    parts = [SpooledPart("data", None, stored.chunks)]
+    outcome, changed = await _run_check(context, owner, body, check, parts, stored.size)
+    return outcome, changed if changed.size else stored
+
+
+async def named_dataset(
+    context: Context, owner: str, dataset_id: str, body: BaseModel, place: str
+) -> StoredJob:
+    """`place` points to the field of the body that names it."""
+    try:
+        return await find_job(context, dataset_id, owner, "dataset")
+    except StoreError as error:
+        raise (MissingDataset(body, place) if error.reason == "not-found" else error) from None
 
 
 async def read_body(
@@ -103,6 +145,9 @@ async def read_body(
     is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
     async with AsyncExitStack() as closing:
         parts = await (_form_parts(request, stream, closing) if is_form else _whole_body(stream, closing))
-        slots = context.small_checks if stream.size <= _SMALL_BYTES else context.large_checks
-        async with slots.hold(owner):
-            return await to_thread.run_sync(context.checks.run, shape, check, parts, stream.size)
+        try:
+            return await _run_check(context, owner, shape, check, parts, stream.size)
+        except NamesDataset as named:
+            body, dataset_id = named.args
+    dataset = await named_dataset(context, owner, dataset_id, body, "/dataset")
+    return await check_stored(context, owner, check, body, context.jobs.dataset(dataset.state))

@@ -34,7 +34,7 @@ class Download(StreamingResponse):
     ) -> None:
         super().__init__((), headers=headers, media_type=media_type)
         self._context, self._owner, self._chunks = context, source.owner, chunks
-        self._is_large = source.size_bytes > _SMALL_BYTES
+        self._is_large = source.size_bytes + source.ended_bytes > _SMALL_BYTES
         self._stall_seconds = context.settings.max_stall_seconds
         self._pin, self._pinned_at = pin if self._is_large else None, -math.inf
 

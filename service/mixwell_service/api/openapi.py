@@ -6,8 +6,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
+from mixwell_service.batch_schemas import BatchRequest
+from mixwell_service.dataset_schemas import DatasetRequest
 from mixwell_service.schemas import ComparisonRequest, JobRequest, PredictionRequest, ProblemDocument
 
+LOCATION = {"Location": {"description": "Its path.", "schema": {"type": "string"}}}
 _REFERENCE = "#/components/schemas/{model}"
 _ROWS = {"x": [0, 1, 2, 3, 4, 5, 6, 7], "y": [1.1, 2.7, 5.4, 6.8, 9.3, 10.6, 13.2, 14.9]}
 _JOB_EXAMPLES = {
@@ -50,6 +53,25 @@ def _body(shape: type[BaseModel], examples: dict[str, Any], *parts: str) -> dict
 
 
 JOB_BODY = _body(JobRequest, _JOB_EXAMPLES, "spec", "data", "model")
+BATCH_BODY = _body(
+    BatchRequest,
+    {
+        "stores": {
+            "summary": "A regression for each store",
+            "value": {
+                "model": {"formula": "y ~ x"},
+                "data": _ROWS | {"store": list("abababab")},
+                "by": "store",
+            },
+        }
+    },
+    "spec",
+    "data",
+    "model",
+)
+DATASET_BODY = _body(
+    DatasetRequest, {"rows": {"summary": "A table", "value": {"data": _ROWS}}}, "spec", "data"
+)
 PREDICTION_BODY = _body(
     PredictionRequest,
     {"rows": {"summary": "For either regression", "value": {"data": {"x": [8, 9]}}}},
@@ -71,7 +93,7 @@ def _schema_for(media_type: str) -> dict[str, Any]:
 
 
 def add_body_schemas(document: dict[str, Any]) -> dict[str, Any]:
-    shapes = (JobRequest, PredictionRequest, ComparisonRequest, ProblemDocument)
+    shapes = (JobRequest, BatchRequest, DatasetRequest, PredictionRequest, ComparisonRequest, ProblemDocument)
     _, schemas = models_json_schema([(shape, "validation") for shape in shapes], ref_template=_REFERENCE)
     components = document["components"]
     components["schemas"] = dict(sorted((schemas["$defs"] | components["schemas"]).items()))

@@ -56,6 +56,12 @@ def _with_plus(time: str) -> str:
 
 
 Time = Annotated[datetime, BeforeValidator(_with_plus)]
+PageLimit = Annotated[int, Query(ge=1, le=1000, description="The most on one page.")]
+Cursor = Annotated[str | None, Query(pattern="^[0-9]{1,15}$", description="The last page's `next_cursor`.")]
+IdempotencyKey = Annotated[
+    str | None,
+    Header(alias="Idempotency-Key", description="A repeat with this key gives the first, while that exists."),
+]
 Wait = Annotated[float | None, Depends(_wait)]
 Variables = Annotated[list[str] | None, Depends(_variables)]
 

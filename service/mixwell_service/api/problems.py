@@ -30,11 +30,15 @@ PROBLEM_TYPES = {
         403,
         "The Host header names another server. To serve that name, add it to allowed_hosts.",
     ),
-    "not-found": (404, "There is no such job or output. It may have been deleted, or have expired."),
+    "not-found": (
+        404,
+        "There is no such job, batch, data set or output. It may have been deleted, or have expired.",
+    ),
     "not-acceptable": (406, "No format on offer matches the Accept header. Choose one with `format`."),
     "not-ended": (409, "The job has not ended. Poll it, or GET it with `Prefer: wait=60`."),
     "no-result": (409, "The job failed or was cancelled, so it has no result. Its `error` says why."),
     "newer-format": (409, "A newer release of Mixwell wrote this. Upgrade to use it; nothing was changed."),
+    "part-of-batch": (409, "The job is one of a batch's groups, and is deleted only with that batch."),
     "cancelled": (409, "The job was cancelled."),
     "too-large": (413, "The body is too large."),
     "limit-exceeded": (413, "The request is past a limit."),
@@ -42,6 +46,7 @@ PROBLEM_TYPES = {
     "invalid-input": (422, "The request is not valid."),
     "idempotency-key-reused": (422, "This Idempotency-Key came with another request before. Use a new key."),
     "sampling-failed": (422, "The model could not be sampled."),
+    "groups-failed": (422, "Some of the batch's groups failed. The others keep their results."),
     "time-limit": (
         422,
         "The time limit came before there was anything to keep. Raise time_limit_seconds (for a plot or "

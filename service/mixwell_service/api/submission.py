@@ -1,16 +1,28 @@
-"""From a checked request to a stored job. This runs in a thread."""
+"""From a checked request to a stored job."""
 
 import base64
+import contextlib
 import json
 import secrets
 
+from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+
+from mixwell.schema.spec import FitSpec
 from mixwell_service.api.context import Context
+from mixwell_service.api.problems import ApiError
+from mixwell_service.checks.batches import CheckedBatch
 from mixwell_service.checks.requests import fit_spec
 from mixwell_service.schemas import JobRequest
-from mixwell_worker.store.records import DeliveryRecord, NewJob, Notification, StoredJob
+from mixwell_worker.store.batches import batch_fields
+from mixwell_worker.store.faults import STORE_FAULTS
+from mixwell_worker.store.garbage import collect_garbage
+from mixwell_worker.store.jobs import RECORD_BYTES
+from mixwell_worker.store.records import DeliveryRecord, NewJob, Notification, PerGroup, StoredJob
 from mixwell_worker.store.uploads import Dataset, digest
 
 _DEFAULT_TIME_LIMIT_SECONDS = 3600
+_RESULT_BYTES = 4096  # About what a small model's summary and diagnostics take.
 
 
 def _notification(request: JobRequest) -> Notification:
@@ -23,6 +35,44 @@ def _notification(request: JobRequest) -> Notification:
     )
 
 
+def fingerprint_of(request: BaseModel) -> str:
+    """Of the request as it was meant: defaults and the order of fields make no difference."""
+    return digest(json.dumps(request.model_dump(mode="json", exclude_defaults=True), sort_keys=True).encode())
+
+
+def key_digest(idempotency_key: str | None) -> str | None:
+    return digest(idempotency_key.encode()) if idempotency_key else None
+
+
+def _new_job(context: Context, owner: str, idempotency_key: str | None, request: JobRequest) -> NewJob:
+    longest = context.settings.max_time_limit_seconds
+    return NewJob(
+        id=secrets.token_hex(16),
+        kind="fit",
+        owner=owner,
+        fingerprint=fingerprint_of(request),
+        time_limit=1000 * (request.time_limit_seconds or min(_DEFAULT_TIME_LIMIT_SECONDS, longest)),
+        ttl=None if request.ttl_seconds is None else round(1000 * request.ttl_seconds),
+        idempotency_key=key_digest(idempotency_key),
+        report_token=secrets.token_urlsafe(24),
+        webhook=DeliveryRecord() if request.webhook else None,
+        share=context.share,
+    )
+
+
+def _accept(
+    context: Context, job: NewJob, request: JobRequest, spec: FitSpec, data: Dataset, **more: bytes
+) -> StoredJob:
+    notification = _notification(request)
+    state = context.jobs.accept(job, spec, notification, data, **more)
+    # An accepted job is answered without another trip, which could fail.
+    return (
+        StoredJob(state=state, notification=notification, problems=[])
+        if state.id == job.id
+        else context.jobs.get(state.id)
+    )
+
+
 def submit(
     context: Context,
     owner: str,
@@ -31,27 +81,45 @@ def submit(
     reserved_bytes: int,
     data: Dataset,
 ) -> StoredJob:
-    longest = context.settings.max_time_limit_seconds
-    # Of the request as it was meant: defaults and the order of fields make no difference.
-    meaning = json.dumps(request.model_dump(mode="json", exclude_defaults=True), sort_keys=True)
-    job = NewJob(
-        id=secrets.token_hex(16),
-        kind="fit",
-        owner=owner,
-        fingerprint=digest(meaning.encode()),
-        time_limit=1000 * (request.time_limit_seconds or min(_DEFAULT_TIME_LIMIT_SECONDS, longest)),
-        ttl=None if request.ttl_seconds is None else round(1000 * request.ttl_seconds),
-        idempotency_key=digest(idempotency_key.encode()) if idempotency_key else None,
-        report_token=secrets.token_urlsafe(24),
-        webhook=DeliveryRecord() if request.webhook else None,
-        reserved_bytes=reserved_bytes,
-        share=context.share,
+    job = _new_job(context, owner, idempotency_key, request)
+    job.reserved_bytes = reserved_bytes
+    return _accept(context, job, request, fit_spec(request), data)
+
+
+def submit_batch(
+    context: Context, owner: str, idempotency_key: str | None, checked: CheckedBatch, data: Dataset
+) -> StoredJob:
+    """Room is reserved for all the groups, so that a batch which cannot fit is refused now."""
+    request, tables, draws_bytes = checked
+    batch, spec = _new_job(context, owner, idempotency_key, request), fit_spec(request)
+    record_bytes = RECORD_BYTES + len(spec.model_dump_json())
+    redis_bytes = record_bytes + _RESULT_BYTES
+    batch.kind, batch.by, batch.groups = "batch", request.by, len(tables)
+    batch.per_group = PerGroup(
+        record_bytes=record_bytes,
+        draws_bytes=draws_bytes,
+        redis_bytes=redis_bytes,
+        bytes=redis_bytes + draws_bytes + data.size // len(tables),
     )
-    notification = _notification(request)
-    state = context.jobs.accept(job, fit_spec(request), notification, data)
-    # An accepted job is answered without another trip, which could fail.
-    return (
-        StoredJob(state=state, notification=notification, problems=[])
-        if state.id == job.id
-        else context.jobs.get(state.id)
+    batch.reserved_bytes, batch.reserved_redis = (
+        len(tables) * batch.per_group.bytes,
+        len(tables) * redis_bytes,
     )
+    return _accept(context, batch, request, spec, data, **batch_fields(spec, tables))
+
+
+async def repeat_of(
+    context: Context, owner: str, idempotency_key: str | None, fingerprint: str, refusal: ApiError
+) -> StoredJob:
+    """What the same request made before its data set was deleted. If there is nothing, raises `refusal`."""
+    key = key_digest(idempotency_key)
+    first = await run_in_threadpool(context.jobs.repeated, owner, key, fingerprint) if key else None
+    if first is None:
+        raise refusal
+    return first
+
+
+def free_room(context: Context) -> None:
+    """After deleting, so that the caller's next job finds it. Failing that, a worker will."""
+    with contextlib.suppress(*STORE_FAULTS):
+        collect_garbage(context.store)

@@ -1,6 +1,7 @@
 """Stored jobs as the API shows them."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from fastapi import Response
 from pydantic import BaseModel
@@ -8,35 +9,47 @@ from pydantic import BaseModel
 from mixwell_service.api.context import Context
 from mixwell_service.api.problems import describe
 from mixwell_service.schemas import Delivery, Job, JobOverview, Links, Progress
-from mixwell_worker.store.records import StoredJob
+from mixwell_worker.store.records import Kind, Status, StoredJob
 
 POLL_AGAIN = {"Retry-After": "1"}
 
 
-def _time(milliseconds: int) -> datetime:
+def as_time(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+def work_fields(job: StoredJob) -> dict[str, Any]:
+    """Those of `Work`."""
+    state = job.state
+    secret = job.notification.secret if job.notification.secret_is_ours else None
+    return {
+        "id": state.id,
+        "status": state.status,
+        "progress": Progress(fraction=state.fraction, phase="done" if state.ended else state.phase),
+        "created_at": as_time(state.created),
+        "started_at": as_time(state.started) if state.started else None,
+        "ended_at": as_time(state.ended) if state.ended else None,
+        "expires_at": as_time(state.expires) if state.expires else None,
+        "size_bytes": state.size_bytes + state.data_bytes,
+        "metadata": job.notification.metadata,
+        "webhook": Delivery(**state.webhook.model_dump(), secret=secret) if state.webhook else None,
+        "error": describe(state.failure, job.problems) if state.failure else None,
+    }
 
 
 def overview(context: Context, job: StoredJob) -> JobOverview:
     state, path = job.state, f"/v1/jobs/{job.state.id}"
     token = f"?token={state.report_token}" if context.owners_by_key else ""
-    secret = job.notification.secret if job.notification.secret_is_ours else None
-    return JobOverview(
-        id=state.id,
-        status=state.status,
-        progress=Progress(fraction=state.fraction, phase="done" if state.ended else state.phase),
-        created_at=_time(state.created),
-        started_at=_time(state.started) if state.started else None,
-        ended_at=_time(state.ended) if state.ended else None,
-        expires_at=_time(state.expires) if state.expires else None,
-        size_bytes=state.size_bytes + state.data_bytes,
-        metadata=job.notification.metadata,
-        webhook=Delivery(**state.webhook.model_dump(), secret=secret) if state.webhook else None,
-        links=Links(
-            self=path, events=f"{path}/events", draws=f"{path}/draws", report=f"{path}/report{token}"
-        ),
-        error=describe(state.failure, job.problems) if state.failure else None,
-    )
+    links = Links(self=path, events=f"{path}/events", draws=f"{path}/draws", report=f"{path}/report{token}")
+    return JobOverview(**work_fields(job), links=links, batch=state.batch, group=state.group)
+
+
+def page_of(
+    context: Context, owner: str, kind: Kind, status: Status | None, cursor: str | None, limit: int
+) -> tuple[list[StoredJob], str | None]:
+    """With the cursor of the next page, if there is one."""
+    found = context.jobs.page(owner, status, int(cursor) if cursor else None, limit + 1, kind)
+    return found[:limit], str(found[limit - 1].state.number) if len(found) > limit else None
 
 
 def json_response(body: BaseModel, status: int = 200, headers: dict[str, str] | None = None) -> Response:

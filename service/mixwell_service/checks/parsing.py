@@ -23,6 +23,10 @@ class Part(NamedTuple):
     content: bytes
 
 
+class NamesDataset(Exception):
+    """Its arguments are a valid body and the id of its data set, which the API must fetch for the check."""
+
+
 def _part_error(part: str, detail: str) -> InputError:
     return InputError(Problem(detail=detail, pointer=pointer(part) if part in ("model", "data") else ""))
 
@@ -53,7 +57,7 @@ def _validate(shape: type[Body], fields: Any) -> Body:
     try:
         return shape.model_validate(fields)
     except ValidationError as error:
-        raise InputError(*problems_in(error, [schemas.JobRequest, schemas.Webhook])) from None
+        raise InputError(*problems_in(error, [shape, schemas.JobRequest, schemas.Webhook])) from None
 
 
 def _from_json(shape: type[Body], fields: Any, limits: Settings) -> tuple[Body, tables.Data]:
@@ -85,6 +89,13 @@ def _from_form(shape: type[Body], parts: Sequence[Part], limits: Settings) -> tu
 
 
 def parse(shape: type[Body], parts: Sequence[Part], limits: Settings) -> tuple[Body, tables.Data]:
+    """Raises `NamesDataset` if the data is not in the body."""
     if parts and parts[0].name is None:
-        return _from_json(shape, _parse_json(parts[0].content, "The body", limits), limits)
-    return _from_form(shape, parts, limits)
+        body, data = _from_json(shape, _parse_json(parts[0].content, "The body", limits), limits)
+    else:
+        body, data = _from_form(shape, parts, limits)
+    if (dataset := getattr(body, "dataset", None)) is not None:
+        if data:
+            raise InputError(Problem(detail="Give `data` or `dataset`, not both.", pointer="/dataset"))
+        raise NamesDataset(body, dataset)
+    return body, data

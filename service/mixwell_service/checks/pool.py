@@ -4,7 +4,7 @@ import contextlib
 import multiprocessing
 import os
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO, NamedTuple
@@ -29,7 +29,11 @@ class ChecksBusy(Exception):
 class SpooledPart(NamedTuple):
     name: str | None
     filename: str | None
-    file: IO[bytes]
+    chunks: Callable[[], Iterable[bytes]]
+
+    @classmethod
+    def of(cls, name: str | None, filename: str | None, file: IO[bytes]) -> "SpooledPart":
+        return cls(name, filename, partial(_chunks, file))
 
 
 def _chunks(file: IO[bytes]) -> Iterator[bytes]:
@@ -85,15 +89,18 @@ class CheckPool:
             return _Checker(self._settings)
 
     def run(
-        self, shape: type[Body], check: Check[Body, T], parts: Sequence[SpooledPart], size: int
+        self, shape: type[Body] | Body, check: Check[Body, T], parts: Sequence[SpooledPart], size: int
     ) -> tuple[T, Dataset]:
-        """Raises what the check raised. The data comes back in a temporary file, unless it is small."""
+        """Raises what the check raised. The data comes back in a temporary file, unless it is small.
+
+        With a body in place of its shape, the one part is stored data, and comes back only if it changes.
+        """
         checker = self._take()
         file = SpooledTemporaryFile(CHUNK_BYTES)  # noqa: SIM115  It lasts as long as the dataset.
         try:
             checker.pipe.send((shape, check, [(part.name, part.filename) for part in parts]))
             for part in parts:
-                send_chunks(checker.pipe, _chunks(part.file))
+                send_chunks(checker.pipe, part.chunks())
             self._wait(checker, self._settings.max_check_seconds + size / _BODY_BYTES_PER_SECOND)
             outcome, digest = checker.pipe.recv()
             for chunk in received_chunks(checker.pipe):

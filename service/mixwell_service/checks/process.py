@@ -11,13 +11,13 @@ from typing import Any, TypeVar
 
 from mixwell import data as tables
 from mixwell.errors import MixwellError
-from mixwell_service.checks.parsing import Body, Part, parse
+from mixwell_service.checks.parsing import Body, NamesDataset, Part, parse
 from mixwell_service.settings import Settings
 from mixwell_worker.logs import configure_logging
 from mixwell_worker.processes import name_process
 
 T = TypeVar("T")
-Check = Callable[[Body, tables.Data, Settings], tuple[T, tables.Data | None]]
+Check = Callable[[Body, tables.Data, Settings], tuple[T, tables.Data | bytes | None]]
 """It is sent by name, so it must be a module's own function."""
 
 CHUNK_BYTES = 2**18
@@ -47,11 +47,16 @@ def _answer(pipe: Connection, settings: Settings) -> None:
     outcome: Any
     encoded = b""
     try:
-        body, data = parse(shape, parts, settings)
+        is_stored = not isinstance(shape, type)
+        if is_stored:
+            body, data = shape, tables.decode(parts[0].content, as_written=False)
+        else:
+            body, data = parse(shape, parts, settings)
         del parts
         outcome, kept = check(body, data, settings)
-        encoded = b"" if kept is None else tables.encode(kept)
-    except (MixwellError, MemoryError) as error:
+        if kept is not None and not (is_stored and kept is data):
+            encoded = kept if isinstance(kept, bytes) else tables.encode(kept)
+    except (MixwellError, MemoryError, NamesDataset) as error:
         outcome = error
     except Exception:
         log.exception("check failed")

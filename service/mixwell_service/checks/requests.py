@@ -2,6 +2,7 @@
 
 import ipaddress
 import secrets
+from typing import Any
 
 from pydantic_core import to_json
 
@@ -29,12 +30,16 @@ def _check_webhook(webhook: Webhook, settings: Settings) -> None:
         raise InputError(Problem(detail=detail, pointer="/webhook"))
 
 
-def _check_options(request: JobRequest, settings: Settings) -> None:
-    if len(to_json(request.metadata)) > settings.max_metadata_bytes:
+def check_metadata(metadata: dict[str, Any] | None, settings: Settings) -> None:
+    if len(to_json(metadata)) > settings.max_metadata_bytes:
         detail = (
             f"The metadata is past the limit of {settings.max_metadata_bytes:,} bytes (max_metadata_bytes)."
         )
         raise LimitError(Problem(detail=detail, pointer="/metadata"))
+
+
+def check_options(request: JobRequest, settings: Settings) -> None:
+    check_metadata(request.metadata, settings)
     if (request.time_limit_seconds or 0) > settings.max_time_limit_seconds:
         detail = (
             f"The time limit may be at most {settings.max_time_limit_seconds:,} s (max_time_limit_seconds)."
@@ -52,7 +57,7 @@ def fit_spec(request: JobRequest) -> FitSpec:
 
 
 def _checked(request: JobRequest, data: Data, settings: Settings) -> ModelCheck:
-    _check_options(request, settings)
+    check_options(request, settings)
     checked = check(fit_spec(request), data, settings)
     return ModelCheck(
         parameters=[

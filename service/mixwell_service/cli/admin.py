@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from mixwell_worker.store.jobs import Jobs
     from mixwell_worker.store.records import JobState
 
-jobs = typer.Typer(help="List, cancel and delete the jobs of every key.", no_args_is_help=True)
+jobs = typer.Typer(
+    help="List, cancel and delete every key's jobs, batches and data sets.", no_args_is_help=True
+)
 
 # No environment variables for these, since they choose what is deleted.
 Ids = Annotated[list[str] | None, typer.Argument(metavar="[ID]...", help="Jobs' ids.")]
@@ -74,7 +76,7 @@ def backup(
     redis_url: RedisUrl = None,
     blob_url: BlobUrl = None,
 ) -> None:
-    """Write every job, with its data and draws, to FILE. The service may be running."""
+    """Write every job, batch and data set, with its data and draws, to FILE. The service may be running."""
     from mixwell_service.cli.exits import Exit, stop
     from mixwell_worker.store.backup import write_backup
 
@@ -113,15 +115,20 @@ def restore(
 def _select(
     store: "Jobs", ids: list[str] | None, owner: str | None, status: Any, ended_before: datetime | None = None
 ) -> list["JobState"]:
-    """Those that match all that is given, newest first."""
+    """Those that match all that is given, newest first. A data set has no status, and does not end."""
+    from mixwell_worker.store.jobs import LISTS
+
     if ids:
         found = [store.get(job_id, owner).state for job_id in dict.fromkeys(ids)]
     else:
         found = [
             job.state
             for name in (store.owners() if owner is None else [owner])
-            for job in store.each(name, status)
+            for kind in LISTS
+            for job in store.each(name, status, kind)
         ]
+    if status or ended_before:
+        found = [job for job in found if job.kind != "dataset"]
     if ended_before:
         before = 1000 * ended_before.replace(tzinfo=ended_before.tzinfo or UTC).timestamp()
         found = [job for job in found if job.ended and job.ended < before]
@@ -137,7 +144,7 @@ def list_jobs(
     redis_url: RedisUrl = None,
     blob_url: BlobUrl = None,
 ) -> None:
-    """Print jobs, newest first."""
+    """Print jobs, batches and data sets, newest first."""
     from mixwell_service.terminal import say, table
     from mixwell_worker.store.jobs import Jobs
 
@@ -147,13 +154,14 @@ def list_jobs(
         [
             job.id,
             job.owner,
-            job.status,
+            "stored" if job.kind == "dataset" else job.status,
             f"{datetime.fromtimestamp(job.created / 1000, UTC):%Y-%m-%dT%H:%M:%SZ}",
-            str(job.size_bytes + job.data_bytes),
+            str(job.size_bytes + job.data_bytes + job.ended_bytes),
+            "job" if job.kind == "fit" else job.kind,
         ]
         for job in found
     )
-    say(*table(["id", "owner", "status", "created", "bytes"], rows))
+    say(*table(["id", "owner", "status", "created", "bytes", "kind"], rows))
 
 
 @jobs.command()
@@ -199,6 +207,14 @@ def delete(
     with _connect(data_dir=data_dir, redis_url=redis_url, blob_url=blob_url) as connection:
         store = Jobs(connection)
         found = _select(store, ids, owner, status, ended_before)
+        if not ids and status in ("failed", "cancelled"):
+            # Such a job has no result, but such a batch may have thousands.
+            found = [
+                job for job in found if not (job.counts.get("succeeded") or job.counts.get("unconverged"))
+            ]
+        for job in found:
+            if store.is_in_batch(job):
+                raise typer.BadParameter(f"{job.id} is a group of the batch {job.batch}. Delete the batch.")
         for job in found:
             store.delete(job.id)
         collect_garbage(connection)

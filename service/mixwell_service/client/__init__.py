@@ -11,7 +11,7 @@ calls, never asyncio, since `Client` runs with no event loop. With `**keywords`,
 group of calls is a subclass of `BaseCalls`, named among the bases of `Calls` in `clients.py`.
 
 `client/hatch_build.py`, at the project's root, lists the files that are also shipped alone, as
-`mixwell-client`. Bodies must come from those: `mixwell.schema` and `mixwell_service.schemas`.
+`mixwell-client`. Bodies must come from those: `mixwell.schema` and `mixwell_service/*schemas.py`.
 """
 
 from mixwell_service.client.clients import AsyncClient, Client

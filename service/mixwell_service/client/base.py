@@ -1,5 +1,8 @@
 """What all calls share: the ways to ask the service, and the types that a call has in each client."""
 
+import inspect
+import math
+import time
 import uuid
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator, Mapping
 from pathlib import Path
@@ -9,13 +12,16 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from mixwell_service.client.payload import request_body
-from mixwell_service.client.transport import ServiceError, Transport
-from mixwell_service.schemas import JobOverview
+from mixwell_service.client.transport import LONGEST_WAIT_SECONDS, ServiceError, Transport
+from mixwell_service.dataset_schemas import Dataset
+from mixwell_service.schemas import JobOverview, Work
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Body = TypeVar("Body", bound=BaseModel)
+Followed = TypeVar("Followed", bound=Work)
 JobOrId = JobOverview | str
+DatasetOrId = Dataset | str
 
 
 class Blocking:
@@ -48,12 +54,16 @@ else:
     call = listing = lambda method: method
 
 
-def id_of(job: JobOrId) -> str:
-    return job if isinstance(job, str) else job.id
+def id_of(named: Work | Dataset | str) -> str:
+    return named if isinstance(named, str) else named.id
+
+
+def path_of(collection: str, named: Work | Dataset | str, *parts: str) -> str:
+    return "/v1/" + "/".join(quote(part, safe="") for part in (collection, id_of(named), *parts))
 
 
 def job_path(job: JobOrId, *parts: str) -> str:
-    return "/v1/jobs/" + "/".join(quote(part, safe="") for part in (id_of(job), *parts))
+    return path_of("jobs", job, *parts)
 
 
 def given(**values: Any) -> dict[str, Any]:
@@ -67,6 +77,8 @@ class BaseCalls:
         self._transport = transport
 
     async def _encoded(self, fields: Mapping[str, Any] | None = None, **options: Any) -> dict[str, Any]:
+        if fields and isinstance(dataset := fields.get("dataset"), Dataset):
+            fields = {**fields, "dataset": dataset.id}
         return options if fields is None else options | await self._transport.offload(request_body, fields)
 
     async def _ask(self, answer: type[Body], method: str, path: str, **options: Any) -> Body:
@@ -80,6 +92,35 @@ class BaseCalls:
         """A POST that makes one thing, however often it has to be sent."""
         headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
         return await self._ask(answer, "POST", path, headers=headers, **options)
+
+    async def _pages(self, answer: type[Body], path: str, **query: Any) -> AsyncIterator[Body]:
+        """Each page of a list."""
+        while True:
+            page = await self._ask(answer, "GET", path, params=given(**query))
+            yield page
+            if (cursor := dict(page)["next_cursor"]) is None:
+                return
+            query["cursor"] = cursor
+
+    async def _wait(
+        self,
+        answer: type[Followed],
+        path: str,
+        timeout: float,
+        on_progress: Callable[[Followed], object] | None,
+    ) -> Followed:
+        """A job or a batch, once it has ended."""
+        deadline = time.monotonic() + timeout
+        while True:
+            seconds = min(1 if on_progress else LONGEST_WAIT_SECONDS, max(0, deadline - time.monotonic()))
+            latest = await self._ask(answer, "GET", path, headers={"Prefer": f"wait={math.ceil(seconds)}"})
+            if on_progress and inspect.iscoroutine(shown := on_progress(latest)):
+                await shown
+            if latest.ended:
+                return latest
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"{answer.__name__} {latest.id} is still {latest.status}.")
+            await self._transport.sleep(0.01)  # A service that is stopping does not wait.
 
     async def _output(self, answer: type[Body], method: str, path: str, **options: Any) -> Body:
         """What a worker makes, however long that takes."""

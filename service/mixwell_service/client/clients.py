@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 
 from mixwell.schema.outputs import Comparison, EvidenceComparison
 from mixwell_service.client.base import Blocking, JobOrId
+from mixwell_service.client.batches import BatchCalls
+from mixwell_service.client.datasets import DatasetCalls
 from mixwell_service.client.jobs import JobCalls
 from mixwell_service.client.outputs import OutputCalls
 from mixwell_service.client.transport import AsyncTransport, BlockingTransport
 
 
-class Calls(JobCalls, OutputCalls):
+class Calls(JobCalls, OutputCalls, DatasetCalls, BatchCalls):
     """Every call of the API."""
 
 

@@ -1,18 +1,22 @@
 """Calls that make, follow, find and delete jobs."""
 
-import inspect
 import math
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 from mixwell.schema.spec import BaggingSpec, Formula, StanProgram
-from mixwell_service.client.base import BaseCalls, JobOrId, call, given, job_path, listing
-from mixwell_service.client.transport import LONGEST_WAIT_SECONDS
-from mixwell_service.schemas import Health, Job, JobOverview, JobPage, ModelCheck, Status, Webhook
+from mixwell_service.client.base import BaseCalls, DatasetOrId, JobOrId, call, given, job_path, listing
+from mixwell_service.schemas import Health, Job, JobOverview, JobPage, JobRequest, ModelCheck, Status, Webhook
 
 ModelSource = str | Path | Formula | StanProgram | Mapping[str, Any]
+
+
+def job_fields(model: ModelSource, data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are no field of a job's request are the sampler's."""
+    fields = {name: value for name, value in options.items() if name in JobRequest.model_fields}
+    sampler = {name: value for name, value in options.items() if name not in fields}
+    return {"model": model, "data": data, "sampler": given(**sampler), **fields}
 
 
 class JobCalls(BaseCalls):
@@ -28,6 +32,7 @@ class JobCalls(BaseCalls):
         model: ModelSource,
         data: Any = None,
         *,
+        dataset: DatasetOrId | None = None,
         missing: Literal["refuse", "drop"] | None = None,
         bagging: BaggingSpec | Mapping[str, Any] | None = None,
         prior_only: bool | None = None,
@@ -42,6 +47,7 @@ class JobCalls(BaseCalls):
         fields = {
             "model": model,
             "data": data,
+            "dataset": dataset,
             "missing": missing,
             "sampler": given(**sampler),
             "bagging": bagging,
@@ -58,19 +64,7 @@ class JobCalls(BaseCalls):
         self, job: JobOrId, *, timeout: float = math.inf, on_progress: Callable[[Job], object] | None = None
     ) -> Job:
         """The job once it has ended, however it ended. After a TimeoutError it goes on running."""
-        deadline = time.monotonic() + timeout
-        while True:
-            seconds = min(1 if on_progress else LONGEST_WAIT_SECONDS, max(0, deadline - time.monotonic()))
-            latest = await self._ask(
-                Job, "GET", job_path(job), headers={"Prefer": f"wait={math.ceil(seconds)}"}
-            )
-            if on_progress and inspect.iscoroutine(shown := on_progress(latest)):
-                await shown
-            if latest.ended:
-                return latest
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"Job {latest.id} is still {latest.status}.")
-            await self._transport.sleep(0.01)  # A service that is stopping does not wait.
+        return await self._wait(Job, job_path(job), timeout, on_progress)
 
     @call
     async def fit(self, /, model: ModelSource, data: Any = None, **options: Any) -> Job:
@@ -79,10 +73,15 @@ class JobCalls(BaseCalls):
 
     @call
     async def check(
-        self, model: ModelSource, data: Any = None, *, missing: Literal["refuse", "drop"] | None = None
+        self,
+        model: ModelSource,
+        data: Any = None,
+        *,
+        dataset: DatasetOrId | None = None,
+        missing: Literal["refuse", "drop"] | None = None,
     ) -> ModelCheck:
         """The checks of `submit`, without a job."""
-        fields = {"model": model, "data": data, "missing": missing}
+        fields = {"model": model, "data": data, "dataset": dataset, "missing": missing}
         return await self._ask(ModelCheck, "POST", "/v1/models/check", fields=fields)
 
     @call
@@ -92,14 +91,9 @@ class JobCalls(BaseCalls):
     @listing
     async def jobs(self, status: Status | None = None) -> AsyncIterator[JobOverview]:
         """All your jobs, newest first."""
-        query = given(status=status)
-        while True:
-            page = await self._ask(JobPage, "GET", "/v1/jobs", params=query)
+        async for page in self._pages(JobPage, "/v1/jobs", status=status):
             for job in page.jobs:
                 yield job
-            if page.next_cursor is None:
-                return
-            query["cursor"] = page.next_cursor
 
     @call
     async def cancel(self, job: JobOrId) -> Job:

@@ -16,7 +16,7 @@ from mixwell.schema.outputs import (
     PlotKind,
     Predictions,
 )
-from mixwell_service.client.base import BaseCalls, JobOrId, call, given, id_of, job_path
+from mixwell_service.client.base import BaseCalls, DatasetOrId, JobOrId, call, given, id_of, job_path
 
 _DRAW_FORMATS: dict[str, ExportFormat] = {
     ".csv": "csv",
@@ -86,6 +86,8 @@ class OutputCalls(BaseCalls):
         return await self._output(Comparison, "POST", "/v1/comparisons", json=body)
 
     @call
-    async def predict(self, job: JobOrId, data: Any, *, seed: int | None = None) -> Predictions:
-        fields = {"data": data, "seed": seed}
+    async def predict(
+        self, job: JobOrId, data: Any = None, *, dataset: DatasetOrId | None = None, seed: int | None = None
+    ) -> Predictions:
+        fields = {"data": data, "dataset": dataset, "seed": seed}
         return await self._output(Predictions, "POST", job_path(job, "predictions"), fields=fields)

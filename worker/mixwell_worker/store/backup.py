@@ -1,7 +1,8 @@
-"""A backup is a zip file, with a member for each job and each dataset, and a manifest that lists the jobs.
+"""A backup is a zip file: a member for each job and each piece of data, and a manifest that lists the jobs.
 
-A job's member is a line of JSON and then its streams. Each job is read as it stood at one moment, so a backup
-can be made while the service runs. It does not depend on the kind of Redis or of blob store.
+Batches, their groups and data sets count as jobs. A job's member is a line of JSON and then its streams. Each
+job is read as it stood at one moment, so a backup can be made while the service runs. It does not depend on
+the kind of Redis or of blob store.
 """
 
 import contextlib
@@ -15,10 +16,13 @@ from typing import IO, Any
 
 import orjson
 
+from mixwell_worker.store.batches import group_id
 from mixwell_worker.store.blobs.base import BlobMissing
 from mixwell_worker.store.blobs.folder import sync_folder
 from mixwell_worker.store.connection import Connection
-from mixwell_worker.store.jobs import Jobs
+from mixwell_worker.store.data import Piece, pieces_of
+from mixwell_worker.store.garbage import remove_deleted_groups
+from mixwell_worker.store.jobs import LISTS, Jobs
 from mixwell_worker.store.opening import check_marker
 from mixwell_worker.store.records import FORMAT, JobState, StoreError, key
 from mixwell_worker.store.streams import stream_sizes
@@ -32,26 +36,68 @@ class BadBackup(Exception):
     """The file cannot be restored. The message says why."""
 
 
-def _write_job(
-    connection: Connection, archive: zipfile.ZipFile, job_id: str, datasets: dict[str, str]
-) -> None:
-    """Raises `StoreError` if the job is deleted meanwhile."""
-    jobs, name = Jobs(connection), key("job", job_id)
-    # Together, so that the segments are those of the state.
-    stored, index = connection.redis.pipeline().hgetall(name).hgetall(f"{name}:segments").execute()
-    if not stored:
-        raise StoreError("not-found")
-    fields = {field.decode(): value.decode() for field, value in stored.items() if field != b"plan"}
-    state = JobState.model_validate_json(fields["state"])
-    if state.data not in datasets:
-        with archive.open(f"data/{job_id}", "w", force_zip64=True) as member:
-            member.writelines(jobs.data_chunks(state))
-        datasets[state.data] = f"data/{job_id}"
-    sizes = stream_sizes(index) if state.ended else {}
-    with archive.open(f"jobs/{job_id}", "w", force_zip64=True) as member:
-        member.write(orjson.dumps({"fields": fields, "data": datasets[state.data], "streams": sizes}) + b"\n")
-        for stream in sizes:
-            member.writelines(jobs.streams(job_id)(stream))
+class _Writer:
+    def __init__(self, connection: Connection, archive: zipfile.ZipFile) -> None:
+        self._connection, self._archive = connection, archive
+        self._members: dict[tuple[str, str | None], str] = {}
+        self.damaged: list[str] = []
+
+    def write(self, job_id: str) -> list[str]:
+        """The ids written, in the order in which to restore them. None, if the job is deleted or damaged."""
+        try:
+            return self._write(job_id)
+        except StoreError:
+            return []
+        except BlobMissing:
+            check_marker(self._connection.location())
+            self.damaged.append(job_id)
+            return []
+
+    def _write(self, job_id: str) -> list[str]:
+        redis, name = self._connection.redis, key("job", job_id)
+        # Together, so that the segments are those of the state.
+        pipeline = redis.pipeline().hgetall(name).hgetall(f"{name}:segments")
+        stored, index, lines = pipeline.lrange(f"{name}:groups", 0, -1).execute()
+        if not stored:
+            raise StoreError("not-found")
+        fields = {field.decode(): value.decode() for field, value in stored.items() if field != b"plan"}
+        state, groups = JobState.model_validate_json(fields["state"]), []
+        if state.kind == "batch":
+            fields["groups"] = b"\n".join(lines).decode()
+            # The groups that had ended, which never change. The others start again from the batch's data.
+            live = orjson.loads(fields["state"])["live"]
+            ids = (group_id(job_id, number) for number in range(state.made))
+            groups = [written for each in ids if each not in live for written in self.write(each)]
+        *bases, (_, data) = [
+            (piece.digest, self._member(piece)) for piece in pieces_of(self._connection, state)
+        ]
+        sizes = stream_sizes(index) if state.ended else {}
+        with self._archive.open(f"jobs/{job_id}", "w", force_zip64=True) as member:
+            member.write(
+                orjson.dumps({"fields": fields, "data": data, "bases": bases, "streams": sizes}) + b"\n"
+            )
+            for stream in sizes:
+                member.writelines(Jobs(self._connection).streams(job_id)(stream))
+        if groups and not redis.exists(name):
+            raise StoreError("not-found")
+        return [*groups, job_id]
+
+    def _member(self, piece: Piece) -> str:
+        if (piece.digest, piece.base) not in self._members:
+            name = f"data/{secrets.token_hex(16)}"
+            with self._archive.open(name, "w", force_zip64=True) as member:
+                member.writelines(piece.chunks(self._connection))
+            self._members[piece.digest, piece.base] = name
+        return self._members[piece.digest, piece.base]
+
+
+def _listed(jobs: Jobs) -> Iterator[str]:
+    """Each owner's oldest first, so that data which has had rows appended is restored before them."""
+    for owner in jobs.owners():
+        numbered = [
+            (job.state.number, job.state.id) for kind in LISTS for job in jobs.each(owner, None, kind)
+        ]
+        yield from (job_id for _, job_id in sorted(numbered))
 
 
 def write_backup(connection: Connection, path: Path) -> tuple[int, list[str]]:
@@ -59,23 +105,13 @@ def write_backup(connection: Connection, path: Path) -> tuple[int, list[str]]:
 
     Gives the number of jobs saved, and the ids of those left out because a blob of theirs is missing.
     """
-    jobs, written, damaged = Jobs(connection), [], []
-    datasets: dict[str, str] = {}
     partial_file = path.with_name(f".mixwell-{secrets.token_hex(8)}.partial")
     try:
         # It holds every owner's data and webhook secrets.
         with open(partial_file, "xb", opener=partial(os.open, mode=0o600)) as file:
             with zipfile.ZipFile(file, "w") as archive:
-                for owner in jobs.owners():
-                    for job_id in reversed([job.state.id for job in jobs.each(owner)]):
-                        try:
-                            _write_job(connection, archive, job_id, datasets)
-                            written.append(job_id)
-                        except StoreError:
-                            continue
-                        except BlobMissing:
-                            check_marker(connection.location())
-                            damaged.append(job_id)
+                writer = _Writer(connection, archive)
+                written = [each for job_id in _listed(Jobs(connection)) for each in writer.write(job_id)]
                 archive.writestr(_MANIFEST, orjson.dumps({"format": FORMAT, "jobs": written}))
             file.flush()
             os.fsync(file.fileno())
@@ -83,7 +119,7 @@ def write_backup(connection: Connection, path: Path) -> tuple[int, list[str]]:
         sync_folder(path.parent)
     finally:
         partial_file.unlink(missing_ok=True)
-    return len(written), damaged
+    return len(written), writer.damaged
 
 
 def _read(member: IO[bytes], size: int) -> Iterator[bytes]:
@@ -95,21 +131,37 @@ def _read(member: IO[bytes], size: int) -> Iterator[bytes]:
         yield chunk
 
 
+def _missing_data(
+    connection: Connection, archive: zipfile.ZipFile, state: dict[str, Any], pieces: list[tuple[str, str]]
+) -> Dataset:
+    """From each piece's digest and member: those that follow the last that the store has."""
+    base, members = None, list[str]()
+    for digest, member in reversed(pieces):
+        if members and connection.redis.exists(key("dataset", state["owner"], digest)):
+            base = Dataset(digest, 0, tuple)
+            break
+        members.insert(0, member)
+
+    def chunks() -> Iterator[bytes]:
+        for name in members:
+            with archive.open(name) as content:
+                yield from _read(content, archive.getinfo(name).file_size)
+
+    return Dataset(state["data"], sum(archive.getinfo(name).file_size for name in members), chunks, base)
+
+
 def _restore_job(connection: Connection, archive: zipfile.ZipFile, job_id: str) -> bool:
     if connection.redis.exists(key("job", job_id)):
         return False
     with archive.open(f"jobs/{job_id}") as member:
         head = orjson.loads(member.readline())
         state: dict[str, Any] = orjson.loads(head["fields"].pop("state"))
-        del state["number"]  # The store gives new ones, in the same order, after those that it has.
-
-        def data() -> Iterator[bytes]:
-            with archive.open(head["data"]) as content:
-                yield from _read(content, state["data_bytes"])
-
+        state.pop("number", None)  # The store gives new ones, in the same order, after those that it has.
         fields = {name: value.encode() for name, value in head["fields"].items()}
         streams = ((name, _read(member, size)) for name, size in head["streams"].items())
-        dataset = Dataset(state["data"], state["data_bytes"], data)
+        dataset = _missing_data(
+            connection, archive, state, [*head.get("bases", ()), (state["data"], head["data"])]
+        )
         return import_job(connection, "restore_job", state, fields, streams, dataset)
 
 
@@ -128,4 +180,5 @@ def open_backup(path: Path) -> Iterator[tuple[zipfile.ZipFile, list[str]]]:
 
 def restore_jobs(connection: Connection, archive: zipfile.ZipFile, ids: list[str]) -> int:
     """Adds those that the store lacks, and gives their number. Unfinished jobs start over."""
+    remove_deleted_groups(connection)  # Or those of a batch that was just deleted would count as restored.
     return sum(_restore_job(connection, archive, job_id) for job_id in ids)

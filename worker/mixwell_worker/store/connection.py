@@ -25,7 +25,7 @@ _RETRY_SECONDS = 0.1
 _S3_STORE_BYTES = 10**12  # The default max_store_bytes where no disk or memory sets one.
 _NO_LIMIT = 2**53
 
-_PARTS = ("common", "usage", "blobs", "queue", "jobs", "leases", "workers", "webhooks", "opening")
+_PARTS = ("common", "usage", "blobs", "queue", "jobs", "batches", "leases", "workers", "webhooks", "opening")
 SCRIPT = "\n".join((files(__package__) / "lua" / f"{name}.lua").read_text() for name in _PARTS)
 
 Answer = tuple[dict[str, Any], list[bytes]]

@@ -1,4 +1,4 @@
-"""Deleting the blobs that nothing refers to."""
+"""Deleting the blobs that nothing refers to, and the groups of deleted batches."""
 
 import itertools
 
@@ -8,8 +8,14 @@ from mixwell_worker.store.records import key
 _BATCH = 500
 
 
+def remove_deleted_groups(connection: Connection) -> None:
+    while connection.redis.exists(key("removals")):
+        connection.call("remove_groups")
+
+
 def collect_garbage(connection: Connection) -> None:
     """Those of deleted jobs, and of commits that failed."""
+    remove_deleted_groups(connection)
     while names := [name.decode() for name in connection.redis.srandmember(key("garbage"), _BATCH)]:
         location = connection.location()
         location.blobs.delete(names)

@@ -3,23 +3,25 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import orjson
 import redis
-from pydantic import TypeAdapter
 
-from mixwell.errors import Problem
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.result import Diagnostics, Result
 from mixwell.schema.spec import FitSpec
 from mixwell.storage.draws import Draws, Layout
-from mixwell_worker.store.blobs.base import BlobMissing, Range
+from mixwell_worker.store.batches import Groups
 from mixwell_worker.store.connection import Connection
+from mixwell_worker.store.data import data_chunks
 from mixwell_worker.store.records import (
     FORMAT,
+    PROBLEMS,
     JobState,
+    Kind,
     NewJob,
     Notification,
     Status,
@@ -29,12 +31,12 @@ from mixwell_worker.store.records import (
     StoreStats,
     key,
 )
-from mixwell_worker.store.streams import StoredStreams, read_ranges
+from mixwell_worker.store.streams import StoredStreams
 from mixwell_worker.store.uploads import Dataset, digest, with_dataset
 
-PROBLEMS = TypeAdapter(list[Problem])
 OUTPUT_STREAM = "output"
-_RECORD_BYTES = 4096  # A job's state, its list of segments and its entries in the indexes.
+LISTS: dict[Kind, str] = {"fit": "jobs", "batch": "batches", "dataset": "datasets"}
+RECORD_BYTES = 4096  # A job's state, its list of segments and its entries in the indexes.
 _ID = re.compile("[0-9a-f]{32}")
 _REPLY_SECONDS = 1  # Of the timeout, the part that is left for Redis to sync and answer.
 _RETRY_SECONDS = 0.1
@@ -45,6 +47,10 @@ def observed_stream(index: int) -> str:
     return f"observed/{index}"
 
 
+def _with_data(fingerprint: str, data_digest: str) -> str:
+    return digest((fingerprint + data_digest).encode())
+
+
 class Jobs:
     """What is missing raises `StoreError("not-found")`. So does another owner's job."""
 
@@ -53,21 +59,31 @@ class Jobs:
         self._redis = connection.redis
 
     def accept(
-        self, job: NewJob, request: StoredRequest, notification: Notification, data: Dataset
+        self, job: NewJob, request: StoredRequest, notification: Notification, data: Dataset, **more: bytes
     ) -> JobState:
         """Store and queue a job. A repeat, by its id or its idempotency key, gives the first."""
-        payloads = [request.model_dump_json().encode(), notification.model_dump_json().encode()]
+        fields = {
+            "request": request.model_dump_json().encode(),
+            "notice": notification.model_dump_json().encode(),
+        }
+        payloads = [*fields.values(), *more.values()]
         record = job.model_dump(exclude_none=True) | {
-            "fingerprint": digest((job.fingerprint + data.digest).encode()),
+            "fingerprint": _with_data(job.fingerprint, data.digest),
             "data": data.digest,
-            "data_bytes": data.size,
-            "fixed_bytes": _RECORD_BYTES + sum(map(len, payloads)),
+            "data_bytes": data.whole_size,
+            "fixed_bytes": RECORD_BYTES + sum(map(len, payloads)),
         }
 
-        def attempt(content: Sequence[bytes], **more: Any) -> dict[str, Any]:
-            return self._accept([*payloads, *content], job=record, **more)
+        def attempt(content: Sequence[bytes], **upload: Any) -> dict[str, Any]:
+            return self._accept([*payloads, *content], job=record, fields=[*fields, *more], **upload)
 
         return JobState.model_validate(with_dataset(self._connection, data, attempt)["job"])
+
+    def repeated(self, owner: str, idempotency_key: str, fingerprint: str) -> StoredJob | None:
+        """The job that has this key and was asked for in the same words, whatever its data."""
+        job_id = self._redis.hget(key("idempotency", owner), idempotency_key)
+        job = self.get_many([job_id.decode()])[0] if job_id else None
+        return job if job and job.state.fingerprint == _with_data(fingerprint, job.state.data) else None
 
     def _accept(self, payloads: list[bytes], **arguments: Any) -> dict[str, Any]:
         """A lost reply may hide an accepted job, so this asks again for a while before it gives up."""
@@ -113,9 +129,11 @@ class Jobs:
             pipeline.hmget(key("job", job_id), "state", "notice", "problems")
         return [self._stored_job(*fields) if fields[0] else None for fields in pipeline.execute()]
 
-    def page(self, owner: str, status: Status | None, before: int | None, count: int) -> list[StoredJob]:
+    def page(
+        self, owner: str, status: Status | None, before: int | None, count: int, kind: Kind = "fit"
+    ) -> list[StoredJob]:
         """The owner's newest jobs with numbers below `before`."""
-        index = key("jobs", owner, status) if status else key("jobs", owner)
+        index = key(LISTS[kind], owner, status) if status else key(LISTS[kind], owner)
         jobs: list[StoredJob] = []
         while len(jobs) < count:
             top = "+inf" if before is None else f"({before}"
@@ -133,10 +151,10 @@ class Jobs:
         self._connection.location()
         return sorted(owner.decode() for owner in self._redis.hkeys(key("numbers")))
 
-    def each(self, owner: str, status: Status | None = None) -> Iterator[StoredJob]:
+    def each(self, owner: str, status: Status | None = None, kind: Kind = "fit") -> Iterator[StoredJob]:
         """All of the owner's jobs, newest first."""
         before = None
-        while page := self.page(owner, status, before, _PAGE):
+        while page := self.page(owner, status, before, _PAGE, kind):
             yield from page
             before = page[-1].state.number
 
@@ -181,25 +199,19 @@ class Jobs:
         """A copy of that part of the result, since the summary beside it may be huge."""
         return Diagnostics.model_validate_json(self.field(job_id, "diagnostics"))
 
-    def data_chunks(self, job: JobState) -> Iterator[bytes]:
-        name = key("dataset", job.owner, job.data)
-        content, blob = self._redis.hmget(name, "content", "blob")
-        if content is not None:
-            yield content
-            return
-        if blob is None:
-            raise StoreError("not-found")
-        try:
-            yield from read_ranges(
-                self._connection.location().blobs, [Range(blob.decode(), 0, job.data_bytes)]
-            )
-        except BlobMissing:
-            if self._redis.hget(name, "blob") != blob:
-                raise StoreError("not-found") from None
-            raise
+    def dataset(self, job: JobState) -> Dataset:
+        """The job's data, which another job can be accepted with. It is read only if that needs it."""
+        return Dataset(job.data, job.data_bytes, partial(data_chunks, self._connection, job))
 
     def data(self, job: JobState) -> bytes:
-        return b"".join(self.data_chunks(job))
+        return b"".join(data_chunks(self._connection, job))
+
+    def is_in_batch(self, job: JobState) -> bool:
+        """A restore that was interrupted may have left a group without its batch."""
+        return bool(job.batch and self._redis.exists(key("job", job.batch)))
+
+    def groups(self, batch: JobState) -> Groups:
+        return Groups(self._connection, batch)
 
     def streams(self, job_id: str) -> StoredStreams:
         return StoredStreams(self._connection, job_id)

@@ -8,8 +8,7 @@ from mixwell.engine.messages import Round, Slice
 from mixwell.errors import Problem
 from mixwell_worker.release import release_fingerprint
 from mixwell_worker.store.connection import Connection
-from mixwell_worker.store.jobs import PROBLEMS
-from mixwell_worker.store.records import Failure, JobState, Lease, Status
+from mixwell_worker.store.records import PROBLEMS, Failure, JobState, Lease, Status
 from mixwell_worker.store.streams import StreamChanges, Widths, write_changes
 
 COORDINATE = "coordinate"

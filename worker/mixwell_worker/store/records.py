@@ -2,16 +2,20 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, Json, TypeAdapter
 
 from mixwell.errors import Problem
+from mixwell.schema.batches import Label
 from mixwell.schema.outputs import ExportFormat, ExportGroup, PlotFormat, PlotKind
+from mixwell.schema.result import Status as Status
 from mixwell.schema.spec import FitSpec
 
 FORMAT = 2
 """Raised whenever an older release could misread what this one writes."""
 
-Status = Literal["queued", "running", "succeeded", "unconverged", "failed", "cancelled"]
+PROBLEMS = TypeAdapter(list[Problem])
+
+Kind = Literal["fit", "output", "batch", "dataset"]
 Phase = Literal["queued", "starts", "warmup", "sampling", "bagging"]
 Stop = Literal["time-limit", "store-full"]
 Failure = Literal[
@@ -49,11 +53,24 @@ class DeliveryRecord(BaseModel):
     attempts: int = 0
 
 
+class PerGroup(BaseModel):
+    """The room that each of a batch's groups is expected to take."""
+
+    record_bytes: int
+    draws_bytes: int
+    redis_bytes: int
+    bytes: int
+    """In all."""
+
+
 class NewJob(BaseModel):
-    """What is fixed when a job is accepted. An output is a job too, which no list shows."""
+    """What is fixed when a job is accepted.
+
+    An output is a job too, which no list shows. So are a batch, and a data set, which ends as it begins.
+    """
 
     id: str
-    kind: Literal["fit", "output"]
+    kind: Kind
     owner: str
     fingerprint: str
     time_limit: float
@@ -66,6 +83,10 @@ class NewJob(BaseModel):
     reserved_bytes: int = 0
     share: float = 1
     """The part that its owner may take of the room that other owners leave."""
+    reserved_redis: int | None = None
+    by: str | None = None
+    groups: int | None = None
+    per_group: PerGroup | None = None
 
 
 class JobState(NewJob):
@@ -84,6 +105,13 @@ class JobState(NewJob):
     """The digest under which its data is stored."""
     data_bytes: int
     size_bytes: int
+    batch: str | None = None
+    group: Json[Label] | None = None
+    counts: dict[Status, int] = {}
+    made: int = 0
+    """How many of a batch's groups have a job."""
+    ended_bytes: int = 0
+    """What those of them that have ended hold."""
 
     @property
     def has_result(self) -> bool:
@@ -138,6 +166,15 @@ class StoreStats(BaseModel):
     pending_webhooks: int
 
 
+class DatasetRecord(BaseModel):
+    """Stands where a job's request does."""
+
+    shapes: dict[str, tuple[int, ...]]
+    base: str | None = None
+    """The data set whose rows it continues."""
+    base_bytes: int = 0
+
+
 class LooRequest(BaseModel):
     kind: Literal["loo"] = "loo"
     pointwise: bool
@@ -190,4 +227,4 @@ OutputRequest = Annotated[
     | ExportRequest,
     Field(discriminator="kind"),
 ]
-StoredRequest = FitSpec | OutputRequest
+StoredRequest = FitSpec | DatasetRecord | OutputRequest

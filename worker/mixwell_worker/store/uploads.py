@@ -5,6 +5,7 @@ import hashlib
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from mixwell.storage.draws import Layout
@@ -26,6 +27,12 @@ class Dataset:
     digest: str
     size: int
     chunks: Callable[[], Iterable[bytes]]
+    base: "Dataset | None" = None
+    """Stored data that these rows follow. `digest` is then that of the whole, and `size` is not."""
+
+    @property
+    def whole_size(self) -> int:
+        return self.size + (self.base.whole_size if self.base else 0)
 
     @classmethod
     def of(cls, content: bytes) -> "Dataset":
@@ -48,6 +55,7 @@ def with_dataset(
     connection: Connection, dataset: Dataset, attempt: Callable[..., dict[str, Any]]
 ) -> dict[str, Any]:
     """Run an operation that needs a dataset, which is uploaded only if the store lacks it."""
+    attempt = partial(attempt, data_size=dataset.size, data_base=dataset.base and dataset.base.digest)
     answer = attempt([b"".join(dataset.chunks())] if dataset.size <= INLINE_DATA_BYTES else [])
     while "needs_data" in answer:
         with _upload(connection, dataset.size) as name:

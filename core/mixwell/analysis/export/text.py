@@ -62,7 +62,7 @@ def _json_draws(variable: Variable, block: Floats) -> bytes:
 
 
 def write_csv(selection: Selection) -> Iterator[bytes]:
-    yield _csv_text([[*INDEX_NAMES, *distinct(selection.element_names, INDEX_NAMES, spreadsheet_text)]])
+    yield csv_text([[*INDEX_NAMES, *distinct(selection.element_names, INDEX_NAMES, spreadsheet_text)]])
     has_integers = any(variable.dtype != "float" for variable in selection.variables)
     line = b"%d,%d,%s\r\n" if selection.element_names else b"%d,%d%s\r\n"
     for chain in selection.chains:
@@ -82,7 +82,7 @@ def _csv_rows(block: Floats, has_integers: bool) -> list[bytes]:
     return [row[:-2] for row in text.split(b"[")]
 
 
-def _csv_text(rows: Iterable[Sequence[object]]) -> bytes:
+def csv_text(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return text.getvalue().encode()
@@ -96,4 +96,4 @@ def summary_csv(result: Result) -> bytes:
         [name, *(getattr(row, field) for field in header[1:])]
         for name, row in zip(names, result.summary, strict=True)
     ]
-    return _csv_text([header, *rows])
+    return csv_text([header, *rows])

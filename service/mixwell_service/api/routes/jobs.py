@@ -12,17 +12,16 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, Owner, OwnJob
-from mixwell_service.api.bodies import BODY_ERRORS, read_body
+from mixwell_service.api.bodies import BODY_ERRORS, MissingDataset, read_body
 from mixwell_service.api.context import AppContext, Context
-from mixwell_service.api.openapi import JOB_BODY
-from mixwell_service.api.parameters import Time, Wait
-from mixwell_service.api.problems import problem_responses
-from mixwell_service.api.submission import submit
-from mixwell_service.api.views import accepted_response, job_response, json_response, overview
+from mixwell_service.api.openapi import JOB_BODY, LOCATION
+from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Time, Wait
+from mixwell_service.api.problems import ApiError, problem_responses
+from mixwell_service.api.submission import fingerprint_of, free_room, repeat_of, submit
+from mixwell_service.api.views import accepted_response, job_response, json_response, overview, page_of
 from mixwell_service.checks import requests
 from mixwell_service.schemas import Deleted, Job, JobPage, JobRequest, ModelCheck, Status
 from mixwell_worker.store.faults import STORE_FAULTS
-from mixwell_worker.store.garbage import collect_garbage
 from mixwell_worker.store.records import StoredJob, StoreError
 
 router = APIRouter(prefix="/v1", tags=["Jobs"])
@@ -30,7 +29,6 @@ log = logging.getLogger(__name__)
 
 _LAST_EVENT = "end"
 _KEEP_ALIVE_SECONDS = 15
-_LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "string"}}}
 
 
 @router.post(
@@ -39,11 +37,9 @@ _LOCATION = {"Location": {"description": "The job's path.", "schema": {"type": "
     response_model=Job,
     openapi_extra=JOB_BODY,
     responses={
-        201: {"model": Job, "description": "The job, which has ended.", "headers": _LOCATION},
-        202: {"description": "The job, stored and still to end.", "headers": _LOCATION},
-        **problem_responses(
-            *CALLER_ERRORS, *BODY_ERRORS, "idempotency-key-reused", "queue-full", "store-full"
-        ),
+        201: {"model": Job, "description": "The job, which has ended.", "headers": LOCATION},
+        202: {"description": "The job, stored and still to end.", "headers": LOCATION},
+        **problem_responses(*JOB_ERRORS, *BODY_ERRORS, "idempotency-key-reused", "queue-full", "store-full"),
     },
 )
 async def submit_job(
@@ -51,19 +47,21 @@ async def submit_job(
     context: AppContext,
     owner: Owner,
     wait: Wait,
-    idempotency_key: Annotated[
-        str | None,
-        Header(
-            alias="Idempotency-Key",
-            description="A repeat with this key gives the first job, while it exists.",
-        ),
-    ] = None,
+    idempotency_key: IdempotencyKey = None,
 ) -> Response:
     """Check a model and its data, and queue the fit. Once this answers 201 or 202 the job is stored, and
     will end whatever restarts."""
-    (body, reserved_bytes), data = await read_body(request, context, owner, JobRequest, requests.submission)
-    accepted = await run_in_threadpool(submit, context, owner, idempotency_key, body, reserved_bytes, data)
-    del data  # It may be a large temporary file, and the wait may be long.
+    try:
+        (body, reserved_bytes), data = await read_body(
+            request, context, owner, JobRequest, requests.submission
+        )
+    except MissingDataset as missing:
+        accepted = await repeat_of(context, owner, idempotency_key, fingerprint_of(missing.body), missing)
+    else:
+        accepted = await run_in_threadpool(
+            submit, context, owner, idempotency_key, body, reserved_bytes, data
+        )
+        del data  # It may be a large temporary file, and the wait may be long.
     log.info("job accepted", extra={"job": accepted.state.id})
     try:
         job = await context.watcher.wait(request, accepted, wait)
@@ -79,7 +77,7 @@ async def submit_job(
     "/models/check",
     response_model=ModelCheck,
     openapi_extra=JOB_BODY,
-    responses=problem_responses(*CALLER_ERRORS, *BODY_ERRORS),
+    responses=problem_responses(*JOB_ERRORS, *BODY_ERRORS),
 )
 async def check_model(request: Request, context: AppContext, owner: Owner) -> Response:
     """Make every check that submitting would, without sampling or storing anything."""
@@ -92,23 +90,12 @@ def list_jobs(
     context: AppContext,
     owner: Owner,
     status: Annotated[Status | None, Query(description="Only jobs with this status.")] = None,
-    limit: Annotated[int, Query(ge=1, le=1000, description="Jobs on a page.")] = 50,
-    cursor: Annotated[
-        str | None, Query(pattern="^[0-9]{1,15}$", description="The last page's `next_cursor`.")
-    ] = None,
+    limit: PageLimit = 50,
+    cursor: Cursor = None,
 ) -> JobPage:
     """Your jobs, newest first, without their results."""
-    jobs = context.jobs.page(owner, status, int(cursor) if cursor else None, limit + 1)
-    return JobPage(
-        jobs=[overview(context, job) for job in jobs[:limit]],
-        next_cursor=str(jobs[limit - 1].state.number) if len(jobs) > limit else None,
-    )
-
-
-def _free_room(context: Context) -> None:
-    """Now, so that the caller's next job finds it. Failing that, a worker will."""
-    with contextlib.suppress(*STORE_FAULTS):
-        collect_garbage(context.store)
+    jobs, next_cursor = page_of(context, owner, "fit", status, cursor, limit)
+    return JobPage(jobs=[overview(context, job) for job in jobs], next_cursor=next_cursor)
 
 
 @router.delete("/jobs", responses=problem_responses(*CALLER_ERRORS))
@@ -117,10 +104,10 @@ def delete_ended_jobs(
     owner: Owner,
     ended_before: Annotated[Time, Query(description="An RFC 3339 time; UTC if it names no zone.")],
 ) -> Deleted:
-    """Delete all your jobs that ended before a time, to free the store."""
+    """Delete all your jobs and batches that ended before a time, to free the store."""
     before = ended_before.replace(tzinfo=ended_before.tzinfo or UTC).timestamp()
     deleted = context.jobs.delete_ended(owner, max(0, round(1000 * before)))
-    _free_room(context)
+    free_room(context)
     return Deleted(deleted=deleted)
 
 
@@ -130,11 +117,13 @@ async def get_job(request: Request, context: AppContext, job: OwnJob, wait: Wait
     return await run_in_threadpool(job_response, context, await context.watcher.wait(request, job, wait))
 
 
-@router.delete("/jobs/{job_id}", status_code=204, responses=problem_responses(*JOB_ERRORS))
+@router.delete("/jobs/{job_id}", status_code=204, responses=problem_responses(*JOB_ERRORS, "part-of-batch"))
 def delete_job(context: AppContext, job: OwnJob) -> None:
     """Delete a job with its draws and outputs, cancelling it if it has not ended."""
+    if context.jobs.is_in_batch(job.state):
+        raise ApiError("part-of-batch")
     context.jobs.delete(job.state.id)
-    _free_room(context)
+    free_room(context)
     log.info("job deleted", extra={"job": job.state.id})
 
 

@@ -7,6 +7,7 @@ from fastapi.responses import HTMLResponse
 from starlette.concurrency import run_in_threadpool
 
 from mixwell.errors import Problem
+from mixwell.schema.batches import BatchPredictions
 from mixwell.schema.outputs import (
     PLOT_MEDIA_TYPES,
     Comparison,
@@ -32,22 +33,21 @@ from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.openapi import COMPARISON_BODY, PREDICTION_BODY, contents
 from mixwell_service.api.output_jobs import (
     NO_SCRIPT_HEADERS,
-    enqueue_output,
     output_response,
     output_responses,
     request_output,
+    request_predictions,
 )
 from mixwell_service.api.parameters import Variables, Wait, negotiate
 from mixwell_service.api.problems import ApiError
 from mixwell_service.api.views import overview
 from mixwell_service.checks.requests import as_sent
-from mixwell_service.schemas import ComparisonRequest, PredictionRequest
+from mixwell_service.schemas import ComparisonRequest
 from mixwell_worker.store.records import (
     CompareRequest,
     EvidenceRequest,
     LooRequest,
     PlotRequest,
-    PredictRequest,
     ReportRequest,
     StoredJob,
 )
@@ -168,14 +168,12 @@ async def compare_jobs(request: Request, context: AppContext, owner: Owner, wait
 )
 async def predict(request: Request, context: AppContext, job: FinishedJob, wait: Wait) -> Response:
     """The outcome of new rows under the job's posterior."""
-    body, rows = await read_body(request, context, job.state.owner, PredictionRequest, as_sent)
-    output = await run_in_threadpool(enqueue_output, context, [job], PredictRequest(seed=body.seed), rows)
-    return await output_response(request, context, output, wait)
+    return await request_predictions(request, context, job, wait)
 
 
 @router.get(
     "/outputs/{output_id}",
-    response_model=Predictions | Comparison | EvidenceComparison,
+    response_model=Predictions | BatchPredictions | Comparison | EvidenceComparison,
     responses=output_responses(),
 )
 async def get_output(

@@ -90,7 +90,7 @@ end
 
 local function append_segments(job)
   local index = key('job', job.id, 'segments')
-  for name, segments in pairs(args.segments) do
+  for name, segments in pairs(args.segments or {}) do
     local lines = {redis.call('HGET', index, name) or ''}
     for _, segment in ipairs(segments) do
       lines[#lines + 1] = table.concat(segment, ' ') .. '\n'
@@ -122,34 +122,57 @@ local function update_streams(job)
   end
 end
 
--- A dataset is stored once for all of an owner's jobs: in Redis if it is small, and otherwise as a blob.
+-- Data is stored once for all of an owner's jobs: in Redis if it is small, and otherwise as a range of a blob. If it
+-- has a `base`, it holds only the rows that follow those of that other data.
 
 local function has_dataset(job)
   return exists('dataset', job.owner, job.data)
 end
 
-local function needs_data(job, content)
-  return not has_dataset(job) and not content and not is_uploading(args.data_blob)
+-- The data that came with the operation.
+local function sent_data(job, content)
+  return {content = content, blob = args.data_blob, start = 0, size = args.data_size or job.data_bytes, base = args.data_base}
 end
 
-local function attach_dataset(job, content)
+-- The answer to give, if the job's data is neither stored nor at hand.
+local function lacks_data(job, data)
+  if has_dataset(job) then return nil end
+  if data.base and not exists('dataset', job.owner, data.base) then return {refused = 'not-found'} end
+  if not data.content and not is_uploading(data.blob) then return {needs_data = true} end
+end
+
+local function part_of_dataset(job, start, size)
+  local content, blob, first = unpack(redis.call('HMGET', key('dataset', job.owner, job.data), 'content', 'blob', 'start'))
+  if content then return {content = content:sub(start + 1, start + size), size = size} end
+  return {blob = blob, start = (first or 0) + start, size = size}
+end
+
+local function attach_dataset(job, data)
   local name = key('dataset', job.owner, job.data)
   if redis.call('HINCRBY', name, 'users', 1) > 1 then return end
-  charge(job.owner, 'bytes', job.data_bytes)
-  if content then
-    redis.call('HSET', name, 'content', content)
-    charge(job.owner, 'redis', job.data_bytes)
+  charge(job.owner, 'bytes', data.size)
+  redis.call('HSET', name, 'size', data.size)
+  if data.content then
+    redis.call('HSET', name, 'content', data.content)
+    charge(job.owner, 'redis', data.size)
   else
-    redis.call('HSET', name, 'blob', args.data_blob)
-    add_reference(args.data_blob)
+    redis.call('HSET', name, 'blob', data.blob, 'start', data.start)
+    add_reference(data.blob)
+  end
+  if data.base then
+    redis.call('HSET', name, 'base', data.base)
+    redis.call('HINCRBY', key('dataset', job.owner, data.base), 'users', 1)
   end
 end
 
 local function detach_dataset(job)
   local name = key('dataset', job.owner, job.data)
-  if redis.call('HINCRBY', name, 'users', -1) > 0 then return end
-  local blob = redis.call('HGET', name, 'blob')
-  if blob then drop_reference(blob) else charge(job.owner, 'redis', -job.data_bytes) end
-  charge(job.owner, 'bytes', -job.data_bytes)
-  redis.call('UNLINK', name)
+  while name and redis.call('HINCRBY', name, 'users', -1) <= 0 do
+    local blob, size, base = unpack(redis.call('HMGET', name, 'blob', 'size', 'base'))
+    size = size or job.data_bytes
+    if blob then drop_reference(blob) else charge(job.owner, 'redis', -size) end
+    charge(job.owner, 'bytes', -size)
+    redis.call('UNLINK', name)
+    name = base and key('dataset', job.owner, base)
+  end
 end

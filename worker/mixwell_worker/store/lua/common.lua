@@ -9,6 +9,7 @@ local args = cjson.decode(ARGV[2])
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local operations = {}
+local batches = {} -- What jobs call of batches.lua, which in turn makes jobs.
 local reply = {''}
 
 local payloads_read = 2
@@ -25,9 +26,15 @@ local function exists(...)
   return redis.call('EXISTS', key(...)) == 1
 end
 
+-- A batch changes with its groups and they with it, so within an operation all share one copy of its state.
+local loaded_batches = {}
+
 local function load(id)
+  if loaded_batches[id] then return loaded_batches[id] end
   local state = redis.call('HGET', key('job', id), 'state')
-  return state and cjson.decode(state) or nil
+  local job = state and cjson.decode(state) or nil
+  if job and job.kind == 'batch' then loaded_batches[id] = job end
+  return job
 end
 
 local function all_leases()

@@ -1,9 +1,15 @@
--- A job's record, from its acceptance to its removal.
+-- A job's record, from its acceptance to its removal. Batches, data sets and outputs have such records too.
 
 local BATCH = 100 -- Jobs that one call removes.
 local FAILED_OUTPUT_TTL = 30000 -- Short, since the cause may pass.
 local NEW_OUTPUT_PIN = 30000 -- For its caller to start fetching it.
 local SMALL_OUTPUT_DATA = 1024
+local LISTS = {fit = 'jobs', batch = 'batches', dataset = 'datasets'}
+
+-- The index that lists the job, if any does. A group is found through its batch.
+local function list_of(job)
+  return not job.batch and LISTS[job.kind]
+end
 
 local function save(job)
   update_usage(job)
@@ -17,16 +23,16 @@ local function announce(job, event)
 end
 
 local function set_status(job, status)
-  if job.kind == 'fit' then
-    if job.status then
-      redis.call('ZREM', key('jobs', job.owner, job.status), job.id)
-      redis.call('HINCRBY', key('statuses'), job.status, -1)
-    end
-    if status then
-      redis.call('ZADD', key('jobs', job.owner, status), job.number, job.id)
-      redis.call('HINCRBY', key('statuses'), status, 1)
-    end
+  local list, is_fit = list_of(job), job.kind == 'fit'
+  if job.status then
+    if list then redis.call('ZREM', key(list, job.owner, job.status), job.id) end
+    if is_fit then redis.call('HINCRBY', key('statuses'), job.status, -1) end
   end
+  if status then
+    if list then redis.call('ZADD', key(list, job.owner, status), job.number, job.id) end
+    if is_fit then redis.call('HINCRBY', key('statuses'), status, 1) end
+  end
+  if job.batch and job.status and status then batches.count(job, status) end
   job.status = status
 end
 
@@ -60,24 +66,25 @@ end
 
 local function index_ended(job)
   if job.expires then redis.call('ZADD', key('expiries'), job.expires, job.id) end
-  if job.kind == 'fit' then
-    redis.call('ZADD', key('ended', job.owner), job.ended, job.id)
-  else
+  if job.kind == 'output' then
     redis.call('ZADD', key('outputs', job.owner), job.ended + NEW_OUTPUT_PIN, job.id)
+  elseif job.kind ~= 'dataset' and not job.batch then
+    redis.call('ZADD', key('ended', job.owner), job.ended, job.id)
   end
 end
 
 local function queue_webhook(job)
   -- A copy, so that it outlives a job that is deleted at once.
   local notice = redis.call('HGET', key('job', job.id), 'notice')
-  redis.call('HSET', key('webhook', job.id), 'notice', notice, 'status', job.status, 'ended', job.ended)
+  redis.call('HSET', key('webhook', job.id), 'notice', notice, 'status', job.status, 'ended', job.ended, 'kind', job.kind)
   redis.call('ZADD', key('webhooks'), 'NX', now, job.id)
 end
 
 -- The only way for a job to end.
 local function finish(job, status, failure)
   stop_work(job)
-  job.reserved_bytes, job.ended, job.failure = 0, now, failure
+  job.reserved_bytes, job.reserved_redis, job.ended, job.failure = 0, nil, now, failure
+  if job.kind == 'batch' then batches.cancel_groups(job) end
   if failure then discard_streams(job) else job.fraction = 1 end
   set_status(job, status)
   if job.ttl then job.expires = now + ((failure and job.kind == 'output') and FAILED_OUTPUT_TTL or job.ttl) end
@@ -85,6 +92,7 @@ local function finish(job, status, failure)
   if job.kind == 'fit' then redis.call('HINCRBY', key('totals'), status, 1) end
   if job.webhook then queue_webhook(job) end
   announce(job, 'ended')
+  if job.batch then batches.group_ended(job) end
 end
 
 local function remove(job)
@@ -97,13 +105,14 @@ local function remove(job)
   discard_streams(job)
   set_status(job, nil)
   update_queue(job)
-  for _, index in ipairs({'jobs', 'ended', 'outputs'}) do redis.call('ZREM', key(index, job.owner), job.id) end
+  for _, index in ipairs({'ended', 'outputs', list_of(job) or nil}) do redis.call('ZREM', key(index, job.owner), job.id) end
   redis.call('ZREM', key('expiries'), job.id)
   local keys = key('idempotency', job.owner)
   if job.idempotency_key and redis.call('HGET', keys, job.idempotency_key) == job.id then
     redis.call('HDEL', keys, job.idempotency_key)
   end
   redis.call('UNLINK', key('job', job.id), key('job', job.id, 'outputs'))
+  if job.kind == 'batch' then batches.forget(job) end
   detach_dataset(job)
   set_usage(job, {})
 end
@@ -137,24 +146,30 @@ local function insert(job, data)
   attach_dataset(job, data)
   if job.idempotency_key then redis.call('HSETNX', key('idempotency', job.owner), job.idempotency_key, job.id) end
   for _, id in ipairs(job.sources or {}) do redis.call('SADD', key('job', id, 'outputs'), job.id) end
-  if job.kind == 'fit' then
+  if list_of(job) then
     job.number = job.number or redis.call('HINCRBY', key('numbers'), job.owner, 1)
-    redis.call('ZADD', key('jobs', job.owner), job.number, job.id)
+    redis.call('ZADD', key(list_of(job), job.owner), job.number, job.id)
   end
   set_status(job, status)
+  if job.kind == 'batch' then batches.begin(job) end
   if job.ended then
     append_segments(job)
     index_ended(job)
     if job.webhook and job.webhook.state == 'pending' then queue_webhook(job) end
-  else
+  elseif job.kind ~= 'batch' then
     start_over(job)
   end
   save(job)
 end
 
--- Payloads: the request, the notification, and the data if it is small. Large data is uploaded first.
+local function store_fields(job)
+  for _, field in ipairs(args.fields) do redis.call('HSET', key('job', job.id), field, next_payload()) end
+end
+
+-- Payloads: each of `args.fields`, then the data if it is small. Large data is uploaded first.
 function operations.accept()
-  local job, request, notice, data = args.job, next_payload(), next_payload(), next_payload()
+  local job = args.job
+  local data = sent_data(job, ARGV[3 + #args.fields])
   local keys = key('idempotency', job.owner)
   local first = load(job.idempotency_key and redis.call('HGET', keys, job.idempotency_key) or job.id)
   if first then
@@ -166,19 +181,24 @@ function operations.accept()
   for _, id in ipairs(job.sources or {}) do
     if not load(id) then return {refused = 'not-found'} end
   end
-  local limit = limit_passed(job, 'jobs', 1, {args.max_queued_jobs, 'max_queued_jobs'})
+  local limit = job.kind ~= 'dataset' and limit_passed(job, 'jobs', 1, {args.max_queued_jobs, 'max_queued_jobs'})
   if limit then return {refused = 'queue-full', limit = limit} end
-  local data_bytes = has_dataset(job) and 0 or job.data_bytes
+  local data_bytes = has_dataset(job) and 0 or data.size
   -- Outputs are how results are read, so a full store still takes those that bring no rows with them.
-  if job.kind == 'fit' or data_bytes >= SMALL_OUTPUT_DATA then
-    limit = make_room(job, capacity(), job.fixed_bytes + job.reserved_bytes + data_bytes, job.fixed_bytes)
+  if job.kind ~= 'output' or data_bytes >= SMALL_OUTPUT_DATA then
+    local redis_bytes = job.fixed_bytes + (job.reserved_redis or 0)
+    limit = make_room(job, capacity(), job.fixed_bytes + job.reserved_bytes + data_bytes, redis_bytes)
   elseif args.disk_full then
     limit = 'disk'
   end
   if limit then return {refused = 'store-full', limit = limit} end
-  if needs_data(job, data) then return {needs_data = true} end
-  redis.call('HSET', key('job', job.id), 'request', request, 'notice', notice)
+  local obstacle = lacks_data(job, data)
+  if obstacle then return obstacle end
+  store_fields(job)
   job.status, job.created = 'queued', now
+  if job.kind == 'dataset' then
+    job.status, job.phase, job.fraction, job.ended, job.expires = 'succeeded', 'queued', 1, now, job.ttl and now + job.ttl
+  end
   insert(job, data)
   return {job = job, wakeups = wakeups_needed()}
 end
@@ -187,18 +207,18 @@ end
 -- Its segments are in the upload `args.blob`.
 local function check_import(job, data)
   if args.blob and not is_uploading(args.blob) then return {refused = 'upload-expired'} end
-  if needs_data(job, data) then return {needs_data = true} end
+  return lacks_data(job, data)
 end
 
 -- Payloads: each of `args.fields`, then the data if it is small.
 local function import(job, data)
-  for _, field in ipairs(args.fields) do redis.call('HSET', key('job', job.id), field, next_payload()) end
+  store_fields(job)
   insert(job, data)
   return {imported = true}
 end
 
 function operations.restore_job()
-  local data = ARGV[3 + #args.fields]
+  local data = sent_data(args.job, ARGV[3 + #args.fields])
   if exists('job', args.job.id) then return {imported = false} end
   return check_import(args.job, data) or import(args.job, data)
 end

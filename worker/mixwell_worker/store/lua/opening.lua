@@ -56,6 +56,7 @@ end
 function operations.migrate_job()
   local job, data = load(args.job.id), ARGV[3 + #args.fields]
   if not job or job.format ~= 1 then return {imported = false} end
+  data = sent_data(job, data)
   local obstacle = check_import(job, data)
   if obstacle then return obstacle end
   for _, name in ipairs(redis.call('HKEYS', key('job', job.id, 'streams'))) do

@@ -3,7 +3,7 @@
 --   unwritten  the part of `bytes` that is only reserved
 --   outputs    the part of `bytes` that outputs hold
 --   redis      the part of `bytes` that is not in blobs
---   jobs       jobs and outputs that have not ended
+--   jobs       jobs, batches and outputs that have not ended
 local RESOURCES = {'bytes', 'unwritten', 'outputs', 'redis', 'jobs'}
 
 -- Shares of `maxmemory`. Redis needs room beyond the data for its buffers and for Celery's messages.
@@ -34,8 +34,8 @@ local function update_usage(job)
     bytes = job.size_bytes,
     unwritten = math.max(0, job.reserved_bytes - job.stream_bytes),
     outputs = job.kind == 'output' and job.size_bytes or 0,
-    redis = records + job.tail_bytes,
-    jobs = job.ended and 0 or 1,
+    redis = records + job.tail_bytes + (job.reserved_redis or 0),
+    jobs = (job.ended or job.batch) and 0 or 1,
   })
 end
 

@@ -4,9 +4,9 @@ function operations.claim_webhook()
   if not id then return {} end
   redis.call('ZADD', key('webhooks'), now + args.hide, id)
   local attempts = redis.call('HINCRBY', key('webhook', id), 'attempts', 1)
-  local fields = redis.call('HMGET', key('webhook', id), 'notice', 'status', 'ended')
+  local fields = redis.call('HMGET', key('webhook', id), 'notice', 'status', 'ended', 'kind')
   reply[#reply + 1] = fields[1]
-  return {job = id, attempts = attempts, status = fields[2], ended = tonumber(fields[3])}
+  return {job = id, attempts = attempts, status = fields[2], ended = tonumber(fields[3]), kind = fields[4]}
 end
 
 function operations.record_webhook_attempt()

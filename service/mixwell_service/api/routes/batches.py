@@ -1,0 +1,194 @@
+"""One model fitted to each group of a table's rows."""
+
+import contextlib
+import itertools
+import logging
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from mixwell.analysis.export import MEDIA_TYPES
+from mixwell.analysis.export.group_summary import TableFormat, group_summary
+from mixwell.schema.batches import BatchPredictions, BatchSummary
+from mixwell.schema.result import Status
+from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, EndedBatch, OwnBatch, Owner
+from mixwell_service.api.bodies import BODY_ERRORS, MissingDataset, read_body
+from mixwell_service.api.context import AppContext
+from mixwell_service.api.downloads import Download
+from mixwell_service.api.openapi import BATCH_BODY, LOCATION, PREDICTION_BODY, contents
+from mixwell_service.api.output_jobs import output_responses, request_predictions
+from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Wait, negotiate
+from mixwell_service.api.problems import describe, problem_responses
+from mixwell_service.api.submission import fingerprint_of, free_room, repeat_of, submit_batch
+from mixwell_service.api.views import POLL_AGAIN, json_response, page_of, work_fields
+from mixwell_service.batch_schemas import Batch, BatchLinks, BatchPage, BatchRequest, Counts, Group, GroupPage
+from mixwell_service.checks import batches as checks
+from mixwell_worker.store.batches import Groups
+from mixwell_worker.store.faults import STORE_FAULTS
+from mixwell_worker.store.records import StoredJob, StoreError
+
+router = APIRouter(prefix="/v1/batches", tags=["Batches"])
+log = logging.getLogger(__name__)
+
+_SUMMARY_TYPES: dict[TableFormat, str] = {
+    "json": MEDIA_TYPES["json"],
+    "csv": MEDIA_TYPES["csv"],
+    "parquet": MEDIA_TYPES["parquet"],
+}
+
+
+def _view(batch: StoredJob) -> Batch:
+    state, fields = batch.state, work_fields(batch)
+    assert state.by is not None and state.groups is not None
+    path = f"{router.prefix}/{state.id}"
+    fields["size_bytes"] += state.ended_bytes
+    if state.status in ("failed", "cancelled"):
+        count = f"{state.counts[state.status]:,} of {state.groups:,} groups"
+        verb = "failed" if state.status == "failed" else "were cancelled"
+        detail = f"{count} {verb}. The others keep their results. See {path}/groups?status={state.status}"
+        fields["error"] = describe(
+            "groups-failed" if state.status == "failed" else "cancelled", detail=detail
+        )
+    links = BatchLinks(self=path, summary=f"{path}/summary", groups=f"{path}/groups")
+    return Batch(**fields, by=state.by, groups=state.groups, counts=Counts(**state.counts), links=links)
+
+
+def _response(batch: StoredJob, status: int = 200) -> Response:
+    view = _view(batch)
+    location = {} if status == 200 else {"Location": view.links.self}
+    return json_response(view, status, location | ({} if view.ended else POLL_AGAIN))
+
+
+@router.post(
+    "",
+    status_code=202,
+    response_model=Batch,
+    openapi_extra=BATCH_BODY,
+    responses={
+        201: {"model": Batch, "description": "The batch, which has ended.", "headers": LOCATION},
+        202: {"description": "The batch, stored and still to end.", "headers": LOCATION},
+        **problem_responses(*JOB_ERRORS, *BODY_ERRORS, "idempotency-key-reused", "queue-full", "store-full"),
+    },
+)
+async def create_batch(
+    request: Request, context: AppContext, owner: Owner, wait: Wait, idempotency_key: IdempotencyKey = None
+) -> Response:
+    """Fit the model to each group of `by` on its own. Once this answers 201 or 202 the batch is stored, and
+    every group will end whatever restarts."""
+    try:
+        checked, data = await read_body(request, context, owner, BatchRequest, checks.batch)
+    except MissingDataset as missing:
+        batch = await repeat_of(context, owner, idempotency_key, fingerprint_of(missing.body), missing)
+    else:
+        batch = await run_in_threadpool(submit_batch, context, owner, idempotency_key, checked, data)
+        del checked, data  # They may be large, and the wait may be long.
+    log.info("batch accepted", extra={"job": batch.state.id})
+    # It was accepted, whatever happens now, and the caller must not send it again.
+    with contextlib.suppress(StoreError, *STORE_FAULTS):
+        batch = await context.watcher.wait(request, batch, wait)
+    return _response(batch, 201 if batch.state.ended else 202)
+
+
+@router.get("", responses=problem_responses(*CALLER_ERRORS))
+def list_batches(
+    context: AppContext,
+    owner: Owner,
+    status: Annotated[Status | None, Query(description="Only batches with this status.")] = None,
+    limit: PageLimit = 50,
+    cursor: Cursor = None,
+) -> BatchPage:
+    """Your batches, newest first."""
+    found, next_cursor = page_of(context, owner, "batch", status, cursor, limit)
+    return BatchPage(batches=list(map(_view, found)), next_cursor=next_cursor)
+
+
+@router.get("/{batch_id}", response_model=Batch, responses=problem_responses(*JOB_ERRORS))
+async def get_batch(request: Request, context: AppContext, batch: OwnBatch, wait: Wait) -> Response:
+    """How the batch stands. Until it ends, `Retry-After` says when to ask again."""
+    return _response(await context.watcher.wait(request, batch, wait))
+
+
+@router.delete("/{batch_id}", status_code=204, responses=problem_responses(*JOB_ERRORS))
+def delete_batch(context: AppContext, batch: OwnBatch) -> None:
+    """Delete a batch with all its groups' jobs, cancelling it if it has not ended."""
+    context.jobs.delete(batch.state.id)
+    free_room(context)
+    log.info("batch deleted", extra={"job": batch.state.id})
+
+
+@router.post("/{batch_id}/cancel", response_model=Batch, responses=problem_responses(*JOB_ERRORS))
+def cancel_batch(context: AppContext, batch: OwnBatch) -> Response:
+    """Cancel every group that has not ended. The others keep their results."""
+    context.jobs.cancel(batch.state.id)
+    log.info("batch cancelled", extra={"job": batch.state.id})
+    return _response(context.jobs.get(batch.state.id))
+
+
+@router.get("/{batch_id}/groups", responses=problem_responses(*JOB_ERRORS))
+def list_groups(
+    context: AppContext,
+    batch: OwnBatch,
+    status: Annotated[Status | None, Query(description="Only groups with this status.")] = None,
+    limit: PageLimit = 1000,
+    cursor: Cursor = None,
+) -> GroupPage:
+    """Each group's status, job and error, while the batch runs too."""
+    start = int(cursor or 0)
+    numbered = enumerate(context.jobs.groups(batch.state).each(start), start)
+    found = list(itertools.islice((each for each in numbered if status in (None, each[1].status)), limit + 1))
+    groups = [
+        Group(
+            group=group.label,
+            status=group.status,
+            job=group.job,
+            error=describe(group.failure, group.problems) if group.failure else None,
+        )
+        for _, group in found[:limit]
+    ]
+    return GroupPage(groups=groups, next_cursor=str(found[limit][0]) if len(found) > limit else None)
+
+
+def _summary_rows(groups: Groups) -> Iterator[dict[str, Any]]:
+    for group in groups.each(results=True):
+        for row in orjson.loads(group.result)["summary"] if group.result else [{}]:
+            yield {"group": group.label, "status": group.status, "job": group.job, **row}
+
+
+@router.get(
+    "/{batch_id}/summary",
+    response_model=BatchSummary,
+    responses={
+        200: {"content": contents([MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"]])},
+        **problem_responses(*JOB_ERRORS, "not-ended", "not-acceptable", "too-many-downloads"),
+    },
+)
+def get_batch_summary(
+    request: Request,
+    context: AppContext,
+    batch: EndedBatch,
+    format: Annotated[
+        TableFormat | None,
+        Query(description="Without it, the Accept header decides, and JSON is the default."),
+    ] = None,
+) -> Response:
+    """All groups' summaries as one table, whatever status the batch has ended with."""
+    format = format or negotiate(request, _SUMMARY_TYPES)
+    groups = context.jobs.groups(batch.state)
+    chunks = group_summary(_summary_rows(groups), groups.labels() if format == "parquet" else (), format)
+    name = f"{batch.state.id}-summary.{format}"
+    headers = {} if format == "json" else {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Download(context, batch.state, chunks, _SUMMARY_TYPES[format], headers)
+
+
+@router.post(
+    "/{batch_id}/predictions",
+    response_model=BatchPredictions,
+    openapi_extra=PREDICTION_BODY,
+    responses=output_responses(*BODY_ERRORS),
+)
+async def predict_by_group(request: Request, context: AppContext, batch: EndedBatch, wait: Wait) -> Response:
+    """The outcome of new rows, each under the posterior of its own group, which its `by` column names."""
+    return await request_predictions(request, context, batch, wait)
