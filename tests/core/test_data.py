@@ -91,7 +91,17 @@ def test_a_stray_cell_is_refused_with_its_row(cell, cause):
 
 
 @pytest.mark.parametrize(
-    "cells", [["1,5", "2,5"], ["$3", "$1,200"], ["5%", "7%"], ["5 kg", "7.5 kg"], ["3 Jan 2024"], ["9:30"]]
+    "cells",
+    [
+        ["1,5", "2,5"],
+        ["$3", "$1,200"],
+        ["5%", "7%"],
+        ["5 kg", "7.5 kg"],
+        ["3 Jan 2024"],
+        ["9:30"],
+        ["<1", "1,5"],
+        ["<5", 7],
+    ],
 )
 def test_quantities_in_disguise_are_not_categories(cells):
     assert not column(cells).is_text
@@ -110,6 +120,10 @@ def test_quantities_in_disguise_are_not_categories(cells):
         ["OCT4", "SEPT2", "Marker 12"],
         ["P1D", "P1M", "P2M"],
         ["Q1", "Q2"],
+        ["3+", "none", "one"],
+        ["25-34", "35+", "<25"],
+        ["<25", ">=25"],
+        ["$10-20k", "<$10", ">50%", "other"],
     ],
 )
 def test_words_are_categories(cells):
@@ -127,27 +141,16 @@ def test_distinct_labels_never_merge(cells):
     [
         "Jan-24",
         "24-Jan",
-        "Jan 2024",
-        "January, 2024",
         "Sept-24",
         "Jan24",
-        "01jan2024",
-        "01JAN24:10:30:00",
-        "01jan2024 10:30:00",
         "2024m1",
         "2024q3",
         "Q1 2024",
         "2024-W05",
-        "2024-01",
-        "01/2024",
-        "1st March 2024",
-        "Monday, January 1, 2024",
-        "Jan-01-2024",
-        "2024年1月",
         "Mon Jan 1 10:30:00 UTC 2024",
     ],
 )
-def test_a_date_is_neither_a_category_nor_a_number_unless_asked(date):
+def test_a_date_that_cannot_be_read_is_no_category_unless_asked(date):
     x = column([date])
     assert not x.is_text
     assert "date" in refusal(x.numbers).detail

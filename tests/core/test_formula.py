@@ -289,7 +289,7 @@ def test_levels_code_the_outcome(family, cells, levels, ranks):
         ("y ~ x +", {}, "ends too soon"),
         ("y = x", {}, "unexpected `=` at character 3"),
         ("y ~ __import__('os')", {}, "__import__"),
-        ("y ~ scale(x, center = 2)", {}, "one argument"),
+        ("y ~ scale(x, center = 2)", {}, "TRUE or FALSE"),
         ("y ~ X", {}, "Did you mean `x`"),
         ("y ~ (1 | pi)", {}, "no column `pi`"),
         ("y ~ C(pi)", {}, "no column `pi`"),

@@ -66,7 +66,7 @@ def test_a_fault_that_only_the_whole_model_shows_points_at_the_prior():
 
 
 def test_brackets_that_shorthands_add_count_against_the_formula():
-    deep = "y ~ " + "log2(" * 8 + "x" + ")" * 8
+    deep = "y ~ " + "center(" * 8 + "x" + ")" * 8
     assert place_of(lambda: model_of(deep, Limits(max_model_nesting=12)), LimitError)[0] == "/model/formula"
 
 

@@ -39,6 +39,17 @@ DATA = {
     ("expression", "expected"),
     [
         ("-2^2", -4),
+        (
+            "[max(v), min(v), argmax(v), argmin(v), argmax(k), max(X), argmax(n)]",
+            [3, -1, 3, 2, 0, X.max(), 0],
+        ),
+        ("max(v, 0) + min(1, v)", np.maximum(V, 0) + np.minimum(1, V)),
+        ("min(X, axis=0) + argmax(X, axis=0)", X.min(axis=0) + X.argmax(axis=0)),
+        ("max(X, axis=1) + argmin(X, axis=1)", X.max(axis=1) + X.argmin(axis=1)),
+        ("argmax(W, axis=1)", W.argmax(axis=1)),
+        ("atan2(v, -1) + atan(v)", np.arctan2(V, -1) + np.arctan(V)),
+        ("[log10(1000), log2(8)]", [3, 3]),
+        ("bspline(b, [-2, 0, 2], 1)", [[0, 0.5, 0.5], [1, 0, 0], [0, 0.875, 0.125]]),
         ("2^3**2", 512),
         ("2^-1", 0.5),
         ("8 / 4 / 2 - 1 - 1", -1),

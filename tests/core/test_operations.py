@@ -44,6 +44,7 @@ ROWS = {
     "sin": lambda a, b: ops.sin(a),
     "cos": lambda a, b: ops.cos(a),
     "atan": lambda a, b: ops.atan(a),
+    "atan2": ops.atan2,
     "less": lambda a, b: a < b,
     "at_most": lambda a, b: ops.floor(a) <= ops.floor(b),
     "equal": lambda a, b: ops.equal(a > 0, b > 0),

@@ -130,7 +130,8 @@ def test_parquet_types():
     assert data["gap"].missing.tolist() == data["a.b"].missing.tolist() == [False, True]
     assert data["price"].numbers().tolist() == [1.5, 2.25]
     assert data["m"].numbers().tolist() == table["m"]
-    for name, cause in [("day", "date"), ("nested", "nested"), ("blob", "UTF-8")]:
+    assert data["day"].numbers().tolist() == [19724] * 2
+    for name, cause in [("nested", "nested"), ("blob", "UTF-8")]:
         with pytest.raises(InputError, match=cause):
             data[name].numbers()
 

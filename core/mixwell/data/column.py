@@ -5,16 +5,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from mixwell.data import spelling
+from mixwell.data.dates import Dates, looks_like_date, read_dates
 from mixwell.errors import column_refusal
 from mixwell.numerics.arrays import Flags, Floats, Ints
 
 _MAX_PAIRS_SHOWN = 5
+_DATES_SAMPLED = 20
 
 
 class Labels(NamedTuple):
@@ -45,6 +48,10 @@ class Dictionary:
         return [str(packed[start:end], "utf-8") for start, end in zip(starts, ends, strict=True)]
 
 
+# A column is copied for each subset of its rows, and a million dates take seconds to read.
+_DATES: WeakKeyDictionary[Dictionary, dict[bool | None, Dates]] = WeakKeyDictionary()
+
+
 @dataclass(frozen=True, eq=False)
 class Column:
     """A scalar, vector or matrix. Arrays that it returns may be shared and read-only."""
@@ -63,6 +70,8 @@ class Column:
     """Set if the user's table gave the column a categorical type. `texts` is then in the declared order."""
     as_written: bool = False
     """Whether to skip the checks for labels that are misspelt, or are quantities in disguise."""
+    day_first: bool | None = None
+    """How to read a date like 01/02/2024, if other data has shown that."""
 
     @classmethod
     def of_labels(cls, name: str, labels: Labels) -> "Column":
@@ -97,7 +106,23 @@ class Column:
             return True
         if not np.isnan(self.texts.numbers[self._used]).all():
             return False
+        if self.dates and np.isfinite(self.dates.days[self._used]).all():
+            return False
         return self.as_written or spelling.are_words(self.texts.pick(self._used))
+
+    @cached_property
+    def dates(self) -> Dates | None:
+        """Its texts as dates, if most look like dates and none is a number."""
+        if self.texts is None or self.declared or not np.isnan(self.texts.numbers[self._used]).all():
+            return None
+        sample = self.texts.pick(self._used[:: len(self._used) // _DATES_SAMPLED + 1])
+        if 2 * sum(map(looks_like_date, sample)) <= len(sample):
+            return None
+        known = _DATES.setdefault(self.texts, {})
+        if self.day_first not in known:
+            texts = self.texts.pick(np.arange(len(self.texts.numbers)))
+            known[self.day_first] = read_dates(texts, self.day_first)
+        return known[self.day_first]
 
     @property
     def categories(self) -> tuple[str, ...]:
@@ -120,12 +145,12 @@ class Column:
         return not (as_met or list(categories) == sorted(categories))
 
     def numbers(self) -> Floats:
-        """NaN exactly where missing, and finite elsewhere."""
+        """NaN exactly where missing, and finite elsewhere. A date is a number of days."""
         self._check_usable()
         if self.declared:
             reason = "is declared as categories, where numbers are needed. Give it a numeric type."
             raise column_refusal(self.name, reason)
-        values = self.numbers_or_nan()
+        values = self._days(self.dates) if self.dates else self.numbers_or_nan()
         wrong = ~(np.isfinite(values) | self.missing)
         if wrong.any():
             self._refuse_cells(np.flatnonzero(wrong))
@@ -181,6 +206,22 @@ class Column:
     def _used(self) -> Ints:
         return np.flatnonzero(np.bincount(self.cells.ravel() + 1)[1:])
 
+    def _days(self, dates: Dates) -> Floats:
+        days = np.asarray(np.append(dates.days, np.nan)[self.cells])
+        unread = np.isnan(days) & ~self.missing
+        if dates.doubt:
+            text, reason = dates.doubt
+            # If the text's own rows were dropped, the first of the others stands for them.
+            self._refuse_cells(
+                np.argmax(~self.missing + 1 * (self.cells == text), keepdims=True).ravel(), reason
+            )
+        if unread.any():
+            reason = (
+                "which is not a valid date like the others. Correct it, or leave it empty if it is missing."
+            )
+            self._refuse_cells(np.flatnonzero(unread), reason)
+        return days
+
     def _check_usable(self) -> None:
         if self.fault:
             raise column_refusal(self.name, self.fault)
@@ -199,7 +240,7 @@ class Column:
         )
         raise column_refusal(self.name, reason, row)
 
-    def _refuse_cells(self, places: Ints) -> NoReturn:
+    def _refuse_cells(self, places: Ints, reason: str = "") -> NoReturn:
         cell = self.cells.ravel()[places[:1]]
         text = self.texts.pick(cell)[0] if self.texts else str(cell[0])
         found, row = f"holds {spelling.quoted(text)}", None
@@ -207,7 +248,7 @@ class Column:
             row = self.row_number(int(np.unravel_index(places[0], self.shape)[0]))
             found += f" in row {row} (counting from 0)"
         others = f" In all, {len(places):,} cells are not numbers." if len(places) > 1 else ""
-        raise column_refusal(self.name, f"{found}, {spelling.why_not_a_number(text)}{others}", row)
+        raise column_refusal(self.name, f"{found}, {reason or spelling.why_not_a_number(text)}{others}", row)
 
 
 Data = Mapping[str, Column]

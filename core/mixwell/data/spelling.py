@@ -37,7 +37,7 @@ _SIGN = r"[-+−–]?"
 _MONEY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF)"
 _DIGITS = r"[.,]?\d[\d.,'’\s]*"
 _NOT_FINITE = "which is not finite. Correct it or leave it empty."
-_IS_DATE = "which is a date or time. Give it as a number, such as days."
+_IS_DATE = "which is a date or time. Write the whole column like 2024-03-15, or as numbers."
 _IS_DURATION = "which is a duration. Give it as a number in the unit that you want, such as days."
 
 # Cells that were meant as quantities. They must never pass for categories.
@@ -71,6 +71,7 @@ _NEAR_NUMBERS = [
 # A label can look like one of these by chance, so they count only if most of a column's labels do.
 _LIKELY_TIMES = re.compile(f"{times.PERIOD}|{times.ISO_DURATION}", re.IGNORECASE)
 _WITH_UNIT = re.compile(rf"{_SIGN}{_DIGITS}(°?[^\W\d]+(?:/\w+)?)")
+_BOUND = re.compile(rf"([<>]=?|[≤≥]|=<)\s?{_SIGN}{_MONEY}?\s?{_DIGITS}(%|{_MONEY})?|{_DIGITS}-")
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\ufeff]")
 _MAX_QUANTITY_LENGTH = 64
 _MAX_QUOTED_LENGTH = 40
@@ -89,6 +90,14 @@ def label_of(number: float) -> str:
 
 def are_words(texts: Sequence[str]) -> bool:
     """Whether these distinct texts, none of which parses as a number, can only be categories."""
+    # Among words, "<25" is a class like "25-34". Alone, it is a measurement that was cut off.
+    texts = (
+        [text for text in texts if not _BOUND.fullmatch(text[:_MAX_QUANTITY_LENGTH])]
+        if len(texts) > 1
+        else texts
+    )
+    if not texts:
+        return True
     if any(map(_near_number, texts)):
         return False
     if 2 * sum(bool(_LIKELY_TIMES.fullmatch(text)) for text in texts) > len(texts):

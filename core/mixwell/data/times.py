@@ -1,6 +1,6 @@
 """Patterns of dates, times and durations, to match without regard to case.
 
-They are recognised and never converted: only the user knows the unit and the origin that the model needs.
+`dates` converts the dates. The rest are only recognised: the user alone knows the unit that the model needs.
 """
 
 _CLOCK = r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)?\s?([ap]m|Z|UTC|[-+]\d\d(:?\d\d)?)?"
@@ -10,12 +10,12 @@ _MONTH = (
 )
 # Between a day and a year, other languages' names that start alike are safe to include.
 _ANY_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
+WEEKDAY = r"(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? "
 _DAY = r"\d\d?(st|nd|rd|th|\.)?"
 _YEAR = r"(1[6-9]|2[01])\d\d"
 _MONTH_NUMBER = r"(0?[1-9]|1[0-2])"
 
-_DATE = "|".join(
+DATE = "|".join(
     [
         rf"\d{{1,4}}[-/. ](\d\d?|{_ANY_MONTH})[-/. ]\d{{1,4}}",  # 2024-01-02, 2-Jan-24
         rf"{_ANY_MONTH}[-/ ]{_DAY}(, ?|[-/ ])(\d\d|\d{{4}})",  # Jan 2nd, 2024
@@ -26,11 +26,12 @@ _DATE = "|".join(
         r"\d{4}[年년] ?\d\d?[月월]( ?\d\d?[日일])?",
     ]
 )
-DATE_OR_TIME = rf"({_WEEKDAY})?({_DATE})((T|:|,? ){_CLOCK}( [a-z]{{3,4}})?( {_YEAR})?)?|{_CLOCK}"
+DATE_OR_TIME = rf"({WEEKDAY})?({DATE})((T|:|,? ){_CLOCK}( [a-z]{{3,4}})?( {_YEAR})?)?|{_CLOCK}"
 
 # Months, quarters and weeks: 2024-01, 01/2024, Jan24, 2024m1, 2024-W05, Q1 2024.
+MONTH_OF_YEAR = rf"{_YEAR}[-/]{_MONTH_NUMBER}|{_MONTH_NUMBER}[-/]{_YEAR}"
 PERIOD = (
-    rf"{_YEAR}[-/]{_MONTH_NUMBER}|{_MONTH_NUMBER}[-/]{_YEAR}|{_MONTH}\d\d|(\d\d|{_YEAR}){_MONTH}"
+    rf"{MONTH_OF_YEAR}|{_MONTH}\d\d|(\d\d|{_YEAR}){_MONTH}"
     rf"|{_YEAR}[- ]?[mqwh]\d\d?|q[1-4][-/ ]?{_YEAR}"
 )
 

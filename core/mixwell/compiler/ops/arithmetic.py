@@ -180,3 +180,13 @@ atan = Elementwise(
     work=CALL_COST,
     stays_finite=True,
 )
+atan2 = Elementwise(
+    "atan2",
+    np.arctan2,
+    lambda z, y, x: (finite_or_zero(x / (x * x + y * y)), finite_or_zero(-y / (x * x + y * y))),
+    code=intrinsic("atan2"),
+    interval=(-math.pi, math.pi),
+    work=CALL_COST,
+    stays_finite=True,
+)
+"""The angle of the point (x, y), from its arguments y and x."""

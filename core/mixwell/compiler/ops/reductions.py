@@ -13,7 +13,7 @@ from mixwell.compiler.graph import Node, constant, fill, make
 from mixwell.compiler.operation import SCALAR_COST, Flow, Guard, Operation, Reduction
 from mixwell.compiler.ops.exponentials import exp, log
 from mixwell.compiler.ops.indexing import gather
-from mixwell.compiler.ops.logic import finite_or_zero
+from mixwell.compiler.ops.logic import equal, finite_or_zero, where
 
 
 class _Total(Reduction):
@@ -96,6 +96,22 @@ def log_sum_exp(vector: Node) -> Node:
         return vector
     shift = finite_or_zero(_peak(vector))
     return shift + log(total(exp(vector - shift)))
+
+
+def argmax(vector: Node) -> Node:
+    """The first position of the largest element. NaN if any element is."""
+    peak = _peak(vector)
+    first = -_peak(where(vector >= peak, constant(-np.arange(vector.size)), -math.inf))
+    return where(equal(peak, peak), abs(first), math.nan)
+
+
+def largest(vector: Node) -> Node:
+    """The gradient goes to the first of equal elements."""
+    if not vector.varies or vector.size == 1:
+        return _peak(vector)
+    position = argmax(vector)
+    chosen = where(equal(constant(np.arange(vector.size)), position), vector, 0)
+    return where(equal(position, position), total(chosen), math.nan)
 
 
 class _Cumsum(Operation):

@@ -57,7 +57,10 @@ class Code:
         return concatenate(self, "[", joined(", ", indices), "]")
 
     def as_factor(self) -> "Code":
-        return concatenate("(", self, ")") if self.needs_brackets else self
+        return self.bracketed() if self.needs_brackets else self
+
+    def bracketed(self) -> "Code":
+        return concatenate("(", self, ")")
 
     @property
     def source(self) -> Source | None:

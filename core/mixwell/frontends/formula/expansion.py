@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from mixwell.errors import LimitError, Problem
 from mixwell.frontends.formula.code import FORMULA
 from mixwell.frontends.formula.syntax import Node, formula_error
-from mixwell.frontends.formula.translation import label
+from mixwell.frontends.formula.translation import CURVES, label
 
 MOST_TERMS = 2_000
 _HIGHEST_ORDER = 20
@@ -40,8 +40,7 @@ class Side:
         """Every expression that reads the data."""
         for product in self.products:
             yield from product.values()
-        for node in itertools.chain(*self.specials.values()):
-            yield from node.operands
+        yield from itertools.chain(*self.specials.values())
         for group in self.groups:
             yield from group.effects.variables()
             yield from group.by.values()
@@ -64,8 +63,11 @@ def expand(node: Node, vocabulary: Vocabulary) -> Side:
     for adds, part in _summands(node):
         if part.kind == "number" and float(part.value) in (0, 1):
             side.intercept = adds == (float(part.value) == 1)
+        elif adds and not side.intercept and label(part) == "Intercept" and "Intercept" not in vocabulary.dot:
+            side.intercept = True  # brms's `0 + Intercept`, whose prior is not centred. A given one never is.
         elif adds and part.calls(*vocabulary.specials):
             side.specials.setdefault(part.value, []).append(part)
+            _add(terms, _unpenalised(part), adds)
         elif adds and part.kind == "brackets" and part.operands[0].joins("|", "||"):
             side.groups += _groups(part.operands[0], replace(vocabulary, dot=()))
         else:
@@ -94,6 +96,19 @@ def _summands(node: Node, adds: bool = True) -> Iterable[tuple[bool, Node]]:
 
 def _sets_intercept(node: Node) -> bool:
     return any(part.kind == "number" for _, part in _summands(node))
+
+
+def _unpenalised(special: Node) -> _Terms:
+    """What a smooth adds to the fixed effects: its slope, for each level of `by` or times `by`."""
+    unnamed = [each for each in special.operands if each.kind != "keyword"]
+    named = {each.value: each.operands[0] for each in special.operands if each.kind == "keyword"}
+    x, kind = named.get("x", unnamed[0] if unnamed else None), named["bs"].value if "bs" in named else "tp"
+    if not special.calls("s") or x is None or kind not in ("tp", "cr"):
+        return {}
+    slope, by = replace(special, operands=(x,)), named.get("by")
+    if by is None:
+        return _keyed([{label(slope): slope}])
+    return _keyed([{label(slope): replace(special, operands=(x, by)), label(by): by}])
 
 
 def _groups(bar: Node, vocabulary: Vocabulary) -> list[Group]:
@@ -129,7 +144,10 @@ def _terms(node: Node, vocabulary: Vocabulary) -> _Terms:
         return _power(node, _terms(node.operands[0], vocabulary))
     if node.joins("|", "||") or node.calls(*vocabulary.specials):
         example = label(node) if node.kind == "call" else "(1 | g)"
-        raise formula_error(f"`{label(node)}` must be added by itself, as in `y ~ x + {example}`.", node)
+        detail = f"`{label(node)}` must be added by itself, as in `y ~ x + {example}`."
+        if node.calls(*CURVES):
+            detail += f" For a curve in each group, write `g + {node.value}(x, by = g)`."
+        raise formula_error(detail, node)
     raise formula_error(f"`{label(node)}` is not a term. Put arithmetic inside I(), as in `I(2 * x)`.", node)
 
 

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 from mixwell.data.table import clean_name
 from mixwell.errors import InputError, Problem, pointer, suggestion
 from mixwell.frontends.formula.code import Code, Source, concatenate, identifier
-from mixwell.frontends.formula.syntax import formula_error, parse_prior
+from mixwell.frontends.formula.syntax import HORSESHOE, Node, formula_error, parse_prior
 from mixwell.frontends.formula.translation import check_length, translate
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.schema.limits import Limits
 
+EVERY_COEFFICIENT = "*"
 _MOST_NAMES_SHOWN = 30
 
 
@@ -81,6 +82,7 @@ class Priors:
         self._limits = limits
         self._given = given
         self._keys = {_normalised(key): key for key in given}
+        self._parsed: dict[str, Node] = {}
         self._settable: list[str] = []
         self.defaulted: list[str] = []
         """The names that were left to their default priors."""
@@ -95,19 +97,26 @@ class Priors:
     def __contains__(self, name: str) -> bool:
         return any(self._key(prefix + name) is not None for prefix in self._prefixes)
 
+    @property
+    def has_horseshoe(self) -> bool:
+        return any(self._parse(key).value == HORSESHOE for key in self._given)
+
+    def horseshoe(self, *names: str) -> Node | None:
+        """The user's prior for the first of `names` that has one, if that is a horseshoe."""
+        key = self._first_key(names)
+        return self._parse(key) if key and self._parse(key).value == HORSESHOE else None
+
     def applied(self, parameter: Parameter, *names: str) -> Parameter:
         """With the user's prior for the first of `names` that has one, in place of its default."""
-        names = tuple(prefix + name for prefix in self._prefixes for name in names)
-        self._settable += names
-        key = next(filter(None, map(self._key, names)), None)
+        key = self._first_key(names)
         if key is None:
-            self.defaulted.append(names[0])
+            self.defaulted.append(self._prefixes[0] + names[0])
             return parameter
         place = pointer("model", "priors", key)
         try:
-            text = str(
-                translate(parse_prior(self._given[key], place, self._limits), concatenate, self._limits)
-            )
+            if self._parse(key).value == HORSESHOE:
+                raise formula_error("A horseshoe is for coefficients other than the intercept, as under `*`.")
+            text = str(translate(self._parse(key), concatenate, self._limits))
             prior = concatenate(text).at(Source(place))
             # Checked alone, so without the dimensions that only the data can size.
             sizes = tuple(size for size in parameter.dimensions if str(size).isdigit())
@@ -126,6 +135,18 @@ class Priors:
                 shown = ", ".join(f"`{name}`" for name in known[:_MOST_NAMES_SHOWN])
                 detail = f"No prior can be set for `{key}`.{suggestion(key, known)} The names are {shown}."
                 raise formula_error(detail, pointer=pointer("model", "priors", key))
+
+    def _first_key(self, names: tuple[str, ...]) -> str | None:
+        """A prior for all comes last, whatever its prefix."""
+        full = [prefix + name for prefix in self._prefixes for name in names if name != EVERY_COEFFICIENT]
+        full += [prefix + name for prefix in self._prefixes for name in names if name == EVERY_COEFFICIENT]
+        self._settable += full
+        return next(filter(None, map(self._key, full)), None)
+
+    def _parse(self, key: str) -> Node:
+        if key not in self._parsed:
+            self._parsed[key] = parse_prior(self._given[key], pointer("model", "priors", key), self._limits)
+        return self._parsed[key]
 
     def _key(self, name: str) -> str | None:
         if not self._given:

@@ -21,7 +21,6 @@ from mixwell.frontends.formula.design.response import (
     response_of,
     zeros_response,
 )
-from mixwell.frontends.formula.design.screening import screen
 from mixwell.frontends.formula.expansion import Side
 from mixwell.frontends.formula.families import FAMILIES, Auxiliary, Family
 from mixwell.frontends.formula.frame import ModelFrame
@@ -31,10 +30,11 @@ from mixwell.frontends.formula.sides import Sides, read_sides
 from mixwell.frontends.formula.syntax import formula_error
 from mixwell.frontends.formula.terms import SPECIALS
 from mixwell.frontends.formula.terms.base import PRIOR_WIDTH, Context, FixedTerm, Term
-from mixwell.frontends.formula.terms.fixed import fit_fixed
+from mixwell.frontends.formula.terms.fixed import fit_fixed, screen_fixed
 from mixwell.frontends.formula.terms.groups import fit_group, intercept_name, membership
 from mixwell.frontends.formula.terms.intercept import Intercept, fit_intercept
 from mixwell.frontends.formula.terms.offsets import Offset, total_offset
+from mixwell.frontends.formula.variables.base import Definitions
 from mixwell.schema.families import Link
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import Formula
@@ -54,6 +54,8 @@ class LinearPredictor:
     """What the model text calls the sum, if it names it."""
     left_out: tuple[LeftOut, ...] = ()
     """The columns that the data cannot inform."""
+    definitions: tuple[Code, ...] = ()
+    """The statements that its terms build on, such as those of bases."""
     link: Link = "identity"
     """The sum is this function of the parameter."""
     is_complement: bool = False
@@ -197,11 +199,12 @@ def _fit_predictor(
     names: Names,
     priors: Priors,
 ) -> LinearPredictor:
-    design = screen(side, frame, lambda term, suffix: term in priors or term + suffix in priors)
+    definitions = Definitions(frame, names, priors)
+    design = screen_fixed(side, definitions)
     intercepts = {intercept_name(g): membership(g, frame) for g in side.groups if g.effects.intercept}
     spread = _spread(side, response)
     pilot = run_pilot(design, intercepts, response, PRIOR_WIDTH * spread)
-    context = Context(frame, names, priors, spread, pilot, [])
+    context = Context(definitions, spread, response, pilot, [])
     fixed = fit_fixed(design, context)
     intercept = (
         fit_intercept(response.intercept, thresholds, bool(fixed), context) if side.intercept else None
@@ -209,4 +212,10 @@ def _fit_predictor(
     groups = [fit_group(group, context) for group in side.groups]
     specials = [SPECIALS[kind](node, context) for kind, nodes in side.specials.items() for node in nodes]
     others = (*groups, *specials)
-    return LinearPredictor(intercept, tuple(fixed), others, left_out=tuple(context.left_out))
+    return LinearPredictor(
+        intercept,
+        tuple(fixed),
+        others,
+        left_out=tuple(context.left_out),
+        definitions=tuple(definitions.statements),
+    )

@@ -81,6 +81,7 @@ def _likelihood(plan: Plan) -> Code:
 
 
 def _declarations(predictor: LinearPredictor) -> Iterable[Code]:
+    yield from predictor.definitions
     for fixed in predictor.fixed:
         yield from fixed.statements()
     if predictor.intercept:

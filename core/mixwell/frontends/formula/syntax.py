@@ -1,7 +1,7 @@
 """Formulas and priors as trees. As in R, one grammar serves both terms and arithmetic."""
 
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Literal, cast
@@ -9,6 +9,7 @@ from typing import Any, Literal, cast
 from lark import Lark, Token, Transformer, UnexpectedInput, UnexpectedToken
 
 from mixwell.errors import InputError, Problem
+from mixwell.frontends.formula import unsupported
 from mixwell.frontends.formula.code import FORMULA, Source
 from mixwell.schema.limits import Limits
 
@@ -51,8 +52,12 @@ COLON: ":"
 DOT: "."
 OPEN: "("
 SQUARE: "["
+PACKAGE.2: /(splines|stats|base|mgcv|brms)::/
+%ignore PACKAGE
 %ignore /\s+/
 """
+
+HORSESHOE = "horseshoe"
 
 Kind = Literal["name", "number", "text", "dot", "brackets", "list", "call", "keyword", "unary", "chain"]
 
@@ -106,6 +111,14 @@ class Node:
                 raise formula_error(f"`{self.value}()` needs the argument `{name}`.", self)
         return found
 
+    def renamed(self, aliases: Mapping[str, str]) -> "Node":
+        """A call, with these names of arguments replaced."""
+        operands = (
+            replace(each, value=aliases.get(each.value, each.value)) if each.kind == "keyword" else each
+            for each in self.operands
+        )
+        return replace(self, operands=tuple(operands))
+
     def walk(self) -> Iterator["Node"]:
         yield self
         for operand in self.operands:
@@ -122,8 +135,11 @@ def parse_formula(text: str, limits: Limits, pointer: str = FORMULA) -> tuple[No
     advice = (
         "A formula reads like `y ~ x + (1 | g)`, with backticks around a name that holds spaces or signs."
     )
-    left, right = _parse(text, "formula", pointer, advice, limits)
-    return _placed(left, pointer), _placed(right, pointer)
+    left, right = (_placed(side, pointer) for side in _parse(text, "formula", pointer, advice, limits))
+    for node in (*left.walk(), *right.walk()):
+        if node.kind == "call" and (detail := unsupported.about_function(node.value)):
+            raise formula_error(detail, node)
+    return left, right
 
 
 def _placed(node: Node, pointer: str) -> Node:
@@ -135,6 +151,8 @@ def _placed(node: Node, pointer: str) -> Node:
 def parse_prior(text: str, pointer: str, limits: Limits) -> Node:
     advice = "A prior is one distribution with numbers for arguments, such as `normal(0, 1)`."
     (prior,) = _parse(text, "prior", pointer, advice, limits)
+    if prior.value == HORSESHOE and prior.kind in ("name", "call"):
+        return _placed(replace(prior, kind="call"), pointer)
     named = any(node.kind == "name" and node.value not in ("pi", "inf") for node in prior.walk())
     if prior.kind != "call" or named:
         raise formula_error(advice, pointer=pointer)
@@ -149,6 +167,7 @@ def _parse(text: str, start: str, pointer: str, advice: str, limits: Limits) -> 
         found = error.token if isinstance(error, UnexpectedToken) else getattr(error, "char", "")
         position = (error.pos_in_stream or 0) + 1
         what = f"has an unexpected `{found[:40]}` at character {position}" if found else "ends too soon"
+        advice = (start == "formula" and unsupported.about_text(text)) or advice
         problem = Problem(detail=f"The {start} {what}. {advice}", pointer=pointer, column=position)
         raise InputError(problem) from None
     limits.enforce("max_model_nesting", max(node.depth for node in nodes), f"The {start}'s depth", pointer)

@@ -9,6 +9,7 @@ import numpy as np
 
 from mixwell.compiler.graph import fill
 from mixwell.data import Data
+from mixwell.data.dates import read_dates
 from mixwell.distributions import DISTRIBUTIONS
 from mixwell.errors import InputError, Problem, suggestion
 from mixwell.frontends.text import functions
@@ -78,7 +79,13 @@ def _compute(scope: Scope, expression: Expression) -> Quantity:
             return _apply(scope, expression, table[expression.value])
         case "call":
             return _call(scope, expression)
-    raise Misuse('Text can only be compared with a column, as in g == "b", or index a labelled dimension.')
+    date = read_dates([expression.value]) if expression.kind == "text" else None
+    if date and not date.doubt and np.isfinite(date.days[0]):
+        return _made(expression, scalar(float(date.days[0])))
+    raise Misuse(
+        'Text can only be compared with a column, as in g == "b", index a labelled dimension, or be a date '
+        'like "2024-03-15".'
+    )
 
 
 def _apply(scope: Scope, expression: Expression, function: functions.Function) -> Quantity:
@@ -88,6 +95,8 @@ def _apply(scope: Scope, expression: Expression, function: functions.Function) -
     args = [inputs[0].tensor, axis] if function.takes_axis else [each.tensor for each in inputs]
     if function.cost:
         scope.spend(function.cost(*args))
+    if function.elements:
+        scope.limits.enforce("max_array_elements", function.elements(*args), "An array's size", "/model")
     result = function.apply(*args)
     if function.takes_axis and function.reduces and not result.varies and axis != 1:
         # Once now, rather than for each block of rows later. A NaN is left to be traced.
@@ -141,7 +150,8 @@ def _call(scope: Scope, call: Expression) -> Quantity:
         return _require(scope, call)
     if name not in functions.FUNCTIONS:
         raise Misuse(_no_such_function(name))
-    function = functions.FUNCTIONS[name]
+    is_pair = len(call.operands) == 2 and not call.keywords
+    function = functions.FUNCTIONS[functions.OF_TWO.get(name, name) if is_pair else name]
     fits = call.operands and not call.keywords and function.arity in (None, len(call.operands))
     if not fits and not function.takes_axis:
         count = f"{function.arity or 'one or more'} argument{'' if function.arity == 1 else 's'}"

@@ -1,5 +1,6 @@
 """The language's operators and functions. One record says all that the rest of Mixwell knows of each."""
 
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,6 +8,7 @@ from functools import partial
 
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node
+from mixwell.frontends.text import splines
 from mixwell.model.tensors import algebra
 from mixwell.model.tensors.axes import Axes
 from mixwell.model.tensors.tensor import Tensor, elementwise
@@ -34,6 +36,8 @@ class Function:
     """The operands of which the result is a plain multiple or a rearrangement."""
     cost: Callable[..., int] | None = None
     """Operations to count against the limit before it is applied, beyond one for each line of the result."""
+    elements: Callable[..., int] | None = None
+    """The size of its result, if that is computed at once and so must be checked before."""
 
 
 def _no_axes(*_: Tensor) -> Axes:
@@ -77,6 +81,14 @@ def _reduction(apply: Callable[..., Tensor]) -> Function:
     return Function(apply, takes_axis=True, couples=_chosen_or_all, reduces=True, cost=_lines)
 
 
+def _basis(
+    apply: Callable[..., Tensor], arity: int, elements: Callable[..., int] = splines.elements
+) -> Function:
+    return Function(
+        apply, arity, couples=lambda x, knots, *_: knots.axes, cost=splines.knot_count, elements=elements
+    )
+
+
 def _truth(x: Node) -> Node:
     return x if x.op in ("less", "at_most", "equal") else 1 - ops.equal(x, 0)
 
@@ -104,11 +116,16 @@ BINARY = {
     "and": _step(lambda a, b: _truth(a) * _truth(b), 2),
     "or": _step(lambda a, b: ops.maximum(_truth(a), _truth(b)), 2),
 }
+OF_TWO = {"max": "maximum", "min": "minimum"}
+"""What these mean with a second argument that has no name, which nobody intends as an axis."""
 LIST = Function(algebra.listed, None, couples=_no_axes)
 """`[a, b]`."""
-_PRIMITIVES = "exp log log1p expm1 sqrt sin cos tanh inv_logit softplus lgamma"
+_PRIMITIVES = "exp log log1p expm1 sqrt sin cos atan tanh inv_logit softplus lgamma"
 FUNCTIONS = {name: _each(getattr(ops, name)) for name in _PRIMITIVES.split()} | {
     "abs": _each(abs),
+    "log2": _each(lambda x: ops.log(x) / math.log(2)),
+    "log10": _each(lambda x: ops.log(x) / math.log(10)),
+    "atan2": _each(ops.atan2, 2),
     "floor": _step(ops.floor),
     "round": _step(ops.round_to_even),
     "logit": _each(lambda p: ops.log(p) - ops.log1p(-p)),
@@ -120,6 +137,13 @@ FUNCTIONS = {name: _each(getattr(ops, name)) for name in _PRIMITIVES.split()} | 
     "mean": _reduction(algebra.mean),
     "sd": _reduction(algebra.sd),
     "log_sum_exp": _reduction(algebra.log_sum_exp),
+    "max": _reduction(algebra.largest),
+    "min": _reduction(algebra.smallest),
+    "argmax": replace(_reduction(algebra.argmax), steps=True),
+    "argmin": replace(_reduction(algebra.argmin), steps=True),
+    "bspline": _basis(splines.bspline, 3),
+    "natural_spline": _basis(splines.natural_spline, 2),
+    "thin_plate": _basis(splines.thin_plate, 3, splines.thin_plate_elements),
     "cumsum": Function(algebra.cumsum, takes_axis=True, couples=_chosen_or_all, cost=_lines),
     "softmax": Function(algebra.softmax, takes_axis=True, couples=_chosen_or_last, cost=_lines),
     "transpose": Function(lambda x: x.transposed, couples=_no_axes, linear_in=(0,)),

@@ -56,7 +56,8 @@ def estimate(
         )
     elif width == 1 and rows <= _MOST_COUPLED_GRADIENTS:
         count = min(_MOST_POSITIONS, _MOST_COUPLED_GRADIENTS // rows)
-        root, h = _marginal(_Probe(partial, positions, known, centring, gradient, count))
+        coupled = _conditional if partial.hierarchy.is_spectrum else _marginal
+        root, h = coupled(_Probe(partial, positions, known, centring, gradient, count))
         pulls = [np.zeros((rows, 1))] * len(partial.hierarchy.fixed)
     else:
         return np.zeros(partial.hierarchy.settings)
@@ -84,12 +85,26 @@ def _root(precision: Floats) -> Floats:
     return np.asarray(vectors * np.sqrt(np.maximum(eigenvalues, 0))[..., None, :])
 
 
+def _coupled_precision(probe: "_Probe") -> Floats:
+    """Positions × rows × rows."""
+    falls, steps = probe.fall(0, np.eye(probe.z.shape[-2]))
+    return np.asarray(np.moveaxis(falls[..., 0] / steps.sum(axis=-1, keepdims=True), 1, 0))
+
+
+def _conditional(probe: "_Probe") -> tuple[Floats, Floats]:
+    """G from each number's precision given the others, and h = 0.
+
+    The data pins down sums of a spectrum's weights and hardly any one of them. By their marginal spreads
+    they would stay non-centred, and the sums would then make a thin, curved ridge with the scales.
+    """
+    q = np.median(np.diagonal(_coupled_precision(probe), axis1=1, axis2=2), axis=0)
+    return np.sqrt(np.maximum(q, 0))[:, None, None], np.zeros_like(probe.z)
+
+
 def _marginal(probe: "_Probe") -> tuple[Floats, Floats]:
     """G, and h at each position, that give each of the coupled numbers its marginal spread and mean."""
     location, scale, z = probe.location[..., 0], probe.scale[..., 0, 0], probe.z[..., 0]
-    identity = np.eye(z.shape[-1])
-    falls, steps = probe.fall(0, identity)
-    precision = np.moveaxis(falls[..., 0] / steps.sum(axis=-1, keepdims=True), 1, 0)
+    identity, precision = np.eye(z.shape[-1]), _coupled_precision(probe)
     root = _root(scale[:, :, None] * precision * scale[:, None, :])
     covariance = np.linalg.pinv(identity + root @ root.mT, hermitian=True)
     q = np.maximum(((1 / np.diagonal(covariance, axis1=1, axis2=2) - 1) / scale**2).mean(axis=0), 0)

@@ -111,6 +111,10 @@ def _is_standard(site: Site) -> bool:
     return is_fixed and site.tensor.rank > 0 and [arg.node.number for arg in prior.args[-2:]] == [0, 1]
 
 
+def _is_spectrum(scale: Node) -> bool:
+    return scale.size > 1 and all(node.size == 1 for node in _inputs([scale]))
+
+
 def _kept_finite(hierarchy: Hierarchy) -> Hierarchy:
     """A scale that is undefined where `where` discards it must not spoil z."""
     return hierarchy.with_nodes([ops.where(abs(node) < math.inf, node, 0) for node in hierarchy.nodes])
@@ -149,7 +153,13 @@ class _Uses:
             entries = tuple(entry for row in multiplier.laid(by_rows=True) for entry in elements(row))
             return [Hierarchy(rows, distribution, shape_args, (_ZERO,) * len(z.lines), entries, True)]
         found = [self._location_and_scale(column) for column in z.lines]
-        each = [Hierarchy(rows, distribution, shape_args, pair[:1], pair[1:], True) for pair in found if pair]
+        each = [
+            Hierarchy(
+                rows, distribution, shape_args, pair[:1], pair[1:], True, is_spectrum=_is_spectrum(pair[1])
+            )
+            for pair in found
+            if pair
+        ]
         return each if len(each) == len(found) else []
 
     def _scale_matrix(self, z: Tensor) -> Tensor | None:

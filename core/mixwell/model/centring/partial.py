@@ -53,6 +53,8 @@ class Hierarchy:
     """Whether the site is z, and θ only an expression of the model's."""
     fixed: tuple[Node, ...] = ()
     """The elements of β."""
+    is_spectrum: bool = False
+    """Whether each row has its own scale, and a few numbers set them all, as in a Gaussian process."""
 
     @property
     def width(self) -> int:

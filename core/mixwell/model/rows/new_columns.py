@@ -13,6 +13,8 @@ from mixwell.model.quantities import columns_in
 from mixwell.model.rows.independence import Rows
 
 _TRUTH_LABELS = {"0", "1", *spelling.TRUTHS}
+# In place of a date, a number counts as days if it lies within the training dates' span of them, or this.
+_LEAST_REACH_IN_DAYS = 3_653
 
 
 def new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Column], int]:
@@ -41,12 +43,32 @@ def new_columns(rows: Rows, names: list[str], data: Data) -> tuple[dict[str, Col
         columns[name] = column
     refuse_gaps(columns, list(columns), "A prediction needs it.")
     labelled = {name for grouping in rows.model.labels for name in grouping}
+    numeric = {quantity.column for quantity in rows.sources if quantity.numbers is not None}
     for name in names:
+        if name in numeric:
+            columns[name] = _in_training_units(columns[name], training[name])
         if name in labelled:
             columns[name] = _respelt(columns[name], _known_labels(rows.model, name))
         else:
             columns[name].numbers()  # A word is a fault of its cell, and no reason to rewrite the model.
     return columns, count
+
+
+def _in_training_units(column: Column, training: Column) -> Column:
+    """Dates are read as in the training data. They count days, so a year or a serial number is refused."""
+    if training.dates is None:
+        if column.dates:
+            raise column_refusal(column.name, "holds dates, but it held numbers in the training data.", 0)
+        return column
+    if column.dates:
+        return replace(column, day_first=training.dates.day_first)
+    known, days = training.numbers(), column.numbers()
+    reach = max(np.nanmax(known) - np.nanmin(known), _LEAST_REACH_IN_DAYS)
+    if (far := np.flatnonzero((days < np.nanmin(known) - reach) | (days > np.nanmax(known) + reach))).size:
+        found = f"holds the number {days.flat[far[0]]:.10g} in row {far[0]} (counting from 0)"
+        reason = f"{found}, but it held dates in the training data. Write a date, like 2024-03-15."
+        raise column_refusal(column.name, reason, int(far[0]))
+    return column
 
 
 def _known_labels(training: CheckedModel, name: str) -> set[str]:

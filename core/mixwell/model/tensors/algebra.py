@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
 from mixwell.compiler import ops
-from mixwell.compiler.graph import Node, fill
+from mixwell.compiler.graph import Node, constant, fill
 from mixwell.model.places import Misuse
 from mixwell.model.tensors.axes import TensorAxis, common_axes
 from mixwell.model.tensors.tensor import Tensor, elementwise, joined, scalar
@@ -30,6 +30,31 @@ def _reduction(
 
 total = _reduction(ops.total, partial(reduce, operator.add))
 log_sum_exp = _reduction(ops.log_sum_exp, partial(reduce, ops.log_add_exp))
+largest = _reduction(ops.largest, partial(reduce, ops.maximum))
+
+
+def smallest(x: Tensor, axis: int | None = None) -> Tensor:
+    return elementwise(operator.neg, largest(elementwise(operator.neg, x), axis))
+
+
+def _argmax_of_lines(lines: Sequence[Node]) -> Node:
+    top = reduce(ops.maximum, lines)
+    position = constant(math.nan)
+    for place in reversed(range(len(lines))):
+        position = ops.where(lines[place] >= top, place, position)
+    return fill(position, lines[0].size)
+
+
+def argmax(x: Tensor, axis: int | None = None) -> Tensor:
+    if x.rank == 2 and axis is None:
+        raise Misuse("The position in a matrix needs `axis=0` or `axis=1`.")
+    if x.rank < 2:
+        return scalar(ops.argmax(x.node))
+    return _reduction(ops.argmax, _argmax_of_lines)(x, axis)
+
+
+def argmin(x: Tensor, axis: int | None = None) -> Tensor:
+    return argmax(elementwise(operator.neg, x), axis)
 
 
 def _count(x: Tensor, axis: int | None) -> int:

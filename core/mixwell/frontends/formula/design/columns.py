@@ -1,20 +1,18 @@
 """The columns of a design matrix, each as an expression of the model language.
 
-Factors are coded against their first level, and their interactions are split into subterms as patsy does,
-so that no column repeats what earlier ones span.
+Interactions of factors are split into subterms as patsy does, so that none repeats what earlier ones span.
 """
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from mixwell.errors import InputError, column_refusal
-from mixwell.frontends.formula.code import Code, indicator, printable, product
+from mixwell.frontends.formula.code import Code, printable, product
 from mixwell.frontends.formula.expansion import Side, check_count
-from mixwell.frontends.formula.frame import AS_CATEGORY, ModelFrame
-from mixwell.frontends.formula.syntax import Node, formula_error
-from mixwell.frontends.formula.translation import label
+from mixwell.frontends.formula.variables import variable_of
+from mixwell.frontends.formula.variables.base import Definitions, Variable
+from mixwell.frontends.formula.variables.categories import with_contrasts
 
 _Coding = dict[str, bool]
 """For each factor of a subterm, whether it keeps its first level."""
@@ -33,19 +31,6 @@ class DesignColumn:
     @property
     def suffix(self) -> str:
         return "" if self.level is None else f"[{self.level}]"
-
-
-@dataclass(frozen=True)
-class Variable:
-    """One operand of `:`, fitted to the training rows."""
-
-    label: str
-    columns: dict[str | None, Code]
-    """By level, or by None for a single column of numbers."""
-    factor: str | None = None
-    """The data's column, if this is a category."""
-    full_rank: bool = True
-    """Whether a category keeps its first level."""
 
 
 @dataclass(frozen=True)
@@ -68,15 +53,14 @@ class Subterm:
             yield DesignColumn(self.name, ", ".join(levels) or None, product(code for _, code in parts))
 
 
-def subterms(side: Side, frame: ModelFrame) -> list[Subterm]:
+def subterms(side: Side, definitions: Definitions) -> list[Subterm]:
     """A factor loses its first level wherever earlier terms already span what that level would add."""
     spanned: set[tuple[frozenset[str], frozenset[str]]] = set()
     if side.intercept:
         spanned.add((frozenset(), frozenset()))
-    fitted: dict[str, Variable] = {}
     found = []
     for term in side.products:
-        fitted |= {name: _variable(node, frame) for name, node in term.items() if name not in fitted}
+        fitted = {name: variable_of(node, ":".join(term), definitions) for name, node in term.items()}
         factors = [name for name in term if fitted[name].factor is not None]
         numeric = frozenset(term.keys() - factors)
         check_count(2 ** len(factors))
@@ -85,7 +69,9 @@ def subterms(side: Side, frame: ModelFrame) -> list[Subterm]:
         spanned.update((numeric, frozenset(subset)) for subset in fresh)
         for coding in _merged(fresh):
             kept = [name for name in term if name in numeric or name in coding]
-            found.append(Subterm([fitted[n] if coding.get(n, True) else _contrasts(fitted[n]) for n in kept]))
+            found.append(
+                Subterm([fitted[n] if coding.get(n, True) else with_contrasts(fitted[n]) for n in kept])
+            )
         check_count(len(found))
     return found
 
@@ -93,14 +79,6 @@ def subterms(side: Side, frame: ModelFrame) -> list[Subterm]:
 def design_columns(chosen: list[Subterm]) -> list[DesignColumn]:
     check_count(sum(subterm.size for subterm in chosen))
     return [column for subterm in chosen for column in subterm.columns()]
-
-
-def column_named(node: Node) -> str:
-    """The column in `g` or `C(g)`."""
-    inner = node.sole_operand() if node.calls(*AS_CATEGORY) else node
-    if inner.kind != "name":
-        raise formula_error(f"A category or group must be a column, which `{label(inner)}` is not.", inner)
-    return inner.value
 
 
 def _merged(subsets: list[tuple[str, ...]]) -> list[_Coding]:
@@ -119,48 +97,3 @@ def _merged(subsets: list[tuple[str, ...]]) -> list[_Coding]:
             del codings[index]
             index = 0
     return codings
-
-
-def _variable(node: Node, frame: ModelFrame) -> Variable:
-    if node.calls(*BASES):
-        return BASES[node.value](node, frame)
-    is_text = node.kind == "name" and node.value in frame.data and frame.data[node.value].is_text
-    return _category(node, frame) if is_text else _numeric(node, frame)
-
-
-def _category(node: Node, frame: ModelFrame) -> Variable:
-    name = column_named(node)
-    levels = frame.labels(name).levels
-    frame.limits.enforce("max_parameters", len(levels), f"The number of levels of `{name}`", "/data")
-    labels = frame.labels_code(name)
-    return Variable(label(node), {level: indicator(labels, level).at(node.source) for level in levels}, name)
-
-
-def _contrasts(category: Variable) -> Variable:
-    """Without its first level."""
-    (first, _), *others = category.columns.items()
-    if not others:
-        reason = f'is "{str(first)[:40]}" in every row, so it has no effect to estimate. Leave it out.'
-        raise column_refusal(str(category.factor), reason)
-    return replace(category, columns=dict(others), full_rank=False)
-
-
-def _numeric(node: Node, frame: ModelFrame) -> Variable:
-    name, code = label(node), frame.code(node)
-    column = frame.data.get(node.value) if node.kind == "name" else None
-    if column is None:
-        return Variable(name, {None: code})
-    try:
-        column.numbers()
-    except InputError as error:
-        (problem,) = error.problems
-        detail = f"{problem.detail} If it holds categories, write `C({name})`."
-        raise InputError(problem.model_copy(update={"detail": detail})) from None
-    if len(column.shape) == 2:
-        check_count(column.shape[1])
-        return Variable(name, {str(k): code.indexed(":", str(k)) for k in range(column.shape[1])})
-    return Variable(name, {None: code})
-
-
-BASES: dict[str, Callable[[Node, ModelFrame], Variable]] = dict.fromkeys(AS_CATEGORY, _category)
-"""Functions that turn their argument into several columns, by name."""

@@ -14,6 +14,8 @@ from mixwell.frontends.formula.design.matrix import Indicators, Matrix
 from mixwell.frontends.formula.design.scales import Scale
 from mixwell.frontends.formula.expansion import MOST_TERMS, Side
 from mixwell.frontends.formula.frame import ModelFrame
+from mixwell.frontends.formula.syntax import formula_error
+from mixwell.frontends.formula.variables.base import Definitions
 from mixwell.numerics.arrays import Floats
 
 # Past this many levels, a lookup by label is cheaper than a column for each.
@@ -73,10 +75,15 @@ class Design:
 
 
 def screen(
-    side: Side, frame: ModelFrame, has_prior: Callable[[str, str], bool], *, vectors: bool = True
+    side: Side,
+    definitions: Definitions,
+    has_prior: Callable[[str, str], bool],
+    *,
+    keeps_all: bool = False,
+    vectors: bool = True,
 ) -> Design:
     """A column stays if `has_prior(term, suffix)`. Without `vectors`, no factor counts as large."""
-    parts = subterms(side, frame)
+    parts, frame = subterms(side, definitions), definitions.frame
     found = (_as_large_factor(part, frame, has_prior) for part in parts if vectors)
     large = [factor for factor in found if factor]
     while True:
@@ -89,7 +96,8 @@ def screen(
         broken = [
             factor
             for factor, start, stop in zip(compared, matrix.bounds, matrix.bounds[1:], strict=False)
-            if not has_prior(factor.subterm.name, "") and any(start <= k < stop for k in aliasing.relations)
+            if not (keeps_all or has_prior(factor.subterm.name, ""))
+            and any(start <= k < stop for k in aliasing.relations)
         ]
         if not broken:
             break
@@ -103,7 +111,7 @@ def screen(
     for place, (column, scale) in enumerate(zip(columns, scales, strict=True), first):
         inflation = 1 if has_few_rows else max(1, frame.rows / aliasing.own_squares[place])
         unit, aliased = math.sqrt(inflation) / scale.spread, place in aliasing.relations
-        if aliased and not has_prior(column.term, column.suffix):
+        if aliased and not (keeps_all or has_prior(column.term, column.suffix)):
             dropped[place] = aliasing.relations[place]
         else:
             kept.append(ScaledColumn(column, scale, unit, None if aliased else place))
@@ -111,6 +119,11 @@ def screen(
     if dropped:
         levels = [(column, Scale(0, f.spread)) for f in compared for column in f.subterm.columns()]
         omitted = left_out(dropped, matrix, [*zip(columns, scales, strict=True), *levels])
+    for each in omitted:
+        # A relation that holds for equal steps need not hold for the steps that are estimated.
+        if definitions.has_parameters(each.requirement()):
+            detail = f"The data cannot tell `{each.name}` from the other terms, of which one is monotonic."
+            raise formula_error(f"{detail} Remove it, or give it a prior.")
     return Design(side.intercept, tuple(kept), tuple(large), omitted, dense, has_few_rows)
 
 
@@ -119,6 +132,8 @@ def _as_large_factor(
 ) -> LargeFactor | None:
     first, *others = sorted(subterm.variables, key=lambda variable: variable.factor is None)
     if first.factor is None or subterm.size <= _MOST_INDICATORS or any(None not in v.columns for v in others):
+        return None
+    if first.contrasts and not first.full_rank:  # The model language's `contrast` omits the first level.
         return None
     # One prior serves a whole vector, so a level that has its own makes them single coefficients.
     if any(has_prior(column.name, "") for column in subterm.columns()):

@@ -7,8 +7,10 @@ from typing import Protocol
 from mixwell.frontends.formula.code import Code
 from mixwell.frontends.formula.design.left_out import LeftOut
 from mixwell.frontends.formula.design.pilot import Pilot
+from mixwell.frontends.formula.design.response import Response
 from mixwell.frontends.formula.frame import ModelFrame
 from mixwell.frontends.formula.parameters import Names, Parameter, Priors
+from mixwell.frontends.formula.variables.base import Definitions
 
 PRIOR_WIDTH = 2.5
 """A default prior lets one sd of a predictor move the outcome by about this many of its own."""
@@ -32,14 +34,25 @@ class FixedTerm(Term, Protocol):
 
 @dataclass(frozen=True)
 class Context:
-    frame: ModelFrame
-    names: Names
-    priors: Priors
+    definitions: Definitions
     spread: float
     """How far the linear predictor is expected to vary. Default priors are in this unit."""
+    response: Response
     pilot: Pilot
     left_out: list[LeftOut]
     """Terms add the columns that they leave out."""
+
+    @property
+    def frame(self) -> ModelFrame:
+        return self.definitions.frame
+
+    @property
+    def names(self) -> Names:
+        return self.definitions.names
+
+    @property
+    def priors(self) -> Priors:
+        return self.definitions.priors
 
     def prior_sd(self, unit: float, size: float) -> float:
         """For a coefficient of which `unit` moves the predictor by 1, and that the pilot puts at `size`."""

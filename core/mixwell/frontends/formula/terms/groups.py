@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixwell.frontends.formula.code import Code, call, concatenate, joined, listed
-from mixwell.frontends.formula.design.columns import DesignColumn, column_named
+from mixwell.frontends.formula.design.columns import DesignColumn
 from mixwell.frontends.formula.design.matrix import Indicators
 from mixwell.frontends.formula.design.screening import screen
 from mixwell.frontends.formula.expansion import Group
@@ -16,6 +16,7 @@ from mixwell.frontends.formula.frame import ModelFrame
 from mixwell.frontends.formula.parameters import Parameter
 from mixwell.frontends.formula.syntax import formula_error
 from mixwell.frontends.formula.terms.base import Context, Term
+from mixwell.frontends.formula.variables.categories import coding_of
 
 _INTERCEPT = DesignColumn("1", None, concatenate("1"))
 _LKJ_SHAPE = 2
@@ -95,10 +96,7 @@ def fit_group(group: Group, context: Context) -> Term:
 
 
 def _index(group: Group, frame: ModelFrame) -> Code:
-    factors = []
-    for node in group.by.values():
-        frame.labels(column_named(node))  # Refuses what is not one label for each row.
-        factors.append(frame.labels_code(column_named(node)).at(node.source))
+    factors = [frame.labels_code(coding_of(node, frame).column).at(node.source) for node in group.by.values()]
     return factors[0] if len(factors) == 1 else call("interaction", *factors).at(factors[0].source)
 
 
@@ -108,7 +106,7 @@ def intercept_name(group: Group) -> str:
 
 def membership(group: Group, frame: ModelFrame) -> Indicators:
     """A column for each group that occurs."""
-    first, *others = (frame.labels(column_named(node)) for node in group.by.values())
+    first, *others = (frame.labels(coding_of(node, frame).column) for node in group.by.values())
     codes = first.codes.astype(np.int64)
     for labels in others:
         codes = np.unique(codes * len(labels.levels) + labels.codes, return_inverse=True)[1]
@@ -121,7 +119,7 @@ def _columns(group: Group, context: Context) -> tuple[list[DesignColumn], list[f
     def has_prior(term: str, suffix: str) -> bool:
         return any(f"{term}|{group.name}_sigma{end}" in context.priors for end in (suffix, ""))
 
-    design, sizes = screen(group.effects, context.frame, has_prior, vectors=False), context.pilot.sizes
+    design, sizes = screen(group.effects, context.definitions, has_prior, vectors=False), context.pilot.sizes
     context.left_out.extend(replace(each, name=f"{each.name}|{group.name}") for each in design.left_out)
     columns = [each.column for each in design.columns]
     # Slopes may differ among groups by as much as the slope that they share.

@@ -1,0 +1,247 @@
+"""Curves, codings and shrinkage: their columns are R's, and every analysis works on them."""
+
+import numpy as np
+import pytest
+
+import mixwell
+from mixwell.data import from_python, read_table
+from mixwell.errors import InputError
+from tests.core.test_formula import TABLE, design_of, expected, model_of, names_of, text_of
+
+SMALL = {"x": [0.3, 1.1, 1.9, 2.2, 3.7, 4.1, 5.6, 6.4, 7.7, 9.5, 9.9, 12], "g": list("abc") * 4}
+SMALL |= {"y": SMALL["x"], "cuts": [3, 6], "cyl": [4, 6, 8] * 4}
+NEW = {"x": [-1, 4.5, 13], "g": ["a", "b", "c"], "cyl": [4, 6, 8]}
+AGAINST_B, SUMS = [[1, 0], [0, 0], [0, 1]], [[1, 0], [0, 1], [-1, -1]]
+QUADRATIC = [
+    [-1.3045989, 0.1098116, 0, 0],
+    [0.1315789, 0.7850877, 0.0833333, 0],
+    [0, 0.0185185, -0.3796296, 1.3611111],
+]
+# `model.matrix` of R 4.2.2 for the rows NEW, after `lm` on SMALL. Other spellings stand with R's.
+COLUMNS = {
+    "bs(x, df = 5); splines::bs(x, 5)": [
+        [-2.3630899, 0.3352378, -0.0099109, 0, 0],
+        [0.0819135, 0.6075633, 0.3027148, 0.0078084, 0],
+        [0, -0.0018798, 0.0746185, -0.7730173, 1.7002786],
+    ],
+    "bs(x, knots = c(3, 6), degree = 2); bs(x, knots=cuts, degree=2, intercept=False)": QUADRATIC,
+    "ns(x, df = 3)": [
+        [0.118037, -0.3190806, 0.2010436],
+        [0.0969362, 0.5640744, -0.3504874],
+        [-0.3802334, 0.4472115, 0.9330219],
+    ],
+    "poly(x, 3); poly(x + 2000, degree = 3)": [
+        [-0.5056946, 0.8588936, -1.4665572],
+        [-0.068838, -0.2844083, 0.2356871],
+        [0.606304, 0.9007835, 1.2381525],
+    ],
+    "poly(x, 2, raw = TRUE); poly(x, 2, raw = T)": [[-1, 1], [4.5, 20.25], [13, 169]],
+    "relevel(g, ref = 'b'); C(g, ref = 'b'); relevel(factor(g), 'b'); relevel(g, 2); C(g, Treatment('b')); "
+    "C(g, Treatment(reference='b')); T(g, 'b'); T(g, ref='b'); C(g, contr.treatment(3, base = 2)); "
+    "C(g, base = 2); factor(g, levels = c('b', 'a', 'c', 'd')); C(g, levels=['b', 'a', 'c']); "
+    "C(cyl, ref = 6); relevel(factor(cyl), ref = '6')": AGAINST_B,
+    "C(g, contr.sum); C(g, sum); C(g, Sum); S(g); C(g, 'contr.sum'); C(g, contr.sum(3))": SUMS,
+    "S(g, omit='a')": [[-1, -1], [1, 0], [0, 1]],
+    "C(g, contr.SAS)": [[1, 0], [0, 1], [0, 0]],
+    "fourier(x, 6, 1); fourier(x, period = 12 / 2, k = 1)": [[-0.8660254, 0.5], [-1, 0], [0.8660254, 0.5]],
+}
+
+
+@pytest.mark.parametrize(("terms", "columns"), COLUMNS.items(), ids=[terms[:24] for terms in COLUMNS])
+def test_new_rows_get_the_columns_that_r_gives(terms, columns):
+    for term in terms.split("; "):
+        model = model_of(f"y ~ {term}", SMALL)
+        values, means = expected(model, NEW)
+        slopes = np.column_stack([values[name] for name in names_of(model)[:-2]])
+        np.testing.assert_allclose(
+            means - values["Intercept"][:, None], slopes @ np.array(columns).T, atol=1e-4
+        )
+
+
+def test_coefficients_are_named_as_in_bambi():
+    names = names_of(model_of('y ~ bs(x, df = 4) + T(g, ref = "b") + S(h) + s(z, by = h, k = 5) + mo(k)'))
+    assert {"bs(x, df=4)[0]", "T(g, ref='b')[a]", "S(h)[u]", "s(z)_slope:h[v]", "s(z):h_sigma[u]"} < set(
+        names
+    )
+    assert {"mo(k)", "mo(k)_shares[7]"} < set(names)
+
+
+def test_a_chosen_baseline_holds_for_many_levels():
+    design = design_of(model_of("y ~ C(many, ref = 'm07')"))
+    np.testing.assert_allclose(design["C(many, ref='m07')[m00]"], TABLE["many"] == "m00", atol=1e-8)
+    assert len(design) == 30 and "C(many, ref='m07')[m07]" not in design
+
+
+def test_a_wave_that_whole_numbers_cannot_show_is_left_out():
+    names = names_of(model_of("y ~ fourier(t, 4, 2)", {"y": TABLE["y"], "t": np.arange(240)}))
+    assert [name[-5:-1] for name in names[:-2]] == ["sin1", "cos1", "cos2"]
+
+
+ROWS = 150
+rng = np.random.default_rng(0)
+X, Z, G, RANK = (
+    rng.uniform(0, 6, ROWS),
+    rng.normal(size=ROWS),
+    rng.choice(["a", "b"], ROWS),
+    rng.integers(0, 4, ROWS),
+)
+DATA = {"x": X, "z": Z, "g": G, "rank": RANK + 1, "word": np.array(["low", "mid", "high", "top"])[RANK]}
+STEPS = np.array([0, 1.5, 1.6, 2])[RANK]
+# Each term, and a curve that it must find.
+TERMS = {
+    "s(x)": np.sin(X),
+    "s(x, bs = 'cr', k = 8)": np.sin(X),
+    "s(x, bs = 'cc', knots = c(0, 6))": np.sin(np.pi * X / 3),
+    "g + s(x, by = g, k = 20)": np.where(G == "a", np.sin(X), 0.3 * X),
+    "s(x, by = z)": Z * (1 + np.sin(X)),
+    "gp(x)": np.sin(X),
+    "bs(x, df = 6)": np.sin(X),
+    "poly(x, 2) * g": 0.2 * (X - 3) ** 2 * (G == "a"),
+    "fourier(x, 3, 2)": np.sin(2 * np.pi * X / 3),
+    "mo(rank) * z": STEPS + Z * (RANK == 3),
+    "mo(word, levels = c('low', 'mid', 'high', 'top'))": STEPS,
+}
+
+
+@pytest.mark.parametrize("term", TERMS)
+def test_each_term_finds_its_curve_and_serves_new_rows(term):
+    data = DATA | {"y": TERMS[term] + np.random.default_rng(1).normal(0, 0.3, ROWS)}
+    fit = mixwell.sample({"formula": f"y ~ {term}"}, data, seed=1)
+    assert fit.converged
+    values = fit.draws.array("posterior")[0]
+    means = fit.model.predictor(values, None, rng).draw(0, ROWS, rng)[1]
+    assert np.sqrt(np.mean((means.mean(axis=0) - TERMS[term]) ** 2)) < 0.15
+    # One row alone has no quantiles or mean of its own to build a basis from.
+    alone = from_python({name: cells[7:8] for name, cells in DATA.items()})
+    np.testing.assert_allclose(fit.model.predictor(values, alone, rng).draw(0, 1, rng)[1][:, 0], means[:, 7])
+    assert fit.model.pointwise().log_likelihood(values, 0, ROWS).shape == (len(values), ROWS)
+    assert fit.model.resampler(None).bag(rng, ROWS).dimension == fit.model.dimension
+
+
+@pytest.mark.parametrize("term", ["s(x, by = g)", "gp(x)", "bs(x, 5) + poly(x, 1):z", "mo(rank)"])
+def test_a_basis_is_that_of_the_complete_rows(term):
+    data = DATA | {"y": Z}
+    gaps = {name: [*cells, None, cells[0]] for name, cells in data.items()}
+    gaps["y"][-2:], gaps["x"][-1], gaps["rank"][-1] = [1, None], 99, 9
+    assert text_of(f"y ~ {term}", gaps) == text_of(f"y ~ {term}", data)
+    np.testing.assert_allclose(*(expected(model_of(f"y ~ {term}", d, "drop"))[1] for d in (gaps, data)))
+
+
+@pytest.mark.parametrize(("term", "new"), [("mo(rank)", {"rank": [5]}), ("gp(x)", {"x": [12]})])
+def test_a_row_past_what_a_basis_can_say_is_refused(term, new):
+    with pytest.raises(InputError, match="only"):
+        expected(model_of(f"z ~ {term}", DATA), new)
+
+
+# mgcv 1.8-41 on Silverman's motorcycle data, by REML: the estimates at TIMES, and their standard errors.
+TIMES = [5, 10, 15, 20, 25, 30, 35, 40, 50]
+MGCV = {
+    "accel ~ s(times)": (
+        [-4.365, 2.045, -26.396, -115.727, -68.727, 29.352, 23.034, 3.425, -7.449],
+        [6.718, 6.205, 4.238, 5.502, 5.013, 6.092, 5.724, 6.354, 9.309],
+    ),
+    "accel ~ s(times, k = 20)": (
+        [-2.578, -0.573, -25.044, -112.698, -68.877, 29.366, 22.338, 3.908, -7.562],
+        [9.227, 7.308, 4.663, 6.368, 5.764, 7.454, 6.495, 7.843, 10.482],
+    ),
+    "accel ~ s(times, k = 20); sigma ~ s(times)": (
+        [-2.605, -3.206, -21.97, -113.633, -68.815, 25.801, 23.796, 4.06, -7.805],
+        [0.573, 0.62, 2.589, 6.902, 6.195, 9.188, 9.064, 7.429, 5.612],
+    ),
+}
+MGCV_LOG_SIGMA = (
+    [-0.253, 0.397, 2.502, 3.272, 3.205, 3.406, 3.551, 3.054, 2.402],
+    [0.207, 0.226, 0.133, 0.178, 0.157, 0.189, 0.166, 0.192, 0.277],
+)
+
+
+@pytest.mark.cases
+@pytest.mark.parametrize("formulas", MGCV)
+def test_smooths_agree_with_mgcv(formulas, cases):
+    data = read_table((cases.parent / "data" / "mcycle.csv").read_bytes())
+    fit = mixwell.sample({"formula": formulas.split("; ")}, data, seed=1)
+    assert fit.converged
+    values = np.concatenate(fit.draws.array("posterior"))
+    new = fit.model.predictor(values, from_python({"times": TIMES}), rng)
+    means, sigmas = new.bound.arrays(new.given)
+    estimates, errors = map(np.array, MGCV[formulas])
+    assert (np.abs(means.mean(axis=0) - estimates) < 0.3 * errors).all()
+    # mgcv's errors are for a known smoothness, and a known sigma.
+    np.testing.assert_allclose(means.std(axis=0), errors, rtol=0.5 if "sigma" in formulas else 0.12)
+    if "sigma" in formulas:
+        estimates, errors = map(np.array, MGCV_LOG_SIGMA)
+        # mgcv gives the joint mode, whose sigma is lower, and most so where few rows settle the mean.
+        gaps = (np.log(sigmas).mean(axis=0) - estimates) / errors
+        assert np.abs(gaps).max() < 2 and np.abs(gaps).mean() < 0.8
+
+
+def test_a_prior_for_all_yields_to_one_by_name_and_spares_the_rest():
+    priors = {"*": "normal(0, 7)", "g[b]": "cauchy(0, 3)"}
+    text = text_of(["y ~ x + g + many + I(2 * x) + (1 | s)", "sigma ~ z"], priors=priors)
+    shared = [
+        line.split(" ~")[0].removeprefix("param ") for line in text.split("\n") if "normal(0, 7)" in line
+    ]
+    assert shared == ["x", "`g[c]`", "`I(2 * x)`", "many[contrast(data.many)]"]
+    assert "sigma_z ~ normal(0, 7)" in text_of(["y ~ 1", "sigma ~ z"], priors={"sigma_*": "normal(0, 7)"})
+
+
+def test_a_horseshoe_shrinks_noise_and_keeps_signals_in_any_units():
+    rng = np.random.default_rng(0)
+    matrix, units = rng.normal(size=(80, 30)), np.geomspace(1e-3, 1e3, 30)
+    y = matrix[:, 0] - matrix[:, -1] + rng.normal(0, 0.5, 80)
+    fit = mixwell.sample(
+        {"formula": "y ~ X", "priors": {"*": "horseshoe(1)"}}, {"y": y, "X": matrix * units}, seed=1
+    )
+    slopes = np.array([fit[f"X[{k}]"].mean() for k in range(30)]) * units
+    plain = np.linalg.lstsq(np.column_stack([matrix, np.ones(80)]), y)[0][:-1]
+    assert fit.converged
+    np.testing.assert_allclose(slopes[[0, -1]], [1, -1], atol=0.2)
+    assert np.linalg.norm(slopes[1:-1]) < 0.5 * np.linalg.norm(plain[1:-1])
+
+
+@pytest.mark.parametrize(
+    ("right", "message"),
+    [
+        ("te(x, z)", r"`te\(\)`.*not supported.*bs\(x"),
+        ("t2(x, z)", r"`t2\(\)`"),
+        ("(1 | mm(g, h))", "multiple membership"),
+        ("me(x, z)", "measurement error"),
+        ("x + ar(time = z, gr = g, p = 1)", r"`ar\(\)`.*rho"),
+        ("a * exp(b * x), a + b ~ 1, nl = TRUE", "non-linear"),
+        ("(1 | p | g)", "across formulas"),
+        ("s(x, z)", "several predictors"),
+        ("s(g, bs = 're')", r"\(1 \| g\)"),
+        ("s(x, id = 1)", "`id` is not supported"),
+        ("s(x, k = 2.5)", "whole number"),
+        ("s(k, k = 5)", "3 distinct values"),
+        ("s(x) * g", "by = g"),
+        ("s(g)", "holds text"),
+        ("s()", "needs the argument"),
+        ("log(s(x))", "is a term"),
+        ("gp(x, c = 0.4)", "covers the data"),
+        ("poly(x, z)", "one predictor"),
+        ("poly(k, 3)", "4 distinct"),
+        ("bs(x, df = 2)", "from 3"),
+        ("bs(x, knots = 99)", "numbers from"),
+        ("bs(x, df = n)", "`n` is not in the data"),
+        ("fourier(x)", "`period`"),
+        ("mo(g)", "levels = c"),
+        ("mo(x)", r"s\(x\)"),
+        ("mo(k) + C(k)", "monotonic"),
+        ("C(g, ref = 'B')", "No row of `g`"),
+        ("C(g, contr.helmert)", "not supported"),
+        ("factor(g, levels = c('a', 'b'))", '"c", which'),
+    ],
+)
+def test_what_is_wrong_or_unsupported_is_named(right, message):
+    with pytest.raises(InputError, match=message):
+        model_of(f"y ~ {right}")
+
+
+@pytest.mark.parametrize(
+    "priors", [{"Intercept": "horseshoe"}, {"*": "horseshoe(df = 0)"}, {"*": "horseshoe(tau = 1)"}]
+)
+def test_a_bad_horseshoe_is_laid_to_its_prior(priors):
+    with pytest.raises(InputError) as caught:
+        text_of("y ~ x", priors=priors)
+    assert caught.value.problems[0].pointer == f"/model/priors/{next(iter(priors))}"
