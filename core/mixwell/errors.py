@@ -1,8 +1,9 @@
 """Errors that a user can act on. Anything else that is raised is a fault of ours."""
 
+import contextlib
 import difflib
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from pydantic import BaseModel, Field
 
@@ -51,6 +52,20 @@ def pointer(*path: str | int) -> str:
 def refusal(detail: str, place: str = "") -> InputError:
     """`place` is a JSON pointer into the request."""
     return InputError(Problem(detail=detail, pointer=place))
+
+
+@contextlib.contextmanager
+def about_job(names: Sequence[str], index: int) -> Iterator[None]:
+    """A refusal says which job of a comparison it is about. Without names it stays as it is."""
+    try:
+        yield
+    except InputError as error:
+        if not names:
+            raise
+        details = (f"Job {names[index]}: {problem.detail}" for problem in error.problems)
+        raise type(error)(
+            *(Problem(detail=each, pointer=pointer("jobs", index)) for each in details)
+        ) from None
 
 
 def data_problem(name: str, detail: str, row: int | None = None, line: int | None = None) -> Problem:

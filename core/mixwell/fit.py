@@ -23,7 +23,7 @@ from mixwell.errors import InputError, refusal
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
-from mixwell.schema.outputs import Evidence, Loo, PlotFormat, PlotKind, Predictions
+from mixwell.schema.outputs import Evidence, KFold, KFoldOptions, Loo, PlotFormat, PlotKind, Predictions
 from mixwell.schema.result import Result
 from mixwell.schema.spec import SEED_LIMIT, BaggingSpec, FitSpec, Formula, StanProgram
 from mixwell.schema.validation import problems_in
@@ -66,12 +66,28 @@ class Fit:
         rows = None if data is None else from_python(data, self.limits)
         return predict(self.model, self.draws, rows, self.result.seed if seed is None else seed)
 
-    def loo(self, *, pointwise: bool = True) -> Loo:
-        """PSIS-LOO. `mixwell.analysis.loo.compare` ranks several, and needs `pointwise`."""
-        from mixwell.analysis.loo import loo
+    def loo(self, *, pointwise: bool = True, refit: bool = False) -> Loo:
+        """PSIS-LOO. `mixwell.analysis.loo.compare` ranks several, and needs `pointwise`.
 
-        scores = loo(self.model, self.draws)
+        `refit` scores each row with a high Pareto k by fitting again without it.
+        """
+        from mixwell.analysis.loo import loo
+        from mixwell.engine.refits.loo import RefittedLoo
+
+        scores = RefittedLoo([self], lambda loos: loos[0]).finish() if refit else loo(self.model, self.draws)
         return scores if pointwise else scores.brief()
+
+    def kfold(
+        self, folds: int | None = None, *, by: str | None = None, seed: int = 0, pointwise: bool = True
+    ) -> KFold:
+        """Cross-validation in 10 folds by default. `by` keeps the groups of a column whole."""
+        from mixwell.engine.refits.kfold import KFoldRun
+
+        try:
+            options = KFoldOptions(folds=folds, by=by, seed=seed, pointwise=pointwise)
+        except ValidationError as error:
+            raise InputError(*problems_in(error)) from None
+        return KFoldRun(self, options).finish()
 
     def evidence(self) -> Evidence:
         """The log marginal likelihood. `mixwell.analysis.evidence.compare` ranks several."""

@@ -102,6 +102,8 @@ class ComparisonRequest(Strict):
     jobs: list[str] = Field(min_length=2, max_length=100)
     by: Literal["loo", "evidence"] = "loo"
     """PSIS-LOO, or the marginal likelihood with Bayes factors."""
+    refit: bool = False
+    """For LOO: score the rows with a high Pareto k by fitting again without each."""
 
 
 class ProblemDocument(Documented):

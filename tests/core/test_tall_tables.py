@@ -57,7 +57,7 @@ def test_equal_rows_give_the_sum_over_all_rows(text, kinds, weighted):
     *prior, terms = evaluate(
         [*priors, rows], {space.position: position, space.centring: model.first_centring}
     )
-    density = (model._reweighted(weights) if weighted else model).density(model.first_centring, gradient=True)
+    density = (model.weighted(weights) if weighted else model).density(model.first_centring, gradient=True)
     assert log_density(density, position)[0] == pytest.approx(sum(map(np.sum, prior)) + terms @ weights)
 
 
@@ -72,7 +72,7 @@ def test_equal_rows_give_the_sum_over_all_rows(text, kinds, weighted):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_expansion_and_its_bounded_remainder_add_up_to_the_density(text, weighted):
     full = plain(text)
-    full = full._reweighted(rng.poisson(1, ROWS).astype(float)) if weighted else full
+    full = full.weighted(rng.poisson(1, ROWS).astype(float)) if weighted else full
     exact, near = (model.density(np.empty(0), gradient=True) for model in (full, subsampled(full)))
     remainder = near.remainder
     for distance in (1, 30):

@@ -156,6 +156,22 @@ def test_a_job_that_loses_its_process_three_times_fails_alone(cluster):
     assert fit(api, SMALL)["status"] == "succeeded"
 
 
+def test_kfold_on_two_workers_that_are_killed_gives_the_librarys_answer(cluster):
+    api, groups = cluster.apis[0], list(range(150)) * 2
+    model = "param s ~ half_normal(1); param a[g] ~ normal(0, s); y ~ poisson_log(a[g])"
+    data = {"g": groups, "y": [(g % 4) * (1 + row % 3) for row, g in enumerate(groups)]}
+    path = fit(api, {"model": model, "data": data, "sampler": {"seed": 1}})["links"]["self"]
+    path += "/kfold?folds=4&pointwise=true"
+    eventually(
+        lambda: (
+            api.get(path, headers={"Prefer": "wait=0"}).status_code == 200
+            or metric(api, "busy_processes") == 2
+        )
+    )
+    kill_all([child for worker in cluster.workers for child in family(worker.pid, "child")])
+    assert api.get(path, headers=WAIT).json() == mixwell.sample(model, data, seed=1).kfold(4).model_dump()
+
+
 def test_logs_are_json_with_job_ids_and_no_secrets(cluster, external_redis):
     api = cluster.apis[0]
     job = fit(api, SMALL | {"metadata": {"customer": "a-private-name"}})

@@ -9,6 +9,7 @@ import pytest
 
 import mixwell
 from benchmarks.stack import eventually, metric
+from mixwell_service.client import Client
 from tests.service.support import WAIT, draws_of, fit, problem
 
 X = np.linspace(-2, 2, 40)
@@ -149,3 +150,24 @@ def test_a_table_of_several_chunks_is_stored_once(api):
     assert get(api, second, "plots/histogram").status_code == 200
     api.delete(second["links"]["self"])
     assert metric(api, "store_used_bytes") <= before
+
+
+def test_refits_over_http_and_in_the_client_are_those_of_the_library(api, service, line):
+    data = {"x": DATA["x"], "y": [*DATA["y"][:-1], 14.0], "g": list("abcd") * 10}
+    jobs = [fit(api, {"model": MODEL.format(n), "data": data, "sampler": {"seed": 1}}) for n in (2, 1)]
+    ids, local = [job["id"] for job in jobs], mixwell.sample(MODEL.format(2), data, seed=1)
+    with Client(service) as client:
+        refitted = client.loo(ids[0], pointwise=True, refit=True)
+        assert refitted == local.loo(refit=True) and refitted.refitted_rows == [39]
+        assert client.kfold(ids[0], by="g", pointwise=True) == local.kfold(by="g")
+        assert {row.job: row.elpd for row in client.compare(ids, refit=True).ranking}[ids[0]] == refitted.elpd
+    assert get(api, jobs[0], "kfold?folds=2&by=").json()["folds"] == 2
+    for query, status, kind in [
+        ("folds=1", 422, "invalid-input"),
+        ("folds=41", 422, "invalid-input"),
+        ("by=h", 422, "invalid-input"),
+        ("folds=1001", 413, "limit-exceeded"),
+    ]:
+        problem(api.get(f"{jobs[0]['links']['self']}/kfold?{query}", headers=WAIT), status, kind)
+    for body in ({"jobs": ids, "by": "evidence"}, {"jobs": [ids[0], line["id"]]}):
+        problem(api.post("/v1/comparisons", json=body | {"refit": True}, headers=WAIT), 422, "invalid-input")

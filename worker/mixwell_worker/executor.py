@@ -3,15 +3,18 @@ until it ends, has no unit ready, or is preempted."""
 
 import logging
 import time
+from typing import Any
 
 import numpy as np
 import orjson
 
 from mixwell.engine.messages import Round
+from mixwell.engine.refits.base import Refits
 from mixwell.engine.run import Run
 from mixwell.errors import InputError, LimitError, MixwellError, Problem
 from mixwell.schema.result import Notice
-from mixwell_worker.outputs import make_output
+from mixwell_worker.outputs import REQUEST, make_output
+from mixwell_worker.refits import refits_of
 from mixwell_worker.run_cache import RunCache
 from mixwell_worker.store.blobs.base import BlobMissing, BlobStoreFull
 from mixwell_worker.store.connection import Connection
@@ -160,10 +163,10 @@ class Executor:
 
     def _compute(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Commit:
         if claim.job.kind == "output":
-            media_type, content = make_output(self._jobs, claim.job, claim.request, self._settings)
-            self._settings.enforce("max_output_bytes", len(content), "The output's size in bytes")
-            fields = {"media_type": media_type.encode()}
-            return Commit.of_finish("succeeded", fields, StreamChanges(chunks=[(OUTPUT_STREAM, content)]))
+            request = REQUEST.validate_json(claim.request)
+            if build := refits_of(request):
+                return self._refit(self._runs.refits(claim, build), claim, unit, seconds)
+            return self._output(*make_output(self._jobs, claim.job, request, self._settings))
         run = self._runs.get(claim)
         widths = {"posterior": sum(variable.size for variable in run.model.variables)}
         if unit.lease.unit != COORDINATE:
@@ -176,3 +179,21 @@ class Executor:
             if decided.result is None
             else _finish_commit(run, decided, unit.lease.stop)
         )
+
+    def _refit(self, run: Refits[Any, Any], claim: Claim, unit: Unit, seconds: float) -> Commit:
+        if unit.lease.stop:  # A part of the refits answers nothing.
+            return Commit.of_failure(unit.lease.stop)
+        if unit.lease.unit != COORDINATE:
+            piece = run.advance(unit.states[0], self._jobs.streams(claim.job.id), seconds)
+            # Without rotation few refits are under way at once, and only those hold draws in the store.
+            return Commit.of_slice(piece, {}, rotate=False)
+        plan, *tasks = unit.states
+        decided = run.coordinate(plan, tasks)
+        if isinstance(decided, Round):
+            return Commit.of_round(decided, {})
+        return self._output("application/json", decided.model_dump_json().encode())
+
+    def _output(self, media_type: str, content: bytes) -> Commit:
+        self._settings.enforce("max_output_bytes", len(content), "The output's size in bytes")
+        fields = {"media_type": media_type.encode()}
+        return Commit.of_finish("succeeded", fields, StreamChanges(chunks=[(OUTPUT_STREAM, content)]))

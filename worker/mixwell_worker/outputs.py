@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel, TypeAdapter
 
 from mixwell import data as tables
-from mixwell.errors import InputError, Problem, pointer
+from mixwell.errors import about_job
 from mixwell.fit import Fit
 from mixwell.schema.batches import BatchPredictions
 from mixwell.schema.limits import Limits
@@ -24,7 +24,7 @@ from mixwell_worker.store.records import (
     ReportRequest,
 )
 
-_REQUEST: TypeAdapter[OutputRequest] = TypeAdapter(OutputRequest)
+REQUEST: TypeAdapter[OutputRequest] = TypeAdapter(OutputRequest)
 
 
 def stored_fit(jobs: Jobs, job_id: str, limits: Limits) -> Fit:
@@ -32,14 +32,9 @@ def stored_fit(jobs: Jobs, job_id: str, limits: Limits) -> Fit:
     return Fit.stored(jobs.result(job_id), jobs.draws(job_id), jobs.spec(job_id), data, limits, job_id)
 
 
-def _evidence_among(fit: Fit, index: int) -> Evidence:
-    """A refusal says which job of a comparison it is about."""
-    try:
+def _evidence_among(fit: Fit, names: list[str], index: int) -> Evidence:
+    with about_job(names, index):
         return fit.evidence()
-    except InputError as error:
-        details = (f"Job {fit.job_id}: {problem.detail}" for problem in error.problems)
-        place = pointer("jobs", index)
-        raise type(error)(*(Problem(detail=detail, pointer=place) for detail in details)) from None
 
 
 def _json(output: BaseModel) -> tuple[str, bytes]:
@@ -58,15 +53,18 @@ def _predictions(
     return predict_by_group(jobs.groups(source), source.by, data, predict)
 
 
-def make_output(jobs: Jobs, output: JobState, stored_request: bytes, limits: Limits) -> tuple[str, bytes]:
+def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Limits) -> tuple[str, bytes]:
     """The output's media type and content."""
     from mixwell.analysis import evidence, export, loo
 
     assert output.sources
-    request = _REQUEST.validate_json(stored_request)
     if isinstance(request, CompareRequest) and request.by == "evidence":
         fits = (stored_fit(jobs, job_id, limits) for job_id in output.sources)
-        return _json(evidence.compare({fit.job_id: _evidence_among(fit, k) for k, fit in enumerate(fits)}))
+        return _json(
+            evidence.compare(
+                {fit.job_id: _evidence_among(fit, output.sources, k) for k, fit in enumerate(fits)}
+            )
+        )
     if isinstance(request, CompareRequest):
         return _json(
             loo.compare({job_id: stored_fit(jobs, job_id, limits).loo() for job_id in output.sources})
@@ -89,3 +87,4 @@ def make_output(jobs: Jobs, output: JobState, stored_request: bytes, limits: Lim
             return export.MEDIA_TYPES[request.format], b"".join(chunks)
         case ReportRequest():
             return "text/html; charset=utf-8", fit.report().encode()
+    raise AssertionError(f"{request.kind} is made in rounds")

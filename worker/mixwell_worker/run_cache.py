@@ -4,12 +4,16 @@ import contextlib
 import gc
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 from mixwell import data as tables
+from mixwell.engine.refits.base import Refits
 from mixwell.engine.run import Run
+from mixwell.fit import Fit
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import FitSpec
+from mixwell_worker.outputs import stored_fit
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.leases import Claim
 
@@ -17,28 +21,42 @@ _MAX_RUNS = 4
 _MAX_DATA_BYTES = 2**29
 _IDLE_SECONDS = 15
 
+Kept = TypeVar("Kept")
+
 
 class RunCache:
     """An LRU cache. A job's rounds come back to the same processes, which then need not compile."""
 
     def __init__(self, jobs: Jobs, limits: Limits) -> None:
         self._jobs, self._limits = jobs, limits
-        self._runs: OrderedDict[str, tuple[Run, int]] = OrderedDict()
+        self._runs: OrderedDict[str, tuple[object, int]] = OrderedDict()
         self._timer: threading.Timer | None = None
 
     def get(self, claim: Claim) -> Run:
-        job = claim.job
-        if job.id not in self._runs:
+        def build() -> Run:
+            # A batch's group is checked here for the first time.
+            data = tables.decode(self._jobs.data(claim.job), as_written=claim.job.batch is None)
+            return Run(FitSpec.model_validate_json(claim.request), data, self._limits)
+
+        return self._kept(claim.job.id, lambda: claim.job.data_bytes, build)
+
+    def refits(self, claim: Claim, build: Callable[[list[Fit]], Refits[Any, Any]]) -> Refits[Any, Any]:
+        sources = claim.job.sources or []
+        return self._kept(
+            claim.job.id,
+            lambda: sum(self._jobs.get(source).state.data_bytes for source in sources),
+            lambda: build([stored_fit(self._jobs, source, self._limits) for source in sources]),
+        )
+
+    def _kept(self, job_id: str, measure: Callable[[], int], build: Callable[[], Kept]) -> Kept:
+        if job_id not in self._runs:
             while len(self._runs) >= _MAX_RUNS:
                 self._runs.popitem(last=False)
-            if job.data_bytes + sum(size for _, size in self._runs.values()) > _MAX_DATA_BYTES:
+            if (data_bytes := measure()) + sum(size for _, size in self._runs.values()) > _MAX_DATA_BYTES:
                 self.clear()
-            spec = FitSpec.model_validate_json(claim.request)
-            # A batch's group is checked here for the first time.
-            data = tables.decode(self._jobs.data(job), as_written=job.batch is None)
-            self._runs[job.id] = Run(spec, data, self._limits), job.data_bytes
-        self._runs.move_to_end(job.id)
-        return self._runs[job.id][0]
+            self._runs[job_id] = build(), data_bytes
+        self._runs.move_to_end(job_id)
+        return cast(Kept, self._runs[job_id][0])
 
     def forget(self, job_id: str) -> None:
         self._runs.pop(job_id, None)

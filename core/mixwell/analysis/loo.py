@@ -6,12 +6,15 @@ and WAIC".
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.psis import leave_one_out
+from mixwell.analysis.r_squared import left_out_expectations, r_squared
 from mixwell.analysis.rows import fitted_rows, row_ranges
 from mixwell.analysis.selection import refuse_prior_only, select, thinned_posterior
 from mixwell.errors import refusal
@@ -21,6 +24,7 @@ from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranked
 from mixwell.schema.result import Notice
 from mixwell.storage.draws import Draws
+from mixwell.storage.states import Array
 
 MAX_DRAWS = 100_000
 _MIN_THINNED_DRAWS = 10_000
@@ -34,8 +38,43 @@ _MAX_PARETO_K = 0.7
 _MIN_CLEAR_DIFFERENCE = 4  # Below this, se_diff is itself unreliable, and the models predict nearly alike.
 
 
+@dataclass(frozen=True)
+class RowScores:
+    """What importance sampling gives for each fitted row."""
+
+    elpd: Array
+    in_sample: Array
+    pareto_k: Array
+    expected: Array | None
+    """The outcome's mean had the row been left out, if it has one."""
+    draws: int
+    warnings: list[Notice]
+
+    @property
+    def threshold(self) -> float:
+        return min(1 - 1 / math.log10(self.draws), _MAX_PARETO_K)
+
+    @property
+    def unreliable(self) -> Ints:
+        return np.flatnonzero(self.pareto_k > self.threshold)
+
+
+class Refitted(NamedTuple):
+    """A row that was scored by fitting without it."""
+
+    row: int
+    elpd: float
+    expected: float
+    fault: str | None
+    """Why that failed."""
+
+
 def loo(model: Model, draws: Draws) -> Loo:
     """With the entries for each row; `Loo.brief` leaves them out."""
+    return summarise_scores(model, psis_scores(model, draws))
+
+
+def psis_scores(model: Model, draws: Draws) -> RowScores:
     refuse_prior_only(model, "LOO")
     pointwise = model.pointwise()
     chains = thinned_posterior(draws, MAX_DRAWS)
@@ -62,26 +101,59 @@ def loo(model: Model, draws: Draws) -> Loo:
             raise refusal(f"The log likelihood of row {row} (from 0) is not finite.")
         figures[:, start:stop] = leave_one_out(block, efficiency)
     elpd, in_sample, k = figures
-    pareto_k = _summarise_pareto_k(k, numbers, len(values))
-    if pareto_k.above_threshold:
+    expected = left_out_expectations(model, pointwise, values, efficiency)
+    return RowScores(elpd, in_sample, k, expected, len(values), warnings)
+
+
+def summarise_scores(model: Model, scores: RowScores, refitted: Sequence[Refitted] = ()) -> Loo:
+    """A row whose refit failed keeps its estimate, and with it its high k."""
+    pointwise, numbers = model.pointwise(), fitted_rows(model, len(scores.elpd))
+    scores = _with_refitted(scores, exact := [each for each in refitted if not each.fault])
+    elpd, k, high, warnings = scores.elpd, scores.pareto_k, scores.unreliable, list(scores.warnings)
+    if failed := [each for each in refitted if each.fault]:
         message = (
-            f"Pareto k is above {pareto_k.threshold:.2f} for {pareto_k.above_threshold:,} of {len(k):,} "
+            f"The refits of {len(failed):,} of {len(refitted):,} rows failed their checks, so they keep "
+            f"their unreliable estimates. Without row {numbers[failed[0].row]}: {failed[0].fault}"
+        )
+        warnings.append(Notice(code="refits_unconverged", message=message))
+    if len(high):
+        message = (
+            f"Pareto k is above {scores.threshold:.2f} for {len(high):,} of {len(k):,} "
             "rows, so the estimate is unreliable and probably too high. Such rows are outliers or sway a "
             "parameter alone: look at `worst_rows`, and try a likelihood with heavier tails."
         )
-        warnings.append(Notice(code="high_pareto_k", message=message))
+        advice = " `refit` scores them exactly." if model.observed and not refitted else ""
+        warnings.append(Notice(code="high_pareto_k", message=message + advice))
     return Loo(
         elpd=elpd.sum(),
-        se=_standard_error_of_sum(elpd),
-        p_loo=(in_sample - elpd).sum(),
+        se=standard_error_of_sum(elpd),
+        p_loo=(scores.in_sample - elpd).sum(),
         rows=len(elpd),
-        draws=len(values),
-        pareto_k=pareto_k,
+        draws=scores.draws,
+        pareto_k=ParetoK(
+            max=np.fmax.reduce(k),
+            threshold=scores.threshold,
+            above_threshold=len(high),
+            worst_rows=numbers[high[np.argsort(-k[high])[:_LISTED_ROWS]]].tolist(),
+        ),
+        refitted_rows=[numbers[each.row] for each in exact],
+        r_squared=None
+        if scores.expected is None
+        else r_squared(next(iter(model.observed.values())), scores.expected),
         warnings=warnings,
         fingerprint=pointwise.fingerprint,
         scored_by=pointwise.scoring.kinds,
         pointwise=PointwiseLoo(elpd=elpd.tolist(), pareto_k=k.tolist(), scored_by=pointwise.scoring.rows),
     )
+
+
+def _with_refitted(scores: RowScores, exact: Sequence[Refitted]) -> RowScores:
+    rows, elpd, k = [each.row for each in exact], scores.elpd.copy(), scores.pareto_k.copy()
+    elpd[rows], k[rows] = [each.elpd for each in exact], np.nan
+    expected = None if scores.expected is None else scores.expected.copy()
+    if expected is not None:
+        expected[rows] = [each.expected for each in exact]
+    return replace(scores, elpd=elpd, pareto_k=k, expected=expected)
 
 
 def compare(fits: Mapping[str, Loo]) -> Comparison:
@@ -110,7 +182,7 @@ def compare(fits: Mapping[str, Loo]) -> Comparison:
             se=fits[job].se,
             p_loo=fits[job].p_loo,
             elpd_diff=fits[job].elpd - fits[jobs[0]].elpd,
-            se_diff=_standard_error_of_sum(terms[job] - terms[jobs[0]]),
+            se_diff=standard_error_of_sum(terms[job] - terms[jobs[0]]),
         )
         for job in jobs
     ]
@@ -150,7 +222,7 @@ def _check_scoring(fits: Mapping[str, Loo]) -> list[str]:
     return [job for job in fits if not rows[job]]
 
 
-def _standard_error_of_sum(terms: Floats) -> float:
+def standard_error_of_sum(terms: Floats) -> float:
     return math.sqrt(len(terms) * terms.var(ddof=1)) if len(terms) > 1 else 0.0
 
 
@@ -167,15 +239,3 @@ def _relative_efficiency(draws: Draws, chains: Floats) -> tuple[float, list[Noti
         message = "The chains have not mixed, so LOO cannot be trusted. Mend the job's warnings first."
         warnings.append(Notice(code="chains_not_mixed", message=message))
     return sizes.mean() / (chains.shape[0] * chains.shape[1]) if len(sizes) else 1.0, warnings
-
-
-def _summarise_pareto_k(k: Floats, numbers: Ints, draws: int) -> ParetoK:
-    threshold = min(1 - 1 / math.log10(draws), _MAX_PARETO_K)
-    high = np.flatnonzero(k > threshold)
-    worst = high[np.argsort(-k[high])[:_LISTED_ROWS]]
-    return ParetoK(
-        max=np.fmax.reduce(k),
-        threshold=threshold,
-        above_threshold=len(high),
-        worst_rows=numbers[worst].tolist(),
-    )

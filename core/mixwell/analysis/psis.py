@@ -25,15 +25,30 @@ def leave_one_out(log_likelihood: Floats, efficiency: float) -> tuple[Floats, Fl
     `log_likelihood` is rows × draws, and finite. `efficiency` is the draws' ESS over their number.
     k is NaN where the weights have no tail, and infinite where too few draws lie in it.
     """
-    count = log_likelihood.shape[1]
     lowest, highest = log_likelihood.min(axis=1), log_likelihood.max(axis=1)
     weights, in_sample = np.empty(log_likelihood.shape), np.empty(len(log_likelihood))
     _weigh_rows(np.ascontiguousarray(log_likelihood), lowest, highest, weights, in_sample)
-    tail = min(math.ceil(min(count / 5, 3 * math.sqrt(count / efficiency))), count - 1)
+    tail = _tail_length(log_likelihood.shape[1], efficiency)
     weights.partition(-tail - 1, axis=1)  # The order of the draws no longer matters.
     log_ratio, k = np.empty((2, len(weights)))
     _smooth_rows(weights, np.sort(weights[:, -tail - 1 :], axis=1), np.empty((2, tail)), log_ratio, k)
     return lowest + log_ratio, in_sample, k
+
+
+def smoothed_weights(log_likelihood: Floats, efficiency: float) -> Floats:
+    """Rows × draws, as its argument. Each row's weights sum to 1."""
+    weights = np.ascontiguousarray(np.exp(log_likelihood.min(axis=1, keepdims=True) - log_likelihood))
+    tail, rows = _tail_length(weights.shape[1], efficiency), np.arange(len(weights))[:, None]
+    places = weights.argpartition(-tail - 1, axis=1)[:, -tail - 1 :]
+    places = places[rows, weights[rows, places].argsort(axis=1)]
+    largest = np.ascontiguousarray(weights[rows, places])
+    _smooth_rows(weights, largest, np.empty((2, tail)), *np.empty((2, len(weights))))
+    weights[rows, places] = largest
+    return np.asarray(weights / weights.sum(axis=1, keepdims=True))
+
+
+def _tail_length(count: int, efficiency: float) -> int:
+    return min(math.ceil(min(count / 5, 3 * math.sqrt(count / efficiency))), count - 1)
 
 
 @jit_inline
@@ -111,7 +126,10 @@ def _fit_pareto(excess: Floats) -> tuple[float, float]:
 
 @jit_leaf
 def _smooth_rows(weights: Floats, largest: Floats, scratch: Floats, log_ratio: Floats, k: Floats) -> None:
-    """For each row, log(Σ smoothed ÷ raw weight) − log(Σ smoothed weight), and k. The top raw weight is 1."""
+    """For each row, log(Σ smoothed ÷ raw weight) − log(Σ smoothed weight), and k. The top raw weight is 1.
+
+    `largest` is smoothed in place.
+    """
     rows, count = weights.shape
     excess, depths, known_length = scratch[0], scratch[1], 0
     for row in range(rows):
@@ -143,4 +161,5 @@ def _smooth_rows(weights: Floats, largest: Floats, scratch: Floats, log_ratio: F
                 smoothed = min(cutoff + scale * (math.expm1(shape * depth) / shape if shape else depth), 1.0)
             total += smoothed
             ratios += smoothed / raw
+            tail[i] = smoothed
         log_ratio[row], k[row] = math.log(ratios) - math.log(total), shape

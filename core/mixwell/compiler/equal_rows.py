@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from mixwell.compiler import ops
 from mixwell.compiler.evaluate import evaluate
-from mixwell.compiler.graph import Level, Node, constant, index_list, walk
+from mixwell.compiler.graph import Level, Node, constant, walk
 from mixwell.compiler.operation import RowWise
-from mixwell.compiler.rewrite import aligned_args
+from mixwell.compiler.rewrite import aligned_args, chosen_rows
 from mixwell.compiler.vectorise import Term
 from mixwell.numerics.arrays import Ints
 
@@ -37,15 +37,9 @@ def merge_equal_rows(node: Node, weights: Node | None) -> Term:
     if found is None:
         return node, weights
     rows, copy_of = found
-    new = {
-        leaf: index_list(column[rows], column.max() + 1) if leaf.op == "indices" else constant(column[rows])
-        for leaf, column in zip(leaves, columns, strict=True)
-    }
-    for each in order:
-        if isinstance(operation := each.operation, RowWise):
-            args = [*each.args[: operation.shared], *(new.get(arg, arg) for arg in operation.aligned(each))]
-            new[each] = operation.on_rows(each, args, len(rows))
-    return new[node], ops.scatter(constant(1) if weights is None else weights, copy_of, len(rows))
+    return chosen_rows(node, rows), ops.scatter(
+        constant(1) if weights is None else weights, copy_of, len(rows)
+    )
 
 
 def _distinct(columns: Sequence[Bits]) -> tuple[Ints, Ints] | None:

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from mixwell.compiler import ops
-from mixwell.compiler.graph import Node, walk
+from mixwell.compiler.evaluate import value_of
+from mixwell.compiler.graph import Level, Node, constant, index_list, walk
 from mixwell.compiler.operation import RowWise
+from mixwell.numerics.arrays import Ints
 
 
 def substitute(nodes: Sequence[Node], replacements: Mapping[Node, Node]) -> list[Node]:
@@ -32,6 +34,25 @@ def window(nodes: Sequence[Node], start: int, stop: int) -> list[Node]:
         else:
             new[node] = ops.part(node, start, stop - start)
     return [new[node] for node in nodes]
+
+
+def chosen_rows(node: Node, rows: Ints) -> Node:
+    """As `window`, for any elements of one vector."""
+    new: dict[Node, Node] = {}
+    for each in walk([node], aligned_args):
+        operation = each.operation
+        if each.size == 1:
+            new[each] = each
+        elif isinstance(operation, RowWise):
+            args = [*each.args[: operation.shared], *(new[arg] for arg in operation.aligned(each))]
+            new[each] = operation.on_rows(each, args, len(rows))
+        elif each.level > Level.CONSTANT:
+            new[each] = ops.gather(each, rows)
+        elif each.op == "indices":
+            new[each] = index_list(value_of(each)[rows], value_of(each).max() + 1)
+        else:
+            new[each] = constant(value_of(each)[rows])
+    return new[node]
 
 
 def aligned_args(node: Node) -> Sequence[Node]:

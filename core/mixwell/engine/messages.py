@@ -7,6 +7,8 @@ from mixwell.schema.result import Result
 from mixwell.storage.draws import Layout
 
 Phase = Literal["starts", "warmup", "sampling", "bagging"]
+SLICE_BYTES = 2**25
+"""A slice also ends once it holds this much."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Slice:
     """How much of the task is done; exactly 1 when all of it is."""
     chunks: dict[str, bytes] = field(default_factory=dict)
     """To append, by stream."""
+    discard: list[str] = field(default_factory=list)
+    """Streams to delete first."""
 
     @property
     def done(self) -> bool:

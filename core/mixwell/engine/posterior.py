@@ -18,7 +18,7 @@ from mixwell.schema.limits import Limits
 from mixwell.schema.spec import BAG_DRAWS, BaggingSpec, SamplerSpec
 
 # The first key of each random number generator that is spawned from the seed.
-SEARCH_KEY, CHAIN_KEY, VALUES_KEY, BAG_KEY, SCOUT_KEY = range(5)
+SEARCH_KEY, CHAIN_KEY, VALUES_KEY, BAG_KEY, SCOUT_KEY, REFIT_KEY = range(6)
 
 _FAIR_COIN_SD = 0.5
 
@@ -34,6 +34,10 @@ _BAG_CRITERIA = Criteria(
     weighing_slack=3,
     round_trips=20,
 )
+
+
+def spawn_seed(seed: int, *key: int) -> int:
+    return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 11
 
 
 def as_sampled(model: Model, sampler: SamplerSpec) -> Model:
@@ -120,7 +124,7 @@ class Posterior:
         return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     def spawn_seed(self, *key: int) -> int:
-        return int(np.random.SeedSequence(self.seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 11
+        return spawn_seed(self.seed, *key)
 
     @cached_property
     def resampler(self) -> Resampler:

@@ -9,7 +9,7 @@ from typing import cast
 from mixwell.analysis import diagnostics
 from mixwell.data import Data, from_python
 from mixwell.engine.groups import count_values, kept_groups, statistics
-from mixwell.engine.messages import Phase, Round, Slice
+from mixwell.engine.messages import SLICE_BYTES, Phase, Round, Slice
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.prepare import check_model, model_and_text
 from mixwell.engine.stages import bags, search
@@ -31,7 +31,6 @@ from mixwell.storage.draws import Draws, Group, Layout, Reader
 # No one knows how many rounds are to come, so each is taken to cover this share of what is left.
 _PROGRESS_SHARES: dict[Phase, float] = {"starts": 0.005, "warmup": 0.04, "sampling": 0.9, "bagging": 0.99}
 _PROGRESS_BEFORE_BAGS = 0.4
-_SLICE_BYTES = 2**25  # A slice also ends once it holds this much.
 
 
 @dataclass(frozen=True)
@@ -102,7 +101,7 @@ class Run:
         with one_thread():
             if state.fraction < 1:
                 state.advance(self._posterior, streams)
-            while state.fraction < 1 and time.perf_counter() < deadline and streams.size < _SLICE_BYTES:
+            while state.fraction < 1 and time.perf_counter() < deadline and streams.size < SLICE_BYTES:
                 state.advance(self._posterior, streams)
         return Slice(states.dump(state), state.fraction, streams.chunks())
 

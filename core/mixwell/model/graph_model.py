@@ -18,12 +18,13 @@ from mixwell.model.interface import Joint, Model, Pointwise, Predictor, Resample
 from mixwell.model.joint.graph import joint_of
 from mixwell.model.places import Reword, rewording
 from mixwell.model.prior import independent_draws, without_likelihood
+from mixwell.model.rows.independence import Rows
 from mixwell.model.rows.pointwise import RowLikelihood
 from mixwell.model.rows.prediction import predictor
-from mixwell.model.rows.resampling import resampler
+from mixwell.model.rows.resampling import resampler, row_units
 from mixwell.model.unconstrained import UnconstrainedSpace
 from mixwell.model.whole.ranges import whole_sites
-from mixwell.numerics.arrays import Floats
+from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density, DensityFunction
 from mixwell.schema.result import Notice
 from mixwell.schema.variables import Variable
@@ -195,9 +196,13 @@ class GraphModel:
 
     def resampler(self, by: str | None) -> Resampler:
         with rewording(self._reword):
-            return resampler(self.checked, by, self._reweighted, self._rebound)
+            return resampler(self.checked, by, self.weighted, self._rebound)
 
-    def _reweighted(self, row_weights: Floats) -> Model:
+    def row_units(self, by: str | None) -> Ints:
+        with rewording(self._reword):
+            return row_units(Rows(self.checked, "Cross-validation"), by, "/by")
+
+    def weighted(self, row_weights: Floats) -> Model:
         return GraphModel(self._compiled, self.dropped_rows, self._reword, row_weights)
 
     def _rebound(self, binding: Binding) -> Model:

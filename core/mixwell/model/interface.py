@@ -39,6 +39,9 @@ class Pointwise(Protocol):
     def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
         """Draws × rows, for the rows from `start` to `stop`."""
 
+    def only(self, rows: Ints) -> "Pointwise":
+        """With `rows` and `log_likelihood` for these rows alone."""
+
 
 class Predictor(Protocol):
     """The outcome of the training rows or of new ones, under fixed posterior draws."""
@@ -213,5 +216,11 @@ class Model(Protocol):
 
     def replicator(self, outcome: str, values: Floats) -> Predictor:
         """For the training rows of one outcome, which need not be those of any other."""
+
+    def row_units(self, by: str | None) -> Ints:
+        """For cross-validation, each row's number or, with `by`, that of its group in this column."""
+
+    def weighted(self, row_weights: Floats) -> "Model":
+        """With each row's log likelihood multiplied by its weight. For a model that has `row_units`."""
 
     def resampler(self, by: str | None) -> Resampler: ...

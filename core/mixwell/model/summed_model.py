@@ -110,7 +110,7 @@ class SummedModel(GraphModel):
         chosen = np.floor(shares * summation.choices)
         return self.full.explain(self._full_positions(positions, chosen, centring), centring)
 
-    def _reweighted(self, row_weights: Floats) -> Model:
+    def weighted(self, row_weights: Floats) -> Model:
         full = GraphModel(self._compiled, self.dropped_rows, self._reword, row_weights)
         return SummedModel(full, self._summation, self._sums)
 

@@ -13,6 +13,7 @@ class Limits(BaseModel):
     max_array_elements: PositiveInt = 200_000_000
     max_table_bytes: PositiveInt = 2 * 2**30
     max_draw_values: PositiveInt = 250_000_000
+    max_refits: PositiveInt = 1000
 
     def enforce(self, name: str, amount: int, what: str, pointer: str = "") -> None:
         """Refuse an `amount` past the limit called `name`; `what` says what was counted."""

@@ -5,6 +5,9 @@ from typing import Literal
 from pydantic import Field
 
 from mixwell.schema.result import Documented, Figure, Notice
+from mixwell.schema.spec import SEED_LIMIT, Strict
+
+USUAL_FOLDS = 10
 
 PlotKind = Literal[
     "trace",
@@ -23,6 +26,14 @@ ExportFormat = Literal["json", "csv", "parquet", "netcdf"]
 ExportGroup = Literal["posterior", "sample_stats", "proposals", "bagged"]
 
 PLOT_MEDIA_TYPES: dict[PlotFormat, str] = {"png": "image/png", "svg": "image/svg+xml"}
+
+
+class Spread(Documented):
+    mean: Figure
+    sd: Figure
+    q5: Figure
+    q50: Figure
+    q95: Figure
 
 
 class ParetoK(Documented):
@@ -57,6 +68,11 @@ class Loo(Documented):
     draws: int
     """Over all chains."""
     pareto_k: ParetoK
+    refitted_rows: list[int] = []
+    """With `refit`, the rows scored by fitting again, numbered as `worst_rows` are. They have no k."""
+    r_squared: Spread | None = None
+    """The share of the outcome's variance that is explained in rows left out. Null unless there is one
+    outcome, which has a mean and is not censored, ordinal or of three or more categories."""
     warnings: list[Notice]
     fingerprint: str
     """Equal for jobs that explain the same observations. A comparison also needs them scored alike."""
@@ -69,6 +85,48 @@ class Loo(Documented):
     def brief(self) -> "Loo":
         """Without the entries for each row."""
         return self.model_copy(update={"pointwise": None})
+
+
+class KFoldOptions(Strict):
+    """How to split the rows. Jobs on the same rows get the same folds."""
+
+    folds: int | None = Field(None, ge=2, le=10**9)
+    """10 by default, or as many as there are rows or groups if that is fewer."""
+    by: str | None = None
+    """Keep the rows of each group of this column in one fold."""
+    seed: int = Field(0, ge=0, lt=SEED_LIMIT)
+    """Of the split."""
+    pointwise: bool = False
+    """Add each row's elpd and fold."""
+
+
+class PointwiseKFold(Documented):
+    """One entry for each row that was fitted."""
+
+    elpd: list[float]
+    fold: list[int]
+
+
+class KFold(Documented):
+    """K-fold cross-validation, with a whole fit for each fold."""
+
+    elpd: float
+    """The expected log predictive density, summed over the rows. Higher is better."""
+    se: float
+    mcse: Figure
+    """The error that sampling leaves in `elpd`."""
+    p_kfold: Figure
+    """The effective number of parameters. Null if the job itself did not converge."""
+    rows: int
+    folds: int
+    by: str | None
+    converged: bool
+    """Whether every fold's fit passed the checks of a job. Act on the score only if so."""
+    warnings: list[Notice]
+    fingerprint: str
+    """As in LOO."""
+    scored_by: list[str]
+    pointwise: PointwiseKFold | None = Field(None, exclude_if=lambda pointwise: pointwise is None)
 
 
 class Ranked(Documented):
@@ -120,14 +178,6 @@ class EvidenceComparison(Documented):
     ranking: list[RankedByEvidence]
     """Best first."""
     warnings: list[Notice]
-
-
-class Spread(Documented):
-    mean: Figure
-    sd: Figure
-    q5: Figure
-    q50: Figure
-    q95: Figure
 
 
 class Prediction(Spread):

@@ -12,6 +12,7 @@ from mixwell.schema.outputs import (
     EvidenceComparison,
     ExportFormat,
     ExportGroup,
+    KFold,
     Loo,
     PlotKind,
     Predictions,
@@ -64,8 +65,24 @@ class OutputCalls(BaseCalls):
         return await self._save(path, "GET", job_path(job, "report"))
 
     @call
-    async def loo(self, job: JobOrId, *, pointwise: bool = False) -> Loo:
-        return await self._output(Loo, "GET", job_path(job, "loo"), params={"pointwise": pointwise})
+    async def loo(self, job: JobOrId, *, pointwise: bool = False, refit: bool = False) -> Loo:
+        """PSIS-LOO. `refit` scores each row with a high Pareto k by fitting again without it."""
+        query = given(pointwise=pointwise, refit=refit or None)
+        return await self._output(Loo, "GET", job_path(job, "loo"), params=query)
+
+    @call
+    async def kfold(
+        self,
+        job: JobOrId,
+        folds: int | None = None,
+        *,
+        by: str | None = None,
+        seed: int = 0,
+        pointwise: bool = False,
+    ) -> KFold:
+        """Cross-validation in 10 folds by default. `by` keeps the groups of a column whole."""
+        query = given(folds=folds, by=by, seed=seed, pointwise=pointwise)
+        return await self._output(KFold, "GET", job_path(job, "kfold"), params=query)
 
     @call
     async def evidence(self, job: JobOrId) -> Evidence:
@@ -73,14 +90,18 @@ class OutputCalls(BaseCalls):
 
     # `call` cannot carry overloads, so `Client` states these again.
     @overload
-    async def compare(self, jobs: Sequence[JobOrId], *, by: Literal["loo"] = "loo") -> Comparison: ...
+    async def compare(
+        self, jobs: Sequence[JobOrId], *, by: Literal["loo"] = "loo", refit: bool = False
+    ) -> Comparison: ...
 
     @overload
     async def compare(self, jobs: Sequence[JobOrId], *, by: Literal["evidence"]) -> EvidenceComparison: ...
 
-    async def compare(self, jobs: Sequence[JobOrId], *, by: str = "loo") -> Comparison | EvidenceComparison:
+    async def compare(
+        self, jobs: Sequence[JobOrId], *, by: str = "loo", refit: bool = False
+    ) -> Comparison | EvidenceComparison:
         """Rank fits of the same observations by PSIS-LOO or by evidence, best first."""
-        body = {"jobs": [id_of(job) for job in jobs], "by": by}
+        body = {"jobs": [id_of(job) for job in jobs], "by": by} | given(refit=refit or None)
         if by == "evidence":
             return await self._output(EvidenceComparison, "POST", "/v1/comparisons", json=body)
         return await self._output(Comparison, "POST", "/v1/comparisons", json=body)

@@ -42,7 +42,7 @@ class Commit:
     def of_slice(cls, piece: Slice, widths: Widths, *, rotate: bool) -> "Commit":
         """With `rotate`, an unfinished task goes behind the job's others."""
         arguments = {"kind": "slice", "fraction": float(piece.fraction), "rotate": rotate}
-        return cls(arguments, StreamChanges((), list(piece.chunks.items()), widths), [piece.state])
+        return cls(arguments, StreamChanges(piece.discard, list(piece.chunks.items()), widths), [piece.state])
 
     @classmethod
     def of_round(cls, decided: Round, widths: Widths) -> "Commit":

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, Json, TypeAdapter
 
 from mixwell.errors import Problem
 from mixwell.schema.batches import Label
-from mixwell.schema.outputs import ExportFormat, ExportGroup, PlotFormat, PlotKind
+from mixwell.schema.outputs import ExportFormat, ExportGroup, KFoldOptions, PlotFormat, PlotKind
 from mixwell.schema.result import Status as Status
 from mixwell.schema.spec import FitSpec
 
@@ -178,11 +178,18 @@ class DatasetRecord(BaseModel):
 class LooRequest(BaseModel):
     kind: Literal["loo"] = "loo"
     pointwise: bool
+    refit: bool = False
+
+
+class KFoldRequest(BaseModel):
+    kind: Literal["kfold"] = "kfold"
+    options: KFoldOptions
 
 
 class CompareRequest(BaseModel):
     kind: Literal["comparison"] = "comparison"
     by: Literal["loo", "evidence"] = "loo"
+    refit: bool = False
 
 
 class EvidenceRequest(BaseModel):
@@ -219,6 +226,7 @@ class ExportRequest(BaseModel):
 
 OutputRequest = Annotated[
     LooRequest
+    | KFoldRequest
     | EvidenceRequest
     | CompareRequest
     | PredictRequest

@@ -7,9 +7,9 @@ import numpy as np
 
 from mixwell.analysis.diagnostics import summarise
 from mixwell.engine.posterior import Posterior
-from mixwell.engine.stages import search
 from mixwell.engine.stages.base import Stage, Task, Work
-from mixwell.engine.stages.fitting import Fitted, Fitting
+from mixwell.engine.stages.fitting import Fitted
+from mixwell.engine.stages.nested import NestedFit
 from mixwell.engine.stages.results import summary_rows
 from mixwell.engine.stages.search.found import Found
 from mixwell.engine.streams import Streams
@@ -17,7 +17,6 @@ from mixwell.engine.warnings import notice
 from mixwell.schema.result import BagDiagnostics, Bagging
 from mixwell.schema.spec import BAG_DRAWS
 from mixwell.schema.variables import column_names, spans
-from mixwell.storage.states import AnyKindOf
 
 # Under a right model the mismatch index has an sd of about 0.7 / √bags. A warning takes twice that, and more.
 _MISMATCH_FLOOR, _MISMATCH_NOISE = 0.1, 1.5
@@ -28,8 +27,7 @@ class BagTask(Task):
     number: int
     inherited: Found | None
     """What the bag takes over from the ordinary fit, if its positions mean the same."""
-    fitting: AnyKindOf[Stage] | None = None
-    tasks: list[AnyKindOf[Task]] = field(default_factory=list)
+    fit: NestedFit | None = None
     draws: dict[str, list[bytes]] = field(default_factory=dict)
     """The bag's own streams, which end with it."""
     outcome: BagDiagnostics | None = None
@@ -40,24 +38,17 @@ class BagTask(Task):
 
     def work(self, posterior: Posterior, streams: Streams) -> None:
         bag, own = posterior.bag(self.number), Streams(added=self.draws)
-        if self.fitting is None:
-            first = search.begin(bag, self.inherited)
-            self.fitting, self.tasks, self.inherited = Fitting(first.stage), first.tasks, None
-        if unfinished := [task for task in self.tasks if task.fraction < 1]:
-            unfinished[0].advance(bag, own)
+        if self.fit is None:
+            self.fit, self.inherited = NestedFit.begin(bag, self.inherited), None
+        if (result := self.fit.advance(bag, own)) is None:
             return
-        outcome = self.fitting.conclude(bag, self.tasks, own)
-        if isinstance(outcome, Work):
-            self.fitting, self.tasks = outcome
-            return
-        result = cast(Fitted, outcome).result
         draws = own.array("posterior", 1, result.draws, bag.width)[0]
         kept = draws[np.linspace(0, result.draws - 1, BAG_DRAWS).round().astype(int)]
         columns = spans(bag.model.variables)
         pooled = [kept[:, columns[variable.name]] for variable in posterior.resampler.variables]
         streams.append("bagged", self.number, np.hstack(pooled))
         self.outcome = BagDiagnostics(draws=result.draws, **result.diagnostics.model_dump())
-        self.fitting, self.tasks, self.draws = None, [], {}
+        self.fit, self.draws = None, {}
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NoReturn
 
@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 
 from mixwell.data import Data
-from mixwell.errors import Problem, refusal, suggestion
+from mixwell.errors import InputError, Problem, refusal, suggestion
 from mixwell.frontends.stan import trampolines
 from mixwell.frontends.stan.binding import Bound, user_message
 from mixwell.frontends.stan.check import read_source
@@ -28,7 +28,7 @@ from mixwell.model.init_values import init_array, init_refusal
 from mixwell.model.interface import Joint, Pointwise, Predictor, WholeNumbers
 from mixwell.model.rows.fingerprint import fingerprint_of
 from mixwell.model.scoring import Scoring
-from mixwell.numerics.arrays import Floats
+from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
 from mixwell.schema.result import LANGUAGE_VERSION, Notice
@@ -183,7 +183,7 @@ class StanModel:
             outcomes = set(data)
         fingerprint = fingerprint_of(np.array(data[n], np.float64) for n in outcomes)
         scoring = scoring_of(self._source, LOG_LIKELIHOOD, columns.stop - columns.start)
-        return _StoredLikelihood(columns, fingerprint, scoring)
+        return _StoredLikelihood(np.arange(columns.start, columns.stop), fingerprint, scoring)
 
     def joint(self, values: Floats) -> Joint:
         return joint_of(self._bound, self.variables, values)
@@ -199,27 +199,40 @@ class StanModel:
         observed = np.array(self._data[outcome].to_json(), np.float64).ravel()
         return StoredReplicates(outcome, observed, values[:, self._spans[self._replicated[outcome].name]])
 
+    def row_units(self, by: str | None) -> NoReturn:
+        raise _rows_unknown("Fitting again without some rows")
+
+    def weighted(self, row_weights: Floats) -> NoReturn:
+        raise _rows_unknown("Weighting rows")
+
     def resampler(self, by: str | None) -> NoReturn:
-        raise refusal(
-            "Bagging needs to know the rows of the data, and a Stan program does not say what they are. "
-            "Give the model as model text or a formula.",
-            POINTER,
-        )
+        raise _rows_unknown("Bagging")
 
     @cached_property
     def _bridgestan(self) -> BridgeStanProgram:
         return BridgeStanProgram(self._bound.text_without(), self._program.data, self._seed)
 
 
+def _rows_unknown(purpose: str) -> InputError:
+    return refusal(
+        f"{purpose} needs to know the rows of the data, and a Stan program does not say what they are. "
+        "Give the model as model text or a formula.",
+        POINTER,
+    )
+
+
 @dataclass(frozen=True)
 class _StoredLikelihood:
-    columns: slice
+    columns: Ints
     fingerprint: str
     scoring: Scoring
 
     @property
     def rows(self) -> int:
-        return int(self.columns.stop - self.columns.start)
+        return len(self.columns)
 
     def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
-        return values[:, self.columns][:, start:stop].copy()
+        return values[:, self.columns[start:stop]]
+
+    def only(self, rows: Ints) -> "_StoredLikelihood":
+        return replace(self, columns=self.columns[rows])

@@ -32,7 +32,7 @@ def prior_program(source: Source) -> str:
     varying = _varying_names(blocks)
     is_likelihood: dict[Node, bool] = {}
     for term in terms:
-        if term in priors or any(is_tail_of(term, prior) for prior in priors):
+        if term in priors or (_is_subtracted(term) and any(is_tail_of(term, prior) for prior in priors)):
             observes = False
         elif _describes_data(term, varying):
             observes = True
@@ -59,6 +59,14 @@ def _describes_data(term: Term, varying: set[str]) -> bool:
     calls = [call for call in _calls(term) if distribution_of(call.text) != call.text]
     calls += [term.expression] if isinstance(term.statement, syntax.Tilde) else []
     return bool(calls) and all(varying.isdisjoint(names_in(call.operands[0])) for call in calls)
+
+
+def _is_subtracted(term: Term) -> bool:
+    """As the share that truncation leaves of a prior is, and the tail of a censored observation is not."""
+    signs = (
+        node for node in term.expression.walk() if isinstance(node, Expression) and node.kind == "prefix"
+    )
+    return not term.is_added or any(node.text == "-" for node in signs)
 
 
 def _is_constant(term: Term, varying: set[str]) -> bool:

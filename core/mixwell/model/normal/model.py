@@ -169,7 +169,7 @@ class IntegratedModel(GraphModel):
         full, reduced = self.full.joint(values), joint_of(self._reduced.checked, self._reduced.space)
         return replace(full, whole=reduced.whole, positions=reduced.positions)
 
-    def _reweighted(self, row_weights: Floats) -> Model:
+    def weighted(self, row_weights: Floats) -> Model:
         if self._weighted is None:
             weights = placeholder("the weights of the rows", len(row_weights), Level.SETTING)
             marginal = Integrand(self.checked, weights).over(self._native.marginal.sites)

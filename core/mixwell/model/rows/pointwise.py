@@ -1,5 +1,6 @@
 """The likelihood of each row, from stored values."""
 
+import copy
 import hashlib
 from collections.abc import Iterable
 from functools import cached_property
@@ -9,7 +10,7 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import constant
-from mixwell.compiler.rewrite import window
+from mixwell.compiler.rewrite import chosen_rows, window
 from mixwell.distributions.terms import scored_by_mass
 from mixwell.distributions.vectors import nodes_of
 from mixwell.model.checked import CheckedModel, Factor
@@ -59,6 +60,11 @@ class RowLikelihood:
         terms = value_of(window([self._terms], start, stop)[0], self._model.given(values))
         shape = (len(values), stop - start)
         return terms if terms.shape == shape else np.broadcast_to(terms, shape).copy()
+
+    def only(self, rows: Ints) -> "RowLikelihood":
+        some = copy.copy(self)
+        some.rows, some._terms = len(rows), chosen_rows(self._terms, rows)
+        return some
 
 
 def scoring_fingerprint(model: CheckedModel) -> str:

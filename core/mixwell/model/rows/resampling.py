@@ -130,7 +130,7 @@ def resampler(
 ) -> Resampler:
     rows = Rows(model, "Bagging")
     rows.check_free_length(quantity for quantity in rows.sources if quantity.site is not None)
-    unit_of_row = _units(rows, by)
+    unit_of_row = row_units(rows, by, "/bagging/by")
     units = int(unit_of_row.max()) + 1
     if units < 2:
         detail = f"Bagging needs at least two {'groups' if by else 'rows'} to resample."
@@ -140,7 +140,8 @@ def resampler(
     return Reweighting(unit_of_row, units, model.variables, reweighted)
 
 
-def _units(rows: Rows, by: str | None) -> Ints:
+def row_units(rows: Rows, by: str | None, place: str) -> Ints:
+    """Each row's number, or that of its group. `place` is where the request names `by`."""
     data = rows.model.data
     if by is None:
         return np.arange(rows.count)
@@ -149,9 +150,9 @@ def _units(rows: Rows, by: str | None) -> Ints:
     elif data[by].shape != (rows.count,):
         detail = f"`{by}` has the shape {data[by].shape}, but needs one label for each of {rows.count} rows."
     else:
-        refuse_gaps(data, [by], "Bagging by this column needs a group for every row.")
+        refuse_gaps(data, [by], f"{rows.purpose} by this column needs a group for every row.")
         return data[by].labels().codes
-    raise refusal(detail, "/bagging/by")
+    raise refusal(detail, place)
 
 
 def _owned_axes(rows: Rows, unit_of_row: Ints, by: str | None) -> list[TensorAxis]:

@@ -13,11 +13,14 @@ from mixwell.schema.outputs import (
     Comparison,
     Evidence,
     EvidenceComparison,
+    KFold,
+    KFoldOptions,
     Loo,
     PlotFormat,
     PlotKind,
     Predictions,
 )
+from mixwell.schema.spec import SEED_LIMIT
 from mixwell_service.api.access import (
     Credentials,
     FinishedJob,
@@ -46,6 +49,7 @@ from mixwell_service.schemas import ComparisonRequest
 from mixwell_worker.store.records import (
     CompareRequest,
     EvidenceRequest,
+    KFoldRequest,
     LooRequest,
     PlotRequest,
     ReportRequest,
@@ -133,9 +137,31 @@ async def get_loo(
     job: FinishedJob,
     wait: Wait,
     pointwise: Annotated[bool, Query(description="Add each row's elpd and Pareto k.")] = False,
+    refit: Annotated[
+        bool, Query(description="Score rows with a high Pareto k by fitting without each.")
+    ] = False,
 ) -> Response:
     """How well the model predicts rows that it has not seen, by PSIS-LOO."""
-    return await request_output(request, context, [job], LooRequest(pointwise=pointwise), wait)
+    return await request_output(request, context, [job], LooRequest(pointwise=pointwise, refit=refit), wait)
+
+
+@router.get("/jobs/{job_id}/kfold", response_model=KFold, responses=output_responses())
+async def get_kfold(
+    request: Request,
+    context: AppContext,
+    job: FinishedJob,
+    wait: Wait,
+    folds: Annotated[
+        int | None, Query(ge=2, le=10**9, description="10 by default, unless there are fewer rows or groups.")
+    ] = None,
+    by: Annotated[str | None, Query(description="Keep the groups of this column whole.")] = None,
+    seed: Annotated[int, Query(ge=0, lt=SEED_LIMIT, description="Of the split into folds.")] = 0,
+    pointwise: Annotated[bool, Query(description="Add each row's elpd and fold.")] = False,
+) -> Response:
+    """K-fold cross-validation: each fold is scored by a fit to the others. Workers share the fits."""
+    context.settings.enforce("max_refits", folds or 0, "The number of folds", "/folds")
+    options = KFoldOptions(folds=folds, by=by or None, seed=seed, pointwise=pointwise)
+    return await request_output(request, context, [job], KFoldRequest(options=options), wait)
 
 
 @router.get("/jobs/{job_id}/evidence", response_model=Evidence, responses=output_responses())
@@ -156,8 +182,10 @@ async def compare_jobs(request: Request, context: AppContext, owner: Owner, wait
     ids, by = body.jobs, body.by
     if len(set(ids)) < len(ids):
         raise ApiError("invalid-input", problems=[Problem(detail="List each job once.", pointer="/jobs")])
+    if body.refit and by != "loo":
+        raise ApiError("invalid-input", problems=[Problem(detail="`refit` is for LOO.", pointer="/refit")])
     jobs = [await with_result(await find_job(context, job_id, owner)) for job_id in ids]
-    return await request_output(request, context, jobs, CompareRequest(by=by), wait)
+    return await request_output(request, context, jobs, CompareRequest(by=by, refit=body.refit), wait)
 
 
 @router.post(
