@@ -6,13 +6,14 @@ when it is first asked for, since plots and files load large libraries.
 
 import secrets
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Literal, cast, overload
 
-from pydantic import ValidationError
+import orjson
+from pydantic import TypeAdapter, ValidationError
 
 from mixwell.analysis.notebook import IMAGES, Page
 from mixwell.data import Data, from_python
@@ -20,15 +21,31 @@ from mixwell.engine.prepare import load_model
 from mixwell.engine.prior import sample_prior
 from mixwell.engine.run import Run
 from mixwell.errors import InputError, refusal
+from mixwell.frontends.text.text_model import TextModel
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
-from mixwell.schema.outputs import Evidence, KFold, KFoldOptions, Loo, PlotFormat, PlotKind, Predictions
+from mixwell.schema.outputs import Evidence, KFold, KFoldOptions, Loo, PlotFormat, PlotKind
+from mixwell.schema.questions import (
+    EffectOptions,
+    Effects,
+    Evaluation,
+    EvaluationOptions,
+    PosteriorRow,
+    PredictionOptions,
+    Predictions,
+    Question,
+    SummaryOptions,
+    TableFormat,
+)
 from mixwell.schema.result import Result
 from mixwell.schema.spec import SEED_LIMIT, BaggingSpec, FitSpec, Formula, StanProgram
 from mixwell.schema.validation import problems_in
 from mixwell.schema.variables import spans
 from mixwell.storage.draws import Draws
+
+_ROWS = TypeAdapter(list[PosteriorRow])
+_json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,12 +76,72 @@ class Fit:
         """What the service calls `succeeded`."""
         return self.result.diagnostics.converged
 
-    def predict(self, data: Any = None, *, seed: int | None = None) -> Predictions:
-        """The outcome of new rows or, without `data`, of the fitted ones."""
-        from mixwell.analysis.predict import predict
+    def summary(self, variables: str | Sequence[str] | None = None, **options: Any) -> list[PosteriorRow]:
+        """A row for each scalar. It takes `quantiles` and `hdi`."""
+        answer = self._asked(SummaryOptions, None, variables=variables, **options)
+        return _ROWS.validate_json(answer)
 
-        rows = None if data is None else from_python(data, self.limits)
-        return predict(self.model, self.draws, rows, self.result.seed if seed is None else seed)
+    def evaluate(self, expressions: Mapping[str, str], data: Any = None, **options: Any) -> Evaluation:
+        """Named expressions in the model language. `data` replaces inputs, for a what-if.
+
+        It takes `quantiles`, `hdi`, `draws` and `seed`.
+        """
+        answer = self._asked(EvaluationOptions, data, expressions=expressions, **options)
+        return Evaluation.model_validate_json(answer)
+
+    @overload
+    def predict(self, data: Any = None, *, format: None = None, **options: Any) -> Predictions: ...
+
+    @overload
+    def predict(self, data: Any = None, *, format: TableFormat, **options: Any) -> bytes: ...
+
+    def predict(
+        self, data: Any = None, *, format: TableFormat | None = None, **options: Any
+    ) -> Predictions | bytes:
+        """The outcome of new rows or, without `data`, of the fitted ones. With a `format`, as a file's bytes.
+
+        It takes `quantiles`, `hdi`, `draws`, `group_effects` and `seed`.
+        """
+        answer = self._asked(PredictionOptions, data, format or "json", **options)
+        return answer if format else Predictions.model_validate_json(answer)
+
+    def effects(self, of: str, data: Any = None, **options: Any) -> Effects:
+        """The expected outcome as a column varies, averaged over the fitted rows or those of `data`.
+
+        It takes `values`, `by` and `weights`, and all that `predict` does.
+        """
+        return Effects.model_validate_json(self._asked(EffectOptions, data, of=of, **options))
+
+    def answer(self, question: Question, data: Data | None, format: TableFormat = "json") -> bytes:
+        """Any of the four above, as the service sends it."""
+        from mixwell.analysis import effects, evaluations, predict, summary
+        from mixwell.analysis.export import tables
+
+        if isinstance(question, SummaryOptions):
+            rows = summary.summary(self.result, self.draws, question, self.limits)
+            return tables.summary_csv(rows, question) if format == "csv" else _json(rows)
+        asked = (self.result.seed if question.seed is None else question.seed, self.limits)
+        if isinstance(question, EvaluationOptions):
+            # Building a Stan program's model would run it, and its draws are all that is needed.
+            model = None if isinstance(self.spec.model, StanProgram) else self.model
+            text = model if isinstance(model, TextModel) else None
+            return _json(evaluations.evaluation(text, self.draws, self.data, data or {}, question, *asked))
+        if isinstance(question, EffectOptions):
+            return _json(effects.effects(self.model, self.draws, data, question, *asked))
+        writers = {"csv": tables.table_csv, "parquet": tables.table_parquet}
+        if format not in ("json", *writers):
+            raise refusal(f"Predictions are json, csv or parquet, not {format!r}.", "/format")
+        table = predict.prediction_table(self.model, self.draws, data, question, *asked)
+        return b"".join(table.json() if format == "json" else writers[format](table.columns()))
+
+    def _asked(
+        self, shape: type[Question], data: Any, form: TableFormat = "json", /, **options: Any
+    ) -> bytes:
+        try:
+            question = shape.model_validate({name: x for name, x in options.items() if x is not None})
+        except ValidationError as error:
+            raise InputError(*problems_in(error, [shape])) from None
+        return self.answer(question, None if data is None else from_python(data, self.limits), form)
 
     def loo(self, *, pointwise: bool = True, refit: bool = False) -> Loo:
         """PSIS-LOO. `mixwell.analysis.loo.compare` ranks several, and needs `pointwise`.

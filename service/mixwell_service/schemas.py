@@ -2,12 +2,13 @@
 
 import base64
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, WithJsonSchema, model_validator
 
 from mixwell.errors import Problem
 from mixwell.schema.batches import Label
+from mixwell.schema.questions import EffectOptions, EvaluationOptions, PredictionOptions
 from mixwell.schema.result import Documented, Result
 from mixwell.schema.result import Status as Status
 from mixwell.schema.spec import FitSpec, Strict
@@ -79,21 +80,40 @@ class JobRequest(FitSpec):
         }
 
 
-class PredictionRequest(Strict):
-    """New rows to predict."""
-
+class _WithData(Strict):
     data: Table = None
-    """The columns that the model reads, apart from its outcome."""
     dataset: str | None = None
     """The id of a stored data set, in place of `data`."""
-    seed: int | None = Field(None, ge=0, lt=2**53)
-    """The job's own by default."""
+    _has_data: bool = False
 
-    @model_validator(mode="after")
-    def _has_rows(self) -> Self:
-        if self.dataset is None and "data" not in self.model_fields_set:
-            raise ValueError("give the rows to predict as `data`, or name a `dataset`")
-        return self
+    def model_post_init(self, _: Any) -> None:
+        self._has_data = self.data is not None or self.dataset is not None
+
+    @property
+    def has_data(self) -> bool:
+        """It outlasts `data`, which is let go once read. An empty table is not the fitted rows."""
+        return self._has_data
+
+
+class EvaluationRequest(EvaluationOptions, _WithData):
+    """Expressions to evaluate in each draw."""
+
+    data: Table = None
+    """Inputs to replace, for a what-if. A single value stands for every row."""
+
+
+class PredictionRequest(PredictionOptions, _WithData):
+    """Rows to predict."""
+
+    data: Table = None
+    """The columns that the model reads, apart from its outcome. Without it, the fitted rows."""
+
+
+class EffectsRequest(EffectOptions, _WithData):
+    """A column to vary, and the rows to average over."""
+
+    data: Table = None
+    """The other columns that the model reads. Without it, the fitted rows."""
 
 
 class ComparisonRequest(Strict):

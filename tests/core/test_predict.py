@@ -1,13 +1,16 @@
+import io
 import json
 
+import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 import mixwell
 from mixwell.analysis.predict import predict
 from mixwell.data import from_python
-from mixwell.errors import InputError
+from mixwell.errors import InputError, LimitError
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(5, 2, 120)
@@ -97,9 +100,106 @@ def test_an_outcome_with_no_mean_has_null_expectations():
 def test_the_codes_of_unordered_categories_are_not_summarised(likelihood):
     fit = mixwell.sample(f"param p[3]: simplex; y ~ {likelihood}", {"y": [0, 2, 2, 1, 0]}, draws=20, seed=1)
     (row,) = json.loads(predict(fit.model, fit.draws, from_python([{}]), 1).model_dump_json())["predictions"]
+    means = fit["p"].mean(axis=(0, 1))
+    assert row.pop("probabilities") == pytest.approx(dict(zip("012", means, strict=True)))
     assert set(row.pop("expected").values()) == set(row.values()) == {None}
 
 
 def test_two_categories_keep_the_probability_of_the_second():
     fit = mixwell.sample("param p[2]: simplex; y ~ categorical(p)", {"y": [1] * 7 + [0]}, seed=1)
     assert predictions(fit, [{}])[0].expected.mean == pytest.approx(0.8, abs=0.02)
+
+
+def test_draws_are_joint_across_rows_and_give_the_intervals(line):
+    answer = line.predict({"x": [0, 30]}, draws=8000, quantiles=[0.025, "0.50"], hdi=0.8)
+    means = line["a"].reshape(-1, 1) + line["b"].reshape(-1, 1) * (np.array([0, 30]) - X.mean())
+    assert np.array(answer.expected_draws) == pytest.approx(means)
+    outcomes, row = np.array(answer.draws), answer.predictions[1]
+    assert (outcomes - means).std(axis=0) == pytest.approx(2, rel=0.05)
+    low, middle = np.quantile(outcomes[:, 1], [0.025, 0.5])
+    assert row.quantiles == pytest.approx({"0.025": low, "0.50": middle})
+    assert row.hdi == pytest.approx(az.hdi(outcomes[:, 1], 0.8))
+    assert row.expected.hdi == pytest.approx(az.hdi(means[:, 1], 0.8))
+
+
+def test_one_draw_for_each_seed_is_a_draw_from_the_posterior(line):
+    firsts = {line.predict({"x": [0]}, draws=1, seed=seed).expected_draws[0][0] for seed in range(10)}
+    assert len(firsts) > 7
+    assert line.predict({"x": [0]}, draws=3).predictions == line.predict({"x": [0]}).predictions
+
+
+def test_what_cannot_be_given_is_refused(line):
+    with pytest.raises(InputError, match="kept 8,000 draws"):
+        line.predict({"x": [0]}, draws=8001)
+    with pytest.raises(LimitError, match="max_output_values"):
+        line.predict({"x": np.zeros(100_000)}, draws=1000)
+    with pytest.raises(InputError, match="no `x`"):
+        line.predict([])
+    with pytest.raises(InputError, match="Did you mean `quantiles`"):
+        line.predict(quantile=[0.1])
+
+
+@pytest.mark.parametrize(
+    ("model", "typical"),
+    [
+        ({"formula": "y ~ x + (1 + x | g)"}, lambda fit: fit["Intercept"] + 2 * fit["x"]),
+        ("param a[g] ~ normal(m, t); y ~ normal(a[g] + b * x, 1)", lambda fit: fit["m"] + 2 * fit["b"]),
+        (
+            "param z[g] ~ normal(0, 1); a = m + t * z; y ~ normal(a[g] + b * x, 1)",
+            lambda fit: fit["m"] + 2 * fit["b"],
+        ),
+        ("param a[6] ~ normal(m, t); y ~ normal(a[j - 1] + b * x, 1)", lambda fit: fit["m"] + 2 * fit["b"]),
+        (
+            "param a[g] ~ lognormal(m, t); y ~ normal(log(a[g]) + b * x, 1)",
+            lambda fit: fit["m"] + 2 * fit["b"],
+        ),
+    ],
+)
+def test_the_typical_group_needs_no_group_column(model, typical):
+    shared = "param m ~ normal(0, 3); param b ~ normal(0, 3); param t ~ half_normal(2); "
+    data = DATA | {"j": np.repeat(np.arange(1, 7), 20)}
+    fit = mixwell.sample(shared + model if isinstance(model, str) else model, data, seed=1, draws=50)
+    for rows in ({"x": [2]}, {"x": [2, 2], "g": ["a", "new"]}):
+        answer = fit.predict(rows, group_effects=False, draws=200)
+        assert np.array(answer.expected_draws)[:, -1] == pytest.approx(typical(fit).ravel())
+    fitted = fit.predict(group_effects=False).predictions
+    assert fitted[0].expected == fit.predict({"x": X}, group_effects=False).predictions[0].expected
+
+
+def test_the_typical_group_keeps_fixed_effects_and_group_level_predictors():
+    data = DATA | {"h": np.tile(list("uv"), 60), "u": np.arange(6.0)}
+    fit = mixwell.sample({"formula": "y ~ h + (1 | g:h)"}, data, seed=1, draws=50)
+    (row,) = fit.predict({"h": ["v"]}, group_effects=False).predictions
+    assert row.expected.mean == pytest.approx(fit["Intercept"].mean() + fit["h[v]"].mean())
+    text = (
+        "param c ~ normal(0, 1); param t ~ half_normal(2); param a[g] ~ normal(c * u, t); y ~ normal(a[g], 5)"
+    )
+    fit = mixwell.sample(text, data, seed=1, draws=50)
+    (row,) = fit.predict({"g": ["c"]}, group_effects=False).predictions
+    assert row.expected.mean == pytest.approx(2 * fit["c"].mean())
+    with pytest.raises(InputError, match="no `g`"):
+        fit.predict([{}], group_effects=False)
+
+
+@pytest.mark.parametrize("levels", [["low", "mid", "high"], [1, 2, 5]])
+def test_an_ordinal_outcome_gives_each_levels_probability_under_its_own_label(levels):
+    data = {"x": X, "y": np.array(levels)[np.digitize(X + RNG.logistic(size=120), [4, 6])]}
+    fit = mixwell.sample({"formula": "y ~ x", "family": "ordinal", "levels": levels}, data, seed=1, draws=50)
+    answer = fit.predict({"x": [3, 6]})
+    below = special.expit(fit["threshold"] - 6 * fit["x"][..., None]).mean(axis=(0, 1))
+    exact = dict(zip(map(str, levels), np.diff([0, *below, 1]), strict=True))
+    assert answer.predictions[1].probabilities == pytest.approx(exact)
+    assert (answer.outcome, list(answer.levels)) == ("y", list(exact))
+
+
+@pytest.mark.parametrize(("format", "read"), [("csv", pd.read_csv), ("parquet", pd.read_parquet)])
+def test_a_table_holds_the_same_figures_and_the_rows_numbers(format, read):
+    fit = mixwell.sample({"formula": "y ~ x"}, DATA | {"x": [None, *X[1:]]}, missing="drop", seed=1, draws=50)
+    options = {"quantiles": [0.1], "hdi": 0.9, "draws": 2}
+    table, answer = read(io.BytesIO(fit.predict(format=format, **options))), fit.predict(**options)
+    assert table["row"].tolist() == list(range(1, 120))
+    assert table["quantile_0.1"].tolist() == pytest.approx([r.quantiles["0.1"] for r in answer.predictions])
+    assert table["expected_hdi_high"].tolist() == pytest.approx(
+        [r.expected.hdi[1] for r in answer.predictions]
+    )
+    assert table["expected_draw_1"].tolist() == pytest.approx(answer.expected_draws[1])

@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 import mixwell
-from mixwell.analysis.export import summary_csv
 from mixwell.analysis.report import _estimates, render_report, render_unfinished
 from mixwell.errors import Problem
+from mixwell.schema.questions import SummaryOptions
 from mixwell.schema.result import Estimate
 
 LABEL = "<b id=x>男&amp;</b>"
@@ -158,7 +158,7 @@ def test_estimates_show_the_digits_that_their_sd_warrants(mean, sd, cells):
 
 
 def test_the_summary_as_csv_loses_no_digit_and_holds_no_formula(fit):
-    rows = list(csv.DictReader(io.StringIO(summary_csv(fit.result).decode())))
+    rows = list(csv.DictReader(io.StringIO(fit.answer(SummaryOptions(), None, "csv").decode())))
     assert [row.pop("name") for row in rows] == [f"'=a[{LABEL}]", "'=a[plain]"]
     expected = [row.model_dump(exclude={"name"}) for row in fit.result.summary]
     assert [{field: float(cell) for field, cell in row.items()} for row in rows] == expected

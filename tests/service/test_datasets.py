@@ -57,7 +57,6 @@ def test_bad_requests_name_their_cause(api, small_job):
         ("jobs", MODEL | {"dataset": small_job["id"]}, 404, "no such data set"),
         ("jobs", MODEL | {"dataset": stored, "data": TABLE}, 422, "not both"),
         ("jobs", {"model": {"formula": "y ~ g"}, "dataset": stored}, 422, "spell them alike"),
-        (f"jobs/{small_job['id']}/predictions", {}, 422, "`data`"),
         ("datasets", {"data": {}}, 422, "no columns"),
         ("datasets", {"from": "0" * 32, "data": TABLE}, 404, "no such data set"),
         ("datasets", {"from": stored, "data": {"y": [1]}}, 422, "`g`"),

@@ -103,15 +103,14 @@ def test_evidence_ranks_jobs_and_names_one_that_has_none(api, curve, line, small
     assert error["detail"].startswith(f"Job {flat['id']}: `level` has an improper prior")
 
 
-def test_predictions_come_at_once_or_by_location(api, curve):
+def test_many_predictions_come_by_location(api, curve):
     path = curve["links"]["self"] + "/predictions"
-    accepted = api.post(path, json={"data": {"x": [0, 3]}}, headers={"Prefer": "wait=0"})
+    accepted = api.post(path, json={"data": {"x": [0, 3] * 500}}, headers={"Prefer": "wait=0"})
     assert (accepted.status_code, accepted.headers["retry-after"]) == (202, "1")
     rows = api.get(accepted.headers["location"], headers=WAIT).raise_for_status().json()["predictions"]
-    assert [row["mean"] for row in rows] == pytest.approx([1, 10], abs=0.5)
-    assert (
-        api.post(path, files={"data": ("new.csv", "x\n0\n3\n")}, headers=WAIT).json()["predictions"] == rows
-    )
+    assert [row["mean"] for row in rows[:2]] == pytest.approx([1, 10], abs=0.5)
+    upload = {"data": ("new.csv", "x\n" + "0\n3\n" * 500)}
+    assert api.post(path, files=upload, headers=WAIT).json()["predictions"] == rows
     problem(api.post(path, json={"data": {"z": [1]}}, headers=WAIT), 422, "invalid-input")
 
 
@@ -128,7 +127,7 @@ def test_plots_and_the_report(api, curve):
 def test_outputs_are_unlisted_and_go_with_their_job(api):
     job = fit(api, {"model": MODEL.format(2), "data": DATA})
     path = job["links"]["self"]
-    accepted = api.post(f"{path}/predictions", json={"data": {"x": [1]}}, headers={"Prefer": "wait=0"})
+    accepted = api.post(f"{path}/predictions", json={"data": {"x": [1] * 1000}}, headers={"Prefer": "wait=0"})
     eventually(lambda: api.get(accepted.headers["location"]).status_code == 200)
     assert api.get("/v1/jobs?limit=1").json()["jobs"][0]["id"] == job["id"]
     api.delete(path)

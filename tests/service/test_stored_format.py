@@ -138,9 +138,11 @@ def test_a_stored_formula_keeps_the_model_that_it_was_fitted_with(old_api, store
     """Release 0.1.0 wrote this store and its answers: one job has an empty cell, and one narrower priors."""
 
     def output(method, path, **options):
-        location = old_api.request(method, path, headers={"Prefer": "wait=0"}, **options).headers["location"]
+        response = old_api.request(method, path, headers={"Prefer": "wait=0"}, **options)
         work_until_idle(store)
-        return old_api.get(location).raise_for_status()
+        return (
+            old_api.get(response.headers["location"]) if response.status_code == 202 else response
+        ).raise_for_status()
 
     answers = restore(FOLDER / "format-1-formulas.json.gz", store.redis, tmp_path)
     for answer in answers:

@@ -7,7 +7,7 @@ from mixwell.data import Data, spelling
 from mixwell.data.groups import Grouping, about_group, as_text
 from mixwell.errors import InputError, Problem
 from mixwell.schema.batches import BatchPredictions
-from mixwell.schema.outputs import Predictions, Spread
+from mixwell.schema.questions import Predictions, Spread
 from mixwell_worker.store.batches import Groups
 
 _NO_SPREAD = dict.fromkeys(Spread.model_fields)

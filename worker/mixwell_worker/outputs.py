@@ -9,7 +9,8 @@ from mixwell.errors import about_job
 from mixwell.fit import Fit
 from mixwell.schema.batches import BatchPredictions
 from mixwell.schema.limits import Limits
-from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Evidence, Predictions
+from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Evidence
+from mixwell.schema.questions import Predictions
 from mixwell_worker.batch_predictions import predict_by_group
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.records import (
@@ -21,6 +22,7 @@ from mixwell_worker.store.records import (
     OutputRequest,
     PlotRequest,
     PredictRequest,
+    QuestionRequest,
     ReportRequest,
 )
 
@@ -41,16 +43,14 @@ def _json(output: BaseModel) -> tuple[str, bytes]:
     return "application/json", output.model_dump_json().encode()
 
 
-def _predictions(
-    jobs: Jobs, source_id: str, data: tables.Data, request: PredictRequest, limits: Limits
-) -> Predictions | BatchPredictions:
+def _by_group(
+    jobs: Jobs, batch: JobState, data: tables.Data, request: PredictRequest, limits: Limits
+) -> BatchPredictions:
     def predict(job_id: str, rows: tables.Data) -> Predictions:
-        return stored_fit(jobs, job_id, limits).predict(rows, seed=request.seed)
+        return Predictions.model_validate_json(stored_fit(jobs, job_id, limits).answer(request, rows))
 
-    source = jobs.get(source_id).state
-    if source.by is None:
-        return predict(source_id, data)
-    return predict_by_group(jobs.groups(source), source.by, data, predict)
+    assert batch.by is not None
+    return predict_by_group(jobs.groups(batch), batch.by, data, predict)
 
 
 def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Limits) -> tuple[str, bytes]:
@@ -69,9 +69,12 @@ def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Li
         return _json(
             loo.compare({job_id: stored_fit(jobs, job_id, limits).loo() for job_id in output.sources})
         )
-    if isinstance(request, PredictRequest):
-        return _json(_predictions(jobs, output.sources[0], tables.decode(jobs.data(output)), request, limits))
+    if isinstance(request, PredictRequest) and (source := jobs.get(output.sources[0]).state).by is not None:
+        return _json(_by_group(jobs, source, tables.decode(jobs.data(output)), request, limits))
     fit = stored_fit(jobs, output.sources[0], limits)
+    if isinstance(request, QuestionRequest):
+        data = tables.decode(jobs.data(output)) if request.has_data else None
+        return export.MEDIA_TYPES[request.format], fit.answer(request, data, request.format)
     match request:
         case LooRequest():
             return _json(fit.loo(pointwise=request.pointwise))

@@ -60,16 +60,6 @@ def summarise(draws: Floats) -> Statistics:
     return Statistics(mean, sd, q5, q50, q95, mcse, ess, np.minimum(low, high), r_hat, constant)
 
 
-def describe(draws: Floats) -> Floats:
-    """For each column of draws × columns: its mean, sd, and 5%, 50% and 95% quantiles."""
-    statistics = np.full((draws.shape[1], _Q95 + 1), np.nan)
-    sorter = Sorter(len(draws))
-    for column, out in zip(np.array(draws.T, np.float64, order="C"), statistics, strict=True):
-        sorter.sort(column)
-        _describe_sorted(sorter.ordered, out)
-    return statistics[:, _MEAN:]
-
-
 def warm_up() -> None:
     """Compile or load this package's kernels, and import what they need."""
     summarise(np.arange(1000.0).reshape(1, -1, 1))

@@ -1,43 +1,110 @@
-"""Posterior predictions for new rows."""
+"""Posterior predictions for new rows, or for the fitted ones."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import orjson
 
-from mixwell.analysis.diagnostics import describe
-from mixwell.analysis.rows import row_ranges
-from mixwell.analysis.selection import thinned_posterior
+from mixwell.analysis.rows import fitted_rows, row_ranges
+from mixwell.analysis.selection import predictive_draws
+from mixwell.analysis.spreads import chosen_draws, fields, headers, spreads
 from mixwell.data import Data
-from mixwell.errors import refusal
 from mixwell.model.interface import Model
-from mixwell.numerics.arrays import Floats
-from mixwell.schema.outputs import Predictions, Spread
+from mixwell.numerics.arrays import Floats, Ints
+from mixwell.schema.limits import Limits
+from mixwell.schema.questions import PredictionOptions, Predictions
 from mixwell.storage.draws import Draws
 
-MAX_DRAWS = 10_000
+_OPERATIONS = 8  # What drawing and sorting an outcome costs, as a count of sums.
+_ROWS_AS_OBJECTS = 1000
 
 
-def predict(model: Model, draws: Draws, data: Data | None, seed: int) -> Predictions:
+@dataclass(frozen=True)
+class PredictionTable:
+    """Predictions as arrays, which take a tenth of the memory of objects."""
+
+    options: PredictionOptions
+    outcome: str
+    levels: Mapping[str, float]
+    posterior_draws: int
+    numbers: Ints
+    """Of the rows, in the data as it was sent."""
+    figures: Floats
+    """The outcome's and then its expectation's: 2 × rows × `headers`."""
+    probabilities: Floats
+    """Rows × levels."""
+    draws: Floats
+    """2 × the draws that were asked for × rows."""
+
+    def json(self) -> Iterator[bytes]:
+        """A `Predictions`, in pieces."""
+        head: dict[str, Any] = {"outcome": self.outcome, "levels": self.levels, "draws": self.posterior_draws}
+        if not self.levels:
+            del head["levels"]
+        if self.options.draws:
+            head["draws"], head["expected_draws"] = self.draws
+        yield orjson.dumps(head, option=orjson.OPT_SERIALIZE_NUMPY)[:-1] + b',"predictions":['
+        for start in range(0, len(self.numbers), _ROWS_AS_OBJECTS):
+            block = slice(start, start + _ROWS_AS_OBJECTS)
+            rows = map(self._row, *self.figures[:, block].tolist(), self.probabilities[block].tolist())
+            yield b"," * bool(start) + orjson.dumps(list(rows))[1:-1]
+        yield b"]}"
+
+    def columns(self) -> dict[str, Floats | Ints]:
+        """As one flat table."""
+        names, count = headers(self.options), self.draws.shape[1]
+        return {
+            "row": self.numbers,
+            **dict(zip(names, self.figures[0].T, strict=True)),
+            **{f"expected_{name}": column for name, column in zip(names, self.figures[1].T, strict=True)},
+            **{f"probability_{level}": p for level, p in zip(self.levels, self.probabilities.T, strict=True)},
+            **{f"draw_{k}": self.draws[0, k] for k in range(count)},
+            **{f"expected_draw_{k}": self.draws[1, k] for k in range(count)},
+        }
+
+    def _row(self, outcome: list[float], expected: list[float], chances: list[float]) -> dict[str, Any]:
+        row = fields(outcome, self.options) | {"expected": fields(expected, self.options)}
+        return row | {"probabilities": dict(zip(self.levels, chances, strict=True))} if chances else row
+
+
+def check_size(
+    rows: int, options: PredictionOptions, limits: Limits, draws: int = 1, levels: int = 0
+) -> None:
+    """Without the last two, what the request alone shows."""
+    width = 2 * (len(headers(options)) + (options.draws or 0)) + levels
+    limits.enforce_output(rows * width, rows * draws * (_OPERATIONS + 2 * levels))
+
+
+def prediction_table(
+    model: Model, draws: Draws, data: Data | None, options: PredictionOptions, seed: int, limits: Limits
+) -> PredictionTable:
     """For the rows of `data`, or with None for the fitted ones. A seed fixes the answer."""
-    chains = thinned_posterior(draws, MAX_DRAWS)
+    chains = predictive_draws(draws, options.draws)
     values = chains.reshape(-1, chains.shape[2])
-    if len(values) < 2:
-        raise refusal(f"Predictions need at least 2 draws, and this job has {len(values)}.")
-    rng = np.random.default_rng(seed)
-    predictor = model.predictor(values, data, rng)
-    rows = []
-    for start, stop in row_ranges(predictor.rows, len(values)):
-        blocks = predictor.draw(start, stop, rng)
-        if (
-            predictor.is_nominal
-        ):  # Any mean or quantile would change if the categories were numbered otherwise.
-            blocks = (np.full((1, stop - start), np.nan),) * 2
-        outcomes, expectations = map(_spreads, blocks)
-        rows += [{**outcome, "expected": e} for outcome, e in zip(outcomes, expectations, strict=True)]
-    return Predictions.model_validate(
-        {"outcome": predictor.outcome, "draws": len(values), "predictions": rows}
+    chosen, rng = chosen_draws(options.draws, len(values), seed), np.random.default_rng(seed)
+    predictor = model.predictor(values, data, rng, group_effects=options.group_effects)
+    rows, levels = predictor.rows, predictor.levels
+    check_size(rows, options, limits, len(values), len(levels))
+    figures = np.full((2, rows, len(headers(options))), np.nan)
+    probabilities, joint = np.empty((rows, len(levels))), np.full((2, len(chosen), rows), np.nan)
+    for start, stop in row_ranges(rows, len(values)):
+        outcomes, expected = predictor.draw(start, stop, rng)
+        joint[0, :, start:stop] = outcomes[chosen]
+        # Any mean or quantile of unordered categories would change if they were numbered otherwise.
+        if not predictor.is_nominal:
+            figures[:, start:stop] = spreads(outcomes, options), spreads(expected, options)
+            joint[1, :, start:stop] = expected[chosen]
+        for level, chances in enumerate(predictor.probabilities(start, stop)):
+            probabilities[start:stop, level] = chances.mean(axis=0)
+    numbers = fitted_rows(model, rows) if data is None else np.arange(rows)
+    return PredictionTable(
+        options, predictor.outcome, levels, len(values), numbers, figures, probabilities, joint
     )
 
 
-def _spreads(draws: Floats) -> list[dict[str, float]]:
-    """The fields of `Spread` for each column."""
-    figures = describe(draws).tolist()
-    return [dict(zip(Spread.model_fields, row, strict=True)) for row in figures]
+def predict(model: Model, draws: Draws, data: Data | None, seed: int) -> Predictions:
+    """With the default options. `Fit.predict` takes the others."""
+    table = prediction_table(model, draws, data, PredictionOptions(), seed, Limits())
+    return Predictions.model_validate_json(b"".join(table.json()))

@@ -8,13 +8,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mixwell.analysis.diagnostics import describe
 from mixwell.analysis.psis import smoothed_weights
 from mixwell.analysis.rows import row_ranges
+from mixwell.analysis.spreads import fields, spreads
 from mixwell.errors import InputError
 from mixwell.model.interface import Model, Pointwise
 from mixwell.numerics.arrays import Floats
-from mixwell.schema.outputs import Spread
+from mixwell.schema.questions import IntervalOptions, Spread
 
 _FEWEST_ROWS = 5
 # Over many rows the errors of their expectations cancel, so fewer draws do.
@@ -64,4 +64,5 @@ def r_squared(observed: Floats, expected: Floats) -> Spread | None:
     total, *moments = np.array(sums) @ rng.exponential(size=(len(sums[0]), _RESAMPLES))
     y, y_squared, error, error_squared = moments / total
     shares = np.maximum(1 - (error_squared - error**2) / (y_squared - y**2), -1)
-    return Spread(**dict(zip(("mean", "sd", "q5", "q50", "q95"), describe(shares[:, None])[0], strict=True)))
+    plain = IntervalOptions()
+    return Spread(**fields(spreads(shares[:, None], plain)[0].tolist(), plain))

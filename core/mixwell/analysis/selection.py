@@ -15,6 +15,7 @@ from mixwell.storage.draws import Draws, Group, Layout
 # How many numbers are read at a time. Text takes many times the memory of the doubles.
 TEXT_BLOCK_VALUES = 2**16
 BINARY_BLOCK_VALUES = 2**21
+MAX_PREDICTIVE_DRAWS = 10_000
 _MAX_NAMES_LISTED = 8
 _WHY_ABSENT = {
     "proposals": "This job kept no proposals. Submit it with sampler.keep_proposals and a random walk.",
@@ -162,3 +163,13 @@ def thinned_posterior(draws: Draws, most: int) -> Floats:
     group = draws.layout.groups["posterior"]
     selection = Selection.whole(draws, "posterior", thin=max(1, -(-group.chains * group.draws // most)))
     return selection.array()
+
+
+def predictive_draws(draws: Draws, wanted: int | None) -> Floats:
+    """The draws behind predictions and effects. They are thinned, but not to fewer than are `wanted`."""
+    group = draws.layout.groups["posterior"]
+    kept = group.chains * group.draws
+    if kept < 2:
+        raise refusal(f"Predictions need at least 2 draws, and this job has {kept}.")
+    thin = max(1, min(-(-kept // MAX_PREDICTIVE_DRAWS), kept // (wanted or 1)))
+    return Selection.whole(draws, "posterior", thin=thin).array()

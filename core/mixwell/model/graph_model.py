@@ -20,7 +20,7 @@ from mixwell.model.places import Reword, rewording
 from mixwell.model.prior import independent_draws, without_likelihood
 from mixwell.model.rows.independence import Rows
 from mixwell.model.rows.pointwise import RowLikelihood
-from mixwell.model.rows.prediction import predictor
+from mixwell.model.rows.prediction import Outcomes, predictor, row_inputs
 from mixwell.model.rows.resampling import resampler, row_units
 from mixwell.model.unconstrained import UnconstrainedSpace
 from mixwell.model.whole.ranges import whole_sites
@@ -183,16 +183,27 @@ class GraphModel:
         with rewording(self._reword):
             return joint_of(self.checked, self.space)
 
-    def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> Predictor:
+    def predictor(
+        self, values: Floats, data: Data | None, rng: np.random.Generator, *, group_effects: bool = True
+    ) -> Predictor:
         with rewording(self._reword):
-            return predictor(self.checked, values, data, rng)
+            return self._as_written(predictor(self.checked, values, data, rng, group_effects))
+
+    def row_inputs(self, data: Data | None) -> dict[str, bool]:
+        """The columns that a prediction for `data` reads in each row, and whether it reads each as labels."""
+        with rewording(self._reword):
+            return row_inputs(self.checked, data)
+
+    def _as_written(self, outcomes: Outcomes) -> Outcomes:
+        """A front end that recodes the outcome gives it back its own name and labels."""
+        return outcomes
 
     def replicator(self, outcome: str, values: Floats) -> Predictor:
         observations = self.checked.observations
         others = set(observations) - {{factor.name: factor for factor in observations}[outcome]}
         alone = replace(self.checked, parts=tuple(part for part in self.checked.parts if part not in others))
         with rewording(self._reword):
-            return predictor(alone, values, None, np.random.default_rng(0))
+            return self._as_written(predictor(alone, values, None, np.random.default_rng(0)))
 
     def resampler(self, by: str | None) -> Resampler:
         with rewording(self._reword):

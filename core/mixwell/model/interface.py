@@ -4,7 +4,7 @@ A *position* is a point in the unconstrained space where samplers move. *Values*
 on their own scale, laid out as `Model.variables` says. Arrays of either hold one draw in each row.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -64,8 +64,18 @@ class Predictor(Protocol):
     def is_nominal(self) -> bool:
         """Whether the outcome is a code for one of three or more unordered categories."""
 
+    @property
+    def levels(self) -> Mapping[str, float]:
+        """The number that stands for each level of a categorical or ordinal outcome. Else empty."""
+
     def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Outcomes and their expectations (NaN if there is none), each draws × rows."""
+
+    def expected(self, start: int, stop: int) -> Floats:
+        """The expectations alone."""
+
+    def probabilities(self, start: int, stop: int) -> Iterable[Floats]:
+        """For each of `levels`, draws × rows."""
 
 
 class Resampler(Protocol):
@@ -211,8 +221,13 @@ class Model(Protocol):
     def joint(self, values: Floats) -> Joint:
         """`values` are some posterior draws, at which a model may check its constants."""
 
-    def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> Predictor:
-        """For new `data`, or with None for the training rows. `rng` draws the effects of unseen groups."""
+    def predictor(
+        self, values: Floats, data: Data | None, rng: np.random.Generator, *, group_effects: bool = True
+    ) -> Predictor:
+        """For new `data`, or with None for the training rows. `rng` draws the effects of unseen groups.
+
+        Without `group_effects`, every row is in the typical group.
+        """
 
     def replicator(self, outcome: str, values: Floats) -> Predictor:
         """For the training rows of one outcome, which need not be those of any other."""

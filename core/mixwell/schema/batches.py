@@ -1,6 +1,6 @@
 """The tables that a batch gives, in which each row names its group. Imports nothing numerical."""
 
-from mixwell.schema.outputs import Prediction
+from mixwell.schema.questions import Prediction
 from mixwell.schema.result import Documented, Status, SummaryRow
 
 Label = str | int | float

@@ -14,6 +14,8 @@ class Limits(BaseModel):
     max_table_bytes: PositiveInt = 2 * 2**30
     max_draw_values: PositiveInt = 250_000_000
     max_refits: PositiveInt = 1000
+    max_output_values: PositiveInt = 25_000_000
+    max_output_operations: PositiveInt = 200_000_000_000
 
     def enforce(self, name: str, amount: int, what: str, pointer: str = "") -> None:
         """Refuse an `amount` past the limit called `name`; `what` says what was counted."""
@@ -21,3 +23,8 @@ class Limits(BaseModel):
         if amount > limit:
             detail = f"{what} is {amount:,}, past the limit of {limit:,} ({name})."
             raise LimitError(Problem(detail=detail, pointer=pointer))
+
+    def enforce_output(self, values: int, operations: int) -> None:
+        """For a summary, an evaluation, predictions or effects, before the work starts."""
+        self.enforce("max_output_values", values, "The number of values in the answer")
+        self.enforce("max_output_operations", operations, "The answer's count of operations over all draws")

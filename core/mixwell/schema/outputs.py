@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from mixwell.schema.questions import Spread
 from mixwell.schema.result import Documented, Figure, Notice
 from mixwell.schema.spec import SEED_LIMIT, Strict
 
@@ -26,14 +27,6 @@ ExportFormat = Literal["json", "csv", "parquet", "netcdf"]
 ExportGroup = Literal["posterior", "sample_stats", "proposals", "bagged"]
 
 PLOT_MEDIA_TYPES: dict[PlotFormat, str] = {"png": "image/png", "svg": "image/svg+xml"}
-
-
-class Spread(Documented):
-    mean: Figure
-    sd: Figure
-    q5: Figure
-    q50: Figure
-    q95: Figure
 
 
 class ParetoK(Documented):
@@ -178,18 +171,3 @@ class EvidenceComparison(Documented):
     ranking: list[RankedByEvidence]
     """Best first."""
     warnings: list[Notice]
-
-
-class Prediction(Spread):
-    """One row's outcome, with the noise of a new observation. All is null for unordered categories."""
-
-    expected: Spread
-    """The outcome's expectation, whose spread is only our uncertainty about the parameters."""
-
-
-class Predictions(Documented):
-    outcome: str
-    draws: int
-    """The posterior draws behind each row."""
-    predictions: list[Prediction]
-    """One for each row, in order."""

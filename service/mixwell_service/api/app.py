@@ -16,7 +16,7 @@ from mixwell_service.api.metrics import TimeRequests
 from mixwell_service.api.openapi import add_body_schemas, query_names
 from mixwell_service.api.parameters import VaryByAccept, refuse_unknown_parameters
 from mixwell_service.api.problems import handle_errors
-from mixwell_service.api.routes import batches, datasets, health, jobs, outputs, results
+from mixwell_service.api.routes import batches, datasets, health, jobs, outputs, questions, results
 from mixwell_service.settings import Settings
 
 _DESCRIPTION = """Bayesian inference as a service: send a model and data, and get a checked posterior back.
@@ -50,7 +50,7 @@ def create_app(settings: Settings, is_stopping: Callable[[], bool] = lambda: Fal
         separate_input_output_schemas=False,
         generate_unique_id_function=lambda route: route.name,
     )
-    for routes in (jobs, results, outputs, datasets, batches):
+    for routes in (jobs, results, questions, outputs, datasets, batches):
         app.include_router(routes.router, dependencies=[Depends(refuse_unknown_parameters)])
     app.include_router(health.router)
     app.add_api_route("/", lambda: RedirectResponse("/docs"), include_in_schema=False)

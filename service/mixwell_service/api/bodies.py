@@ -151,3 +151,9 @@ async def read_body(
             body, dataset_id = named.args
     dataset = await named_dataset(context, owner, dataset_id, body, "/dataset")
     return await check_stored(context, owner, check, body, context.jobs.dataset(dataset.state))
+
+
+async def check_fields(context: Context, owner: str, body: Body, check: Check[Body, T]) -> tuple[T, Dataset]:
+    """As `read_body`, for fields that came in a query."""
+    parts = [SpooledPart.of(None, None, io.BytesIO(body.model_dump_json().encode()))]
+    return await _run_check(context, owner, type(body), check, parts, 0)

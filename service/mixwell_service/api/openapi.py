@@ -8,7 +8,14 @@ from pydantic.json_schema import models_json_schema
 
 from mixwell_service.batch_schemas import BatchRequest
 from mixwell_service.dataset_schemas import DatasetRequest
-from mixwell_service.schemas import ComparisonRequest, JobRequest, PredictionRequest, ProblemDocument
+from mixwell_service.schemas import (
+    ComparisonRequest,
+    EffectsRequest,
+    EvaluationRequest,
+    JobRequest,
+    PredictionRequest,
+    ProblemDocument,
+)
 
 LOCATION = {"Location": {"description": "Its path.", "schema": {"type": "string"}}}
 _REFERENCE = "#/components/schemas/{model}"
@@ -78,6 +85,18 @@ PREDICTION_BODY = _body(
     "spec",
     "data",
 )
+EVALUATION_BODY = _body(
+    EvaluationRequest,
+    {"chance": {"summary": "For either regression", "value": {"expressions": {"noisy": "sigma > 0.5"}}}},
+    "spec",
+    "data",
+)
+EFFECTS_BODY = _body(
+    EffectsRequest,
+    {"contrast": {"summary": "For either regression", "value": {"of": "x", "values": [0, 5]}}},
+    "spec",
+    "data",
+)
 COMPARISON_BODY = _body(ComparisonRequest, {})
 
 
@@ -93,7 +112,16 @@ def _schema_for(media_type: str) -> dict[str, Any]:
 
 
 def add_body_schemas(document: dict[str, Any]) -> dict[str, Any]:
-    shapes = (JobRequest, BatchRequest, DatasetRequest, PredictionRequest, ComparisonRequest, ProblemDocument)
+    shapes = (
+        JobRequest,
+        BatchRequest,
+        DatasetRequest,
+        EvaluationRequest,
+        PredictionRequest,
+        EffectsRequest,
+        ComparisonRequest,
+        ProblemDocument,
+    )
     _, schemas = models_json_schema([(shape, "validation") for shape in shapes], ref_template=_REFERENCE)
     components = document["components"]
     components["schemas"] = dict(sorted((schemas["$defs"] | components["schemas"]).items()))

@@ -9,15 +9,13 @@ from starlette.concurrency import run_in_threadpool
 
 from mixwell import data as tables
 from mixwell_service.api.access import RESULT_ERRORS
-from mixwell_service.api.bodies import read_body
 from mixwell_service.api.context import Context
 from mixwell_service.api.downloads import Download
 from mixwell_service.api.problems import describe, problem_responses, respond
 from mixwell_service.api.views import POLL_AGAIN, json_response
-from mixwell_service.checks.requests import as_sent
-from mixwell_service.schemas import Pending, PredictionRequest
+from mixwell_service.schemas import Pending
 from mixwell_worker.store.jobs import OUTPUT_STREAM
-from mixwell_worker.store.records import NewJob, Notification, OutputRequest, PredictRequest, StoredJob
+from mixwell_worker.store.records import NewJob, Notification, OutputRequest, StoredJob
 from mixwell_worker.store.uploads import Dataset, digest
 
 _WAIT_SECONDS = 10
@@ -97,12 +95,3 @@ async def request_output(
     return await output_response(
         request, context, await run_in_threadpool(enqueue_output, context, sources, wanted), wait
     )
-
-
-async def request_predictions(
-    request: Request, context: Context, source: StoredJob, wait: float | None
-) -> Response:
-    """From a job or a batch."""
-    body, rows = await read_body(request, context, source.state.owner, PredictionRequest, as_sent)
-    output = await run_in_threadpool(enqueue_output, context, [source], PredictRequest(seed=body.seed), rows)
-    return await output_response(request, context, output, wait)

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from jiter import from_json
+from jiter import LosslessFloat, from_json
 from pydantic import BaseModel, ValidationError
 
 from mixwell import data as tables
@@ -40,9 +40,15 @@ def _parse_json(content: bytes, what: str, limits: Settings) -> Any:
         )
     try:
         # Python writes missing values as NaN. Letting it through gives an error that names the row.
-        return from_json(content.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True, catch_duplicate_keys=True)
+        content = content.removeprefix(codecs.BOM_UTF8)
+        fields = from_json(content, allow_inf_nan=True, catch_duplicate_keys=True)
     except ValueError as error:
         raise _part_error("", f"{what} is not valid JSON: {error}.") from None
+    if isinstance(fields, dict) and isinstance(fields.get("quantiles"), list):
+        # An answer is keyed by each level as it was written, and a float forgets the last zero of 0.10.
+        levels = from_json(content, allow_inf_nan=True, float_mode="lossless-float")["quantiles"]
+        fields["quantiles"] = [bytes(x).decode() if isinstance(x, LosslessFloat) else x for x in levels]
+    return fields
 
 
 def _model_from(part: Part) -> Any:
@@ -84,8 +90,8 @@ def _from_form(shape: type[Body], parts: Sequence[Part], limits: Settings) -> tu
         fields["model"] = _model_from(form["model"])
     if "data" not in form:
         return _from_json(shape, fields, limits)
-    body, table = _validate(shape, fields | {"data": None}), form["data"]
-    return body, tables.read_table(table.content, table.filename, limits)
+    body, table = _validate(shape, fields | {"data": {}}), form["data"]
+    return body.model_copy(update={"data": None}), tables.read_table(table.content, table.filename, limits)
 
 
 def parse(shape: type[Body], parts: Sequence[Part], limits: Settings) -> tuple[Body, tables.Data]:

@@ -18,7 +18,7 @@ from mixwell_worker.processes import name_process
 
 T = TypeVar("T")
 Check = Callable[[Body, tables.Data, Settings], tuple[T, tables.Data | bytes | None]]
-"""It is sent by name, so it must be a module's own function."""
+"""It is sent by name, so it must be a module's own function, or a `partial` of one."""
 
 CHUNK_BYTES = 2**18
 

@@ -1,6 +1,6 @@
 """A client for the HTTP API, blocking and asynchronous. It imports httpx, pydantic and nothing numerical.
 
-To add a call, write one coroutine in `jobs.py` or `outputs.py`. `Client` and `AsyncClient` both get it:
+To add a call, write one coroutine in `jobs.py`, `outputs.py` or `questions.py`. Both clients get it:
 
     @call
     async def evidence(self, job: JobOrId) -> Evidence:

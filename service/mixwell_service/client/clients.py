@@ -12,10 +12,11 @@ from mixwell_service.client.batches import BatchCalls
 from mixwell_service.client.datasets import DatasetCalls
 from mixwell_service.client.jobs import JobCalls
 from mixwell_service.client.outputs import OutputCalls
+from mixwell_service.client.questions import QuestionCalls
 from mixwell_service.client.transport import AsyncTransport, BlockingTransport
 
 
-class Calls(JobCalls, OutputCalls, DatasetCalls, BatchCalls):
+class Calls(JobCalls, OutputCalls, QuestionCalls, DatasetCalls, BatchCalls):
     """Every call of the API."""
 
 

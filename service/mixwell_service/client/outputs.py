@@ -15,9 +15,8 @@ from mixwell.schema.outputs import (
     KFold,
     Loo,
     PlotKind,
-    Predictions,
 )
-from mixwell_service.client.base import BaseCalls, DatasetOrId, JobOrId, call, given, id_of, job_path
+from mixwell_service.client.base import BaseCalls, JobOrId, call, given, id_of, job_path
 
 _DRAW_FORMATS: dict[str, ExportFormat] = {
     ".csv": "csv",
@@ -105,10 +104,3 @@ class OutputCalls(BaseCalls):
         if by == "evidence":
             return await self._output(EvidenceComparison, "POST", "/v1/comparisons", json=body)
         return await self._output(Comparison, "POST", "/v1/comparisons", json=body)
-
-    @call
-    async def predict(
-        self, job: JobOrId, data: Any = None, *, dataset: DatasetOrId | None = None, seed: int | None = None
-    ) -> Predictions:
-        fields = {"data": data, "dataset": dataset, "seed": seed}
-        return await self._output(Predictions, "POST", job_path(job, "predictions"), fields=fields)

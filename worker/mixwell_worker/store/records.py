@@ -7,6 +7,13 @@ from pydantic import BaseModel, Field, Json, TypeAdapter
 from mixwell.errors import Problem
 from mixwell.schema.batches import Label
 from mixwell.schema.outputs import ExportFormat, ExportGroup, KFoldOptions, PlotFormat, PlotKind
+from mixwell.schema.questions import (
+    EffectOptions,
+    EvaluationOptions,
+    PredictionOptions,
+    SummaryOptions,
+    TableFormat,
+)
 from mixwell.schema.result import Status as Status
 from mixwell.schema.spec import FitSpec
 
@@ -196,9 +203,29 @@ class EvidenceRequest(BaseModel):
     kind: Literal["evidence"] = "evidence"
 
 
-class PredictRequest(BaseModel):
+class _Question(BaseModel):
+    format: TableFormat = "json"
+    has_data: bool = True
+    """False if it is about the fitted rows."""
+
+
+class SummaryRequest(SummaryOptions, _Question):
+    kind: Literal["summary"] = "summary"
+
+
+class EvaluateRequest(EvaluationOptions, _Question):
+    kind: Literal["evaluation"] = "evaluation"
+
+
+class PredictRequest(PredictionOptions, _Question):
     kind: Literal["predictions"] = "predictions"
-    seed: int | None
+
+
+class AverageRequest(EffectOptions, _Question):
+    kind: Literal["effects"] = "effects"
+
+
+QuestionRequest = SummaryRequest | EvaluateRequest | PredictRequest | AverageRequest
 
 
 class PlotRequest(BaseModel):
@@ -229,7 +256,7 @@ OutputRequest = Annotated[
     | KFoldRequest
     | EvidenceRequest
     | CompareRequest
-    | PredictRequest
+    | QuestionRequest
     | PlotRequest
     | ReportRequest
     | ExportRequest,

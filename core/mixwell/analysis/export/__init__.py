@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from mixwell.analysis.export.text import summary_csv, write_csv, write_json
+from mixwell.analysis.export.text import write_csv, write_json
 from mixwell.analysis.selection import Selection, select, select_proposals, stored_group, unknown_name
 from mixwell.errors import refusal
 from mixwell.model.interface import Pointwise
@@ -10,7 +10,7 @@ from mixwell.numerics.arrays import Floats
 from mixwell.schema.outputs import ExportFormat
 from mixwell.storage.draws import Draws
 
-__all__ = ["MEDIA_TYPES", "export_draws", "summary_csv"]
+__all__ = ["MEDIA_TYPES", "export_draws"]
 
 MEDIA_TYPES: dict[ExportFormat, str] = {
     "json": "application/json",

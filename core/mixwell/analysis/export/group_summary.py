@@ -8,7 +8,7 @@ from typing import Any, Literal
 import orjson
 
 from mixwell.analysis.export.names import spreadsheet_text
-from mixwell.analysis.export.text import csv_text
+from mixwell.analysis.export.tables import csv_text
 from mixwell.schema.batches import GroupSummaryRow, Label
 
 TableFormat = Literal["json", "csv", "parquet"]

@@ -1,10 +1,8 @@
 """JSON and CSV. orjson writes the shortest digits that read back as the same double."""
 
-import csv
 import dataclasses
-import io
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -13,9 +11,9 @@ from numpy.typing import NDArray
 
 from mixwell.analysis.export.dtypes import DTYPES, fits_int64
 from mixwell.analysis.export.names import INDEX_NAMES, distinct, spreadsheet_text
+from mixwell.analysis.export.tables import csv_text
 from mixwell.analysis.selection import BINARY_BLOCK_VALUES, TEXT_BLOCK_VALUES, SelectedVariable, Selection
 from mixwell.numerics.arrays import Floats
-from mixwell.schema.result import Result, SummaryRow
 from mixwell.schema.variables import Variable, spans
 
 _HELD_VALUES = 2 * BINARY_BLOCK_VALUES  # The most that one pass keeps in memory.
@@ -80,20 +78,3 @@ def _csv_rows(block: Floats, has_integers: bool) -> list[bytes]:
         words = np.where(np.isnan(special), b"NaN", np.where(special > 0, b"Inf", b"-Inf")).tolist()
         text = b"".join(itertools.chain(*zip(text.split(b"null"), [*words, b""], strict=True)))
     return [row[:-2] for row in text.split(b"[")]
-
-
-def csv_text(rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue().encode()
-
-
-def summary_csv(result: Result) -> bytes:
-    """An undefined figure is an empty cell."""
-    header = list(SummaryRow.model_fields)
-    names = distinct([row.name for row in result.summary], clean=spreadsheet_text)
-    rows = [
-        [name, *(getattr(row, field) for field in header[1:])]
-        for name, row in zip(names, result.summary, strict=True)
-    ]
-    return csv_text([header, *rows])

@@ -13,6 +13,7 @@ from mixwell.frontends.formula.plan import make_plan
 from mixwell.frontends.formula.printing import PrintedModel
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.model.interface import Joint
+from mixwell.model.rows.prediction import Outcomes
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.blas import one_thread
 from mixwell.schema.limits import Limits
@@ -51,6 +52,7 @@ class FormulaModel(TextModel):
         super().__init__(self.text, data, missing, limits, reword, language_version)
         unset = (v.name for v in self.variables if not v.hidden and v.name not in formula.priors)
         self._defaulted = printed.defaulted if printed else tuple(unset)
+        self._outcome = printed.outcome if printed else None
         if current and current.left_out:
             message = (
                 f"Left out, since the data cannot inform them: {quoted_names(current.left_out)}. Each one's "
@@ -58,6 +60,11 @@ class FormulaModel(TextModel):
                 "effect. A prediction that needs one is refused. To keep one, give it a prior."
             )
             self.warnings = [Notice(code="aliased_coefficients", message=message)]
+
+    def _as_written(self, outcomes: Outcomes) -> Outcomes:
+        if not (self._outcome and self._outcome.levels):
+            return outcomes
+        return replace(outcomes, outcome=self._outcome.label, labels=self._outcome.levels)
 
     def joint(self, values: Floats) -> Joint:
         joint = super().joint(values)

@@ -24,7 +24,7 @@ from mixwell.schema.limits import Limits
 
 class PrintedModel:
     def __init__(self, plan: Plan, limits: Limits) -> None:
-        self.defaulted = plan.defaulted
+        self.defaulted, self.outcome = plan.defaulted, plan.outcome
         self.left_out = [column.name for each in plan.predictors for column in each.left_out]
         self._pieces: list[Piece] = []
         length = 0

@@ -188,7 +188,9 @@ class StanModel:
     def joint(self, values: Floats) -> Joint:
         return joint_of(self._bound, self.variables, values)
 
-    def predictor(self, values: Floats, data: Data | None, rng: np.random.Generator) -> NoReturn:
+    def predictor(
+        self, values: Floats, data: Data | None, rng: np.random.Generator, *, group_effects: bool = True
+    ) -> NoReturn:
         raise refusal(
             "Prediction needs to know the rows of the data, and a Stan program does not say what they are. "
             "Predict in its generated quantities, or give the model as model text or a formula.",

@@ -38,5 +38,14 @@ class StoredReplicates:
         return len(self.observed)
 
     def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        block = self.replicates[:, start:stop]
-        return block, np.full(block.shape, np.nan)
+        return self.replicates[:, start:stop], self.expected(start, stop)
+
+    def expected(self, start: int, stop: int) -> Floats:
+        return np.full((len(self.replicates), stop - start), np.nan)
+
+    @property
+    def levels(self) -> dict[str, float]:
+        return {}
+
+    def probabilities(self, start: int, stop: int) -> list[Floats]:
+        return []

@@ -135,7 +135,8 @@ def _compare(scope: Scope, comparison: Expression, written: Expression, label: s
     codes, levels = scope.reader.labels(labels.grouping)
     code = levels.index(label) if label in levels else -1
     has_all_labels = not scope.binding.has_gaps and scope.binding.only is None
-    if code < 0 and has_all_labels and labels.axes:
+    other = scope.other_labels.get(labels.grouping)
+    if code < 0 and has_all_labels and labels.axes and not (other and label in other.levels):
         advice = suggestion(label, levels) or f' One of its labels is "{levels[0][:40]}".'
         raise Misuse(f'No row of `{":".join(labels.grouping)}` has the label "{label[:100]}".{advice}')
     truths = np.asarray((codes == code) == (comparison.value == "=="), float)

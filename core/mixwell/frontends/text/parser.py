@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import cast
 
 from lark import Token, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
@@ -28,10 +28,34 @@ _ADVICE = {
     "∼˜": "Use a plain `~`.",
 }
 _STATEMENTS = "A statement is `param x ~ ...`, `x = ...`, `report x = ...`, `y ~ ...` or `target += ...`."
+_EXPRESSIONS = "An expression is one formula, such as `b / a - 1` or `b > a`."
 
 
 def parse(text: str, columns: Collection[str], limits: Limits) -> list[Statement]:
     """`columns` are the names in the data."""
+    statements, lines = _unresolved(text, limits)
+    resolver = _Resolver(statements, columns, {})
+    for statement in statements:
+        if statement.kind == "observe":
+            _name_outcome(statement, lines)
+        resolver.resolve(statement)
+    return statements
+
+
+def parse_expression(
+    text: str, defined: Mapping[str, Expression | None], columns: Collection[str], limits: Limits
+) -> Expression:
+    """One expression over the names that are `defined`, with None for a parameter."""
+    statements, _ = _unresolved(f"target += {text.strip()}", limits, _EXPRESSIONS)
+    if len(statements) != 1:
+        raise InputError(Problem(detail=_EXPRESSIONS, pointer="/model"))
+    _Resolver([], columns, defined).resolve(statements[0])
+    assert statements[0].value
+    return statements[0].value
+
+
+def _unresolved(text: str, limits: Limits, advice: str = _STATEMENTS) -> tuple[list[Statement], list[str]]:
+    """With the text's lines."""
     limits.enforce("max_model_characters", len(text), "The model's length in characters", "/model")
     text = re.sub("\r\n?", "\n", unicodedata.normalize("NFC", text.removeprefix("\ufeff")))
     if text.count("(") + text.count("[") > limits.max_model_nesting:
@@ -39,14 +63,8 @@ def parse(text: str, columns: Collection[str], limits: Limits) -> list[Statement
     try:
         statements = cast(list[Statement], parser().parse(text))
     except UnexpectedInput as error:
-        raise InputError(_syntax_problem(error, text)) from None
-    lines = text.split("\n")
-    resolver = _Resolver(statements, columns)
-    for statement in statements:
-        if statement.kind == "observe":
-            _name_outcome(statement, lines)
-        resolver.resolve(statement)
-    return statements
+        raise InputError(_syntax_problem(error, text, advice)) from None
+    return statements, text.split("\n")
 
 
 def _tokens(text: str) -> list[Token]:
@@ -69,7 +87,7 @@ def _check_nesting(text: str, limits: Limits) -> None:
             )
 
 
-def _syntax_problem(error: UnexpectedInput, text: str) -> Problem:
+def _syntax_problem(error: UnexpectedInput, text: str, forms: str) -> Problem:
     line, column = max(error.line, 1), max(error.column, 1)
     if isinstance(error, UnexpectedToken):
         ended = error.token.type == "$END"
@@ -87,7 +105,7 @@ def _syntax_problem(error: UnexpectedInput, text: str) -> Problem:
         elif unclosed:
             detail += f" Check the operators and commas after the `{unclosed}` in line {unclosed.line}."
         else:
-            detail += f" {_STATEMENTS} It goes on past a line end only inside brackets."
+            detail += f" {forms} It goes on past a line end only inside brackets."
     else:
         character = text[error.pos_in_stream or 0]
         advice = next((advice for marks, advice in _ADVICE.items() if character in marks), None)
@@ -121,9 +139,12 @@ def _name_outcome(statement: Statement, lines: list[str]) -> None:
 
 
 class _Resolver:
-    def __init__(self, statements: list[Statement], columns: Collection[str]) -> None:
+    def __init__(
+        self, statements: list[Statement], columns: Collection[str], defined: Mapping[str, Expression | None]
+    ) -> None:
         self._columns = columns
-        self._defined: dict[str, Expression | None] = {}
+        self._is_over_job = not statements
+        self._defined = dict(defined)
         """None for a parameter."""
         self._lines = {
             s.name: s.line for s in reversed(statements) if s.kind in ("param", "define", "report")
@@ -188,5 +209,9 @@ class _Resolver:
             return error_at(
                 expression, f"`{name}` is used before its definition in line {self._lines[name]}."
             )
-        advice = suggestion(name, [*self._defined, *self._columns]) or " Declare a parameter with `param`."
+        advice = suggestion(name, [*self._defined, *self._columns])
+        if self._is_over_job:
+            advice = advice or ' Write a label in quotes, as in g["b"], and an odd name in backticks.'
+            return error_at(expression, f"The job has no variable, name or column `{name}`.{advice}")
+        advice = advice or " Declare a parameter with `param`."
         return error_at(expression, f"`{name}` is neither in the data nor defined above.{advice}")

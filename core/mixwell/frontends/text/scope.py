@@ -1,7 +1,7 @@
 """The working state of one lowering: the quantities so far, and the count of operations."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from mixwell.compiler.graph import walk
 from mixwell.data import Labels
@@ -23,7 +23,17 @@ _EVALUATIONS_PER_OPERATION = 8
 
 
 class Scope:
-    def __init__(self, binding: Binding, limits: Limits, language_version: int = LANGUAGE_VERSION) -> None:
+    def __init__(
+        self,
+        binding: Binding,
+        limits: Limits,
+        language_version: int = LANGUAGE_VERSION,
+        *,
+        first_index: int = 0,
+        other_labels: Mapping[tuple[str, ...], Labels] | None = None,
+    ) -> None:
+        """`first_index` is 1 over a Stan job's variables. `other_labels` are those of the fitted data."""
+        self.first_index, self.other_labels = first_index, other_labels or {}
         self.language_version = language_version
         self.binding, self.limits, self.reader = binding, limits, ColumnReader(binding.data)
         self.numbers: dict[Place, Quantity] = {

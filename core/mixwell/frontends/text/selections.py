@@ -31,7 +31,7 @@ def selection(scope: Scope, index: Expression, lookup: Lookup) -> Selection:
     if tensor.varies:
         if levels:
             raise error_at(index, f"A dimension of `{levels.name}` takes labels, not an index that varies.")
-        return Selection(tensor.node, tensor.axes)
+        return Selection(tensor.node - scope.first_index if scope.first_index else tensor.node, tensor.axes)
     numbers = scope.array(tensor)
     if levels and not any(math.isnan(spelling.number_in(label)) for label in levels.labels):
         distinct, codes = np.unique(numbers, return_inverse=True)
@@ -47,20 +47,19 @@ def _may_count_back(index: Expression) -> bool:
 
 
 def _by_position(scope: Scope, index: Expression, source: Quantity, size: int, numbers: Floats) -> Selection:
-    axes = source.axes
-    least = -size if numbers.min() < 0 and _may_count_back(index) else 0
-    valid = (numbers >= least) & (numbers < size) & (numbers == np.floor(numbers))
+    axes, base = source.axes, scope.first_index
+    least = -size if numbers.min() < 0 and _may_count_back(index) and not base else base
+    valid = (numbers >= least) & (numbers < size + base) & (numbers == np.floor(numbers))
     if not valid.all():
         if not scope.binding.has_gaps:
             first = int(np.argmin(valid))
-            detail = (
-                f"The index is {numbers[first]:g}{{where}}, but must be a whole number from 0 to {size - 1}."
-            )
-            if index.kind == "column" and axes:
+            span = f"from {base} to {size + base - 1}"
+            detail = f"The index is {numbers[first]:g}{{where}}, but must be a whole number {span}."
+            if index.kind == "column" and axes and not base:
                 detail += f" To index by label, declare the dimension by the column: `[{index.value}]`."
             raise element_error(scope.binding.data, source, axes, first, detail)
         numbers = np.where(valid, numbers, 0)
-    return Selection(numbers.astype(np.int64) % size, axes)
+    return Selection((numbers.astype(np.int64) - base) % size, axes)
 
 
 def _by_label(scope: Scope, source: Quantity, levels: Levels, labels: Labels) -> Selection:
@@ -85,6 +84,10 @@ def _slice(scope: Scope, index: Expression, size: int) -> Selection:
         None if b.kind == "blank" else scope.whole_number(scope.numbers[b], "A slice's bound")
         for b in index.operands
     ]
+    if scope.first_index:  # As in Stan, both ends are included.
+        if any(bound is not None and not 1 <= bound <= size for bound in bounds):
+            raise error_at(index, f"The bounds of this slice must lie from 1 to {size}.")
+        bounds[0] = bounds[0] and bounds[0] - 1
     for written, bound in zip(index.operands[:2], bounds, strict=False):
         least = -size if _may_count_back(written) else 0
         if bound is not None and not least <= bound <= size and written.reads_data:

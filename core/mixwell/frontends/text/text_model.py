@@ -35,6 +35,7 @@ class TextModel(GraphModel):
             data = _with_types(statements, data)
             bind = partial(lower, statements, limits, language_version)
             checked, dropped_rows = without_gaps(bind, data, column_names(statements), missing)
+        self.statements, self.language_version = statements, language_version
         super().__init__(CompiledDensity(checked), dropped_rows, reword)
 
 

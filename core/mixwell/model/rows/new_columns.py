@@ -1,6 +1,7 @@
 """Checks the columns of new rows against the training data, and spells their labels as it does."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -69,6 +70,31 @@ def _in_training_units(column: Column, training: Column) -> Column:
         reason = f"{found}, but it held dates in the training data. Write a date, like 2024-03-15."
         raise column_refusal(column.name, reason, int(far[0]))
     return column
+
+
+def replaced_columns(model: CheckedModel, data: Data, dropped: Sequence[int]) -> dict[str, Column]:
+    """Columns that stand in for the model's in a what-if. A single value stands for every row."""
+    columns = {}
+    for name, given in data.items():
+        column = replace(given, as_written=True)
+        shape = model.data[name].shape if name in model.data else column.shape
+        if shape and not column.shape:
+            column = replace(column, cells=np.broadcast_to(column.cells, shape))
+        elif shape and dropped and column.shape[0] == shape[0] + len(dropped):
+            column = column.take(np.delete(np.arange(column.shape[0]), list(dropped)))
+        if len(column.shape) != len(shape):
+            raise column_refusal(name, f"has the shape {column.shape}, but the job's has {shape}.")
+        if (name,) in model.labels:
+            known = _known_labels(model, name)
+            column = _respelt(column, known)
+            if unseen := [label for label in column.labels().levels if label not in known]:
+                reason = f"holds {spelling.quoted(unseen[0])}, which is not in the training data."
+                advice = suggestion(unseen[0], sorted(known)) or " Only a prediction can take a new group."
+                raise column_refusal(name, reason + advice)
+        elif name in model.data:
+            column = _in_training_units(column, model.data[name])
+        columns[name] = column
+    return columns
 
 
 def _known_labels(training: CheckedModel, name: str) -> set[str]:

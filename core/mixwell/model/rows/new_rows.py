@@ -1,7 +1,7 @@
 """Binds an observation to new rows, with a draw from the population for each group that is new."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from mixwell.model.quantities import Lookup, Quantity, ancestors
 from mixwell.model.rows.effects import check_exchangeable, population_draws
 from mixwell.model.rows.independence import Rows
 from mixwell.model.rows.new_columns import new_columns
+from mixwell.model.rows.typical import centre
 from mixwell.model.sites import Site
 from mixwell.model.tensors.axes import TensorAxis, shape_of
 from mixwell.numerics.arrays import Floats
@@ -36,8 +37,12 @@ def on_new_rows(
     given: dict[Node, Floats],
     draws: int,
     rng: np.random.Generator,
+    typical: Container[Site] = (),
 ) -> tuple[BoundDistribution, dict[Node, Floats]]:
-    """The outcome's distribution in the new rows, and `given` with the draws for new groups added."""
+    """The outcome's distribution in the new rows, and `given` with the draws for new groups added.
+
+    In the `typical` sites, a new group is at the centre of its population.
+    """
     model, roots = rows.model, outcome_distribution(observation).sources
     live = _recomputed(roots, rows.has_rows)
     rows.check_free_length(live)
@@ -75,7 +80,9 @@ def on_new_rows(
         Binding(reader.data, only=[*sites, observation], fixed=fixed, axes=axes, unobserved_rows=count)
     )
     for site, longer in zip(sites, bound.sites, strict=True):
-        values = longer.draw(rng, draws, given)
+        values = (
+            centre(rows, longer, draws, given).copy() if site in typical else longer.draw(rng, draws, given)
+        )
         fitted = site.tensor.assemble([given[node] for node in site.inputs])
         values[tuple(map(slice, fitted.shape))] = fitted
         given = given | longer.given(values)

@@ -3,21 +3,24 @@
 Only what runs along the rows is computed anew. All else, such as `mean(x)`, keeps its training value.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from mixwell.compiler.evaluate import value_of
+from mixwell.compiler.evaluate import evaluate, value_of
 from mixwell.compiler.graph import Node, fill
 from mixwell.compiler.rewrite import window
 from mixwell.data import Data
 from mixwell.model.bound_distribution import BoundDistribution
 from mixwell.model.checked import CheckedModel, Factor
 from mixwell.model.places import located
-from mixwell.model.quantities import columns_in
+from mixwell.model.quantities import ancestors, columns_in
 from mixwell.model.rows.independence import Rows
+from mixwell.model.rows.levels import levels_of, log_probabilities
 from mixwell.model.rows.new_rows import on_new_rows, outcome_distribution
+from mixwell.model.rows.typical import centre, group_sites, with_any_group
 from mixwell.model.tensors.axes import TensorAxis
 from mixwell.model.tensors.tensor import Tensor
 from mixwell.numerics.arrays import Floats
@@ -35,6 +38,8 @@ class Outcomes:
     draws: int
     bound: BoundDistribution
     given: Mapping[Node, Floats]
+    labels: Sequence[str] = ()
+    """Of its levels, if the model has numbers in their place."""
 
     @property
     def is_nominal(self) -> bool:
@@ -42,7 +47,28 @@ class Outcomes:
         sizes = (arg.shape[-1] for domain, arg in self.bound.domains if domain.rank)
         return self.bound.distribution.support.nominal and max(sizes) > 2
 
+    @cached_property
+    def levels(self) -> Mapping[str, float]:
+        return levels_of(self._block(0, 1), self.labels)
+
     def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        arrays, draw = self._block(start, stop).arrays(self.given), self.bound.distribution.draw
+        assert draw is not None
+        with np.errstate(all="ignore"):
+            return draw(rng, (self.draws, stop - start), *arrays), self._mean(arrays, stop - start)
+
+    def expected(self, start: int, stop: int) -> Floats:
+        return self._mean(self._block(start, stop).arrays(self.given), stop - start)
+
+    def probabilities(self, start: int, stop: int) -> Iterator[Floats]:
+        if self.levels:
+            block = self._block(start, stop)
+            lines = [line for arg in block.args for line in arg.lines if line.varies]
+            given = {**self.given, **dict(zip(lines, evaluate(lines, self.given), strict=True))}
+            for node in log_probabilities(block, list(self.levels.values())):
+                yield np.broadcast_to(np.exp(value_of(node, given)), (self.draws, stop - start))
+
+    def _block(self, start: int, stop: int) -> BoundDistribution:
         block = TensorAxis(stop - start)
         args = tuple(
             Tensor(tuple(window(arg.columns, start, stop)), (block, *arg.axes[1:]))
@@ -50,20 +76,30 @@ class Outcomes:
             else arg
             for domain, arg in self.bound.domains
         )
-        arrays = replace(self.bound, args=args).arrays(self.given)
-        distribution, shape = self.bound.distribution, (self.draws, block.size)
-        assert distribution.draw is not None
+        return replace(self.bound, args=args, batch=(block,))
+
+    def _mean(self, arrays: list[Floats], rows: int) -> Floats:
+        mean = self.bound.distribution.mean
         with np.errstate(all="ignore"):
-            expected = distribution.mean(*arrays) if distribution.mean else np.nan
-            return distribution.draw(rng, shape, *arrays), np.broadcast_to(expected, shape).astype(float)
+            return np.broadcast_to(mean(*arrays) if mean else np.nan, (self.draws, rows)).astype(float)
 
 
-def predictor(model: CheckedModel, values: Floats, data: Data | None, rng: np.random.Generator) -> Outcomes:
-    rows = Rows(model, "Prediction")
+def predictor(
+    model: CheckedModel,
+    values: Floats,
+    data: Data | None,
+    rng: np.random.Generator,
+    group_effects: bool = True,
+) -> Outcomes:
+    rows = Rows(model, "Prediction" if group_effects else "Prediction for the typical group")
     factor = _predicted(rows, data)
-    given = model.given(values)
+    given, typical = model.given(values), [] if group_effects else group_sites(rows)
+    for site in typical:
+        given |= site.given(centre(rows, site, len(values), given))
     if data is not None:
-        bound, given = on_new_rows(rows, factor, data, given, len(values), rng)
+        if typical:
+            data = with_any_group(rows, outcome_distribution(factor).sources, typical, data, given)
+        bound, given = on_new_rows(rows, factor, data, given, len(values), rng, typical)
         return Outcomes(factor.name, bound.batch[0].size, None, None, len(values), bound, given)
     count, bound = rows.count, outcome_distribution(factor)
     with located(bound.place):
@@ -85,6 +121,15 @@ def _as_recorded(factor: Factor, count: int) -> tuple[Floats, Floats | None]:
         middle = np.ceil(middle) if bound.distribution.support.whole else middle
         observed = np.where(given["interval"], middle, observed)
     return observed, given["right"] - given["left"]
+
+
+def row_inputs(model: CheckedModel, data: Data | None) -> dict[str, bool]:
+    rows = Rows(model, "Prediction")
+    sources = outcome_distribution(_predicted(rows, data)).sources
+    read = [q for q in ancestors(sources, stop=lambda q: not rows.has_rows(q)) if rows.has_rows(q)]
+    indices = {lookup.index for quantity in read for lookup in quantity.lookups}
+    labelled = {quantity.column for quantity in read if quantity.grouping or quantity in indices}
+    return {quantity.column: quantity.column in labelled for quantity in read if quantity.column is not None}
 
 
 def _predicted(rows: Rows, data: Data | None) -> Factor:

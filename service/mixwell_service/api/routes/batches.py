@@ -19,13 +19,15 @@ from mixwell_service.api.bodies import BODY_ERRORS, MissingDataset, read_body
 from mixwell_service.api.context import AppContext
 from mixwell_service.api.downloads import Download
 from mixwell_service.api.openapi import BATCH_BODY, LOCATION, PREDICTION_BODY, contents
-from mixwell_service.api.output_jobs import output_responses, request_predictions
+from mixwell_service.api.output_jobs import enqueue_output, output_response, output_responses
 from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Wait, negotiate
 from mixwell_service.api.problems import describe, problem_responses
 from mixwell_service.api.submission import fingerprint_of, free_room, repeat_of, submit_batch
 from mixwell_service.api.views import POLL_AGAIN, json_response, page_of, work_fields
 from mixwell_service.batch_schemas import Batch, BatchLinks, BatchPage, BatchRequest, Counts, Group, GroupPage
 from mixwell_service.checks import batches as checks
+from mixwell_service.checks.questions import for_batch
+from mixwell_service.schemas import PredictionRequest
 from mixwell_worker.store.batches import Groups
 from mixwell_worker.store.faults import STORE_FAULTS
 from mixwell_worker.store.records import StoredJob, StoreError
@@ -191,4 +193,6 @@ def get_batch_summary(
 )
 async def predict_by_group(request: Request, context: AppContext, batch: EndedBatch, wait: Wait) -> Response:
     """The outcome of new rows, each under the posterior of its own group, which its `by` column names."""
-    return await request_predictions(request, context, batch, wait)
+    wanted, rows = await read_body(request, context, batch.state.owner, PredictionRequest, for_batch)
+    output = await run_in_threadpool(enqueue_output, context, [batch], wanted, rows)
+    return await output_response(request, context, output, wait)

@@ -1,4 +1,4 @@
-"""What workers make from finished jobs: plots, reports, LOO, comparisons and predictions."""
+"""What workers make from finished jobs: plots, reports, LOO and comparisons."""
 
 from typing import Annotated
 
@@ -18,8 +18,8 @@ from mixwell.schema.outputs import (
     Loo,
     PlotFormat,
     PlotKind,
-    Predictions,
 )
+from mixwell.schema.questions import Effects, Evaluation, Predictions
 from mixwell.schema.spec import SEED_LIMIT
 from mixwell_service.api.access import (
     Credentials,
@@ -33,13 +33,12 @@ from mixwell_service.api.access import (
 )
 from mixwell_service.api.bodies import BODY_ERRORS, read_body
 from mixwell_service.api.context import AppContext, Context
-from mixwell_service.api.openapi import COMPARISON_BODY, PREDICTION_BODY, contents
+from mixwell_service.api.openapi import COMPARISON_BODY, contents
 from mixwell_service.api.output_jobs import (
     NO_SCRIPT_HEADERS,
     output_response,
     output_responses,
     request_output,
-    request_predictions,
 )
 from mixwell_service.api.parameters import Variables, Wait, negotiate
 from mixwell_service.api.problems import ApiError
@@ -188,20 +187,9 @@ async def compare_jobs(request: Request, context: AppContext, owner: Owner, wait
     return await request_output(request, context, jobs, CompareRequest(by=by, refit=body.refit), wait)
 
 
-@router.post(
-    "/jobs/{job_id}/predictions",
-    response_model=Predictions,
-    openapi_extra=PREDICTION_BODY,
-    responses=output_responses(*BODY_ERRORS),
-)
-async def predict(request: Request, context: AppContext, job: FinishedJob, wait: Wait) -> Response:
-    """The outcome of new rows under the job's posterior."""
-    return await request_predictions(request, context, job, wait)
-
-
 @router.get(
     "/outputs/{output_id}",
-    response_model=Predictions | BatchPredictions | Comparison | EvidenceComparison,
+    response_model=Predictions | BatchPredictions | Evaluation | Effects | Comparison | EvidenceComparison,
     responses=output_responses(),
 )
 async def get_output(
@@ -211,7 +199,7 @@ async def get_output(
     output_id: Annotated[str, Path(description="From the `Location` of a 202.")],
     wait: Wait,
 ) -> Response:
-    """Predictions or a comparison that were not ready at once. They are kept for an hour."""
+    """The answer to a POST that was not ready at once. It is kept for an hour."""
     return await output_response(
         request, context, await find_job(context, output_id, owner, kind="output"), wait
     )

@@ -1,6 +1,6 @@
-"""A finished job's summary, diagnostics and draws."""
+"""A finished job's diagnostics and draws."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import StringConstraints
@@ -8,7 +8,7 @@ from starlette.concurrency import run_in_threadpool
 
 from mixwell.analysis import export
 from mixwell.schema.outputs import ExportFormat, ExportGroup
-from mixwell.schema.result import Diagnostics, SummaryRow
+from mixwell.schema.result import Diagnostics
 from mixwell_service.api.access import RESULT_ERRORS, FinishedJob
 from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.downloads import Download
@@ -20,30 +20,8 @@ from mixwell_worker.store.records import ExportRequest, JobState
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Results"])
 
-_SUMMARY_TYPES = {name: export.MEDIA_TYPES[name] for name in export.MEDIA_TYPES if name in ("json", "csv")}
 _FORMAT = Query(description="Without it, the Accept header decides, and JSON is the default.")
 Numbers = Annotated[str, StringConstraints(pattern="^[0-9]{1,9}(,[0-9]{1,9})*$")]
-
-
-@router.get(
-    "/summary",
-    response_model=list[SummaryRow],
-    responses={
-        200: {"content": contents(["text/csv"])},
-        **problem_responses(*RESULT_ERRORS, "not-acceptable"),
-    },
-)
-def get_summary(
-    request: Request,
-    context: AppContext,
-    job: FinishedJob,
-    format: Annotated[Literal["json", "csv"] | None, _FORMAT] = None,
-) -> Response | list[SummaryRow]:
-    """Mean, sd, quantiles, effective sample size and R-hat for each scalar."""
-    result = context.jobs.result(job.state.id)
-    if (format or negotiate(request, _SUMMARY_TYPES)) == "csv":
-        return Response(export.summary_csv(result), media_type=export.MEDIA_TYPES["csv"])
-    return result.summary
 
 
 @router.get("/diagnostics", responses=problem_responses(*RESULT_ERRORS))
