@@ -248,16 +248,36 @@ class Fit:
 
 
 def sample(
-    model: str | Formula | StanProgram | dict[str, Any],
+    model: str | Formula | StanProgram | dict[str, Any] | Callable[[Any], Any],
     data: Any = None,
     *,
     missing: Literal["refuse", "drop"] = "refuse",
     bagging: BaggingSpec | dict[str, Any] | None = None,
     prior_only: bool = False,
+    gradient: Callable[[Any], Any] | bool | None = None,
     limits: Limits | None = None,
     **sampler: Any,
 ) -> Fit:
-    """Fit a model. `data` holds columns or rows, and the other keywords are those of a job's `sampler`."""
+    """Fit a model. `data` holds columns or rows, and the other keywords are those of a job's `sampler`.
+
+    The model may be a function that gives the log density of a value like `init`: a number, an array or a
+    dict of those. `gradient` is then a function too, or True if the first returns both.
+    """
+    limits, function = limits or Limits(), None
+    if callable(model):
+        from mixwell.frontends.python import PythonModel
+
+        if data is not None:
+            raise refusal(
+                "A function takes no `data`: let it refer to its own. Give its start as `init=`.", "/data"
+            )
+        function = PythonModel(model, gradient, sampler.get("init"), limits)
+        function.prior_only = prior_only
+        model, sampler["init"] = f"# The Python function {getattr(model, '__name__', model)}", function.init
+    elif gradient is not None:
+        raise refusal(
+            "`gradient` is for a model that is a Python function. Others have their own.", "/gradient"
+        )
     if sampler.get("seed") is None:
         sampler["seed"] = secrets.randbelow(SEED_LIMIT)
     try:
@@ -272,10 +292,13 @@ def sample(
         )
     except ValidationError as error:
         raise InputError(*problems_in(error)) from None
-    limits = limits or Limits()
     columns = from_python(data, limits)
-    run = Run(spec, columns, limits)
-    return Fit(*run.finish(), spec, columns, limits, partial(_itself, run.model))
+
+    def fit() -> Fit:
+        run = Run(spec, columns, limits, function)
+        return Fit(*run.finish(), spec, columns, limits, partial(_itself, run.model))
+
+    return function.sampled_by(fit, can_switch=spec.sampler.method == "auto") if function else fit()
 
 
 def _itself(model: Model) -> Model:
