@@ -14,13 +14,22 @@ from typing import Any
 import httpx
 
 from benchmarks.s3_server import S3Server, running_s3
-from benchmarks.stack import RedisServer, Stack, eventually, kill_all, metric, running_redis, running_stack
+from benchmarks.stack import (
+    PATIENCE_SECONDS,
+    RedisServer,
+    Stack,
+    eventually,
+    kill_all,
+    metric,
+    persist,
+    running_redis,
+    running_stack,
+)
 
 KINDS = ("child", "worker", "api", "redis", "everything")
 STORES = ("folder", "redis", "s3")
 _CLIENTS = 4
 _GROUPS = 12
-_PATIENCE_SECONDS = 180
 
 
 def request_for(number: int) -> dict[str, Any]:
@@ -50,23 +59,8 @@ def fits_in(jobs: int) -> int:
     return sum(_GROUPS if is_batch(number) else 1 for number in range(jobs))
 
 
-def _call(client: httpx.Client, method: str, path: str, **options: Any) -> httpx.Response:
-    """As a careful caller would: repeats until the service itself answers."""
-
-    def attempt() -> httpx.Response | None:
-        try:
-            response = client.request(method, path, **options)
-        except httpx.TransportError:
-            return None
-        return None if response.status_code == 503 else response
-
-    response = eventually(attempt, _PATIENCE_SECONDS)
-    assert response is not None
-    return response
-
-
 def _create(client: httpx.Client, path: str, body: dict[str, Any], key: str) -> str:
-    made = _call(client, "POST", path, json=body, headers={"Idempotency-Key": key})
+    made = persist(client, "POST", path, json=body, headers={"Idempotency-Key": key})
     return made.raise_for_status().headers["location"]
 
 
@@ -85,20 +79,20 @@ def _submit(client: httpx.Client, number: int) -> str:
             request["dataset"] = base = datasets[-1].rpartition("/")[2]
     path = _create(client, "/v1/batches" if is_batch(number) else "/v1/jobs", request, str(number))
     for dataset in datasets:
-        _call(client, "DELETE", dataset)
+        persist(client, "DELETE", dataset)
     return path
 
 
 def _digest(client: httpx.Client, job: dict[str, Any]) -> str:
     """Of a job's result and draws, or of those of all of a batch's groups."""
     if "counts" in job:
-        groups = _call(client, "GET", job["links"]["groups"]).raise_for_status().json()["groups"]
+        groups = persist(client, "GET", job["links"]["groups"]).raise_for_status().json()["groups"]
         fits = (
-            _call(client, "GET", f"/v1/jobs/{group['job']}").raise_for_status().json() for group in groups
+            persist(client, "GET", f"/v1/jobs/{group['job']}").raise_for_status().json() for group in groups
         )
         content = repr((job["counts"], [_digest(client, fit) for fit in fits])).encode()
     else:
-        draws = _call(client, "GET", job["links"]["draws"]).raise_for_status().content
+        draws = persist(client, "GET", job["links"]["draws"]).raise_for_status().content
         content = repr(job["result"] | {"timing": None}).encode() + draws
     return hashlib.sha256(content).hexdigest()
 
@@ -106,9 +100,9 @@ def _digest(client: httpx.Client, job: dict[str, Any]) -> str:
 def _follow(client: httpx.Client, number: int) -> str:
     """A digest of what came of it, or what went wrong."""
     path = _submit(client, number)
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
-        response = _call(client, "GET", path, headers={"Prefer": "wait=5"})
+        response = persist(client, "GET", path, headers={"Prefer": "wait=5"})
         if response.status_code == 404:
             return "lost"
         job = response.raise_for_status().json()
@@ -158,7 +152,7 @@ def run_jobs(stack: Stack, servers: Servers, jobs: int, kinds: list[str], rng: r
         # Paced by jobs done, so that the kills spread over the whole run on any machine.
         for count, kind in enumerate(kinds):
             due = (count + 0.5) * (jobs - _CLIENTS) / len(kinds)
-            eventually(lambda due=due: sum(future.done() for future in futures) >= due, 2 * _PATIENCE_SECONDS)
+            eventually(lambda due=due: sum(future.done() for future in futures) >= due, 2 * PATIENCE_SECONDS)
             time.sleep(rng.uniform(0, 0.1))
             _kill(stack, servers, kind, rng)
         return [future.result() for future in futures]
@@ -186,7 +180,6 @@ def run(twins: list[str], kills: int, seed: int, lease_seconds: float, store: st
         began = time.monotonic()
         digests = run_jobs(stack, servers, len(twins), kinds, rng)
         with httpx.Client(base_url=stack.url) as client:
-            _call(client, "GET", "/metrics")
             statuses = ("queued", "running", "succeeded", "unconverged", "failed")
             stored = sum(metric(client, f'jobs{{status="{status}"}}') for status in statuses)
             recoveries = metric(client, "recoveries_total")

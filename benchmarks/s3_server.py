@@ -58,7 +58,7 @@ class S3Server:
         command = ["weed", "server", *(f"-{name}={value}" for name, value in options.items())]
         with (self._folder / "log").open("ab") as log:
             self.process = subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
-        eventually(self._takes_writes, 120)
+        eventually(self._takes_writes)
 
     def _takes_writes(self) -> bool:
         assert self.process.poll() is None, (self._folder / "log").read_text()[-2000:]

@@ -20,9 +20,10 @@ from mixwell_service.launcher import launch, wait_until_ready
 from mixwell_service.settings import Settings
 
 T = TypeVar("T")
+PATIENCE_SECONDS = 300  # Only what has failed waits this long, however busy the machine is.
 
 
-def eventually(look: Callable[[], T], seconds: float = 60) -> T:
+def eventually(look: Callable[[], T], seconds: float = PATIENCE_SECONDS) -> T:
     """The first true value that `look` gives."""
     deadline = time.monotonic() + seconds
     while not (value := look()):
@@ -30,6 +31,21 @@ def eventually(look: Callable[[], T], seconds: float = 60) -> T:
             raise TimeoutError(f"still not so after {seconds} s")
         time.sleep(0.03)
     return value
+
+
+def persist(client: httpx.Client, method: str, path: str, **options: Any) -> httpx.Response:
+    """As a careful caller would: repeats until the service itself answers."""
+
+    def attempt() -> httpx.Response | None:
+        try:
+            response = client.request(method, path, **options)
+        except httpx.TransportError:
+            return None
+        return None if response.status_code in (503, 504) else response
+
+    response = eventually(attempt)
+    assert response is not None
+    return response
 
 
 def is_alive(process: psutil.Process) -> bool:
@@ -54,10 +70,11 @@ def kill_all(processes: list[psutil.Process]) -> None:
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
+    eventually(lambda: not any(map(is_alive, processes)))
 
 
 def metric(client: httpx.Client, name: str) -> float:
-    lines = client.get("/metrics").raise_for_status().text.splitlines()
+    lines = persist(client, "GET", "/metrics").raise_for_status().text.splitlines()
     return next(float(line.split()[-1]) for line in lines if line.startswith(f"mixwell_{name} "))
 
 
@@ -79,7 +96,7 @@ class RedisServer:
         access = ["--bind", "127.0.0.1", "--port", str(self.port), "--requirepass", self.password]
         command = [str(find_server()), *DURABILITY_OPTIONS, *access, *self._options]
         self.process = subprocess.Popen(command, cwd=self.folder, stdout=subprocess.DEVNULL)
-        self.client = redis.from_url(self.url())
+        self.client = redis.from_url(self.url(), socket_timeout=PATIENCE_SECONDS)
         eventually(self._answers)
 
     def _answers(self) -> bool:
@@ -120,6 +137,12 @@ class Stack:
         with self.log.open("ab") as log:
             self.process = self._closing.enter_context(launch("serve", self.settings, log))
         self.url = wait_until_ready(self.settings, self.process)
+
+    def client(self) -> httpx.Client:
+        return self._closing.enter_context(httpx.Client(base_url=self.url, timeout=2 * PATIENCE_SECONDS))
+
+    def redis(self) -> redis.Redis:
+        return self._closing.enter_context(redis.from_url(self.redis_url, socket_timeout=PATIENCE_SECONDS))
 
     def processes(self, *roles: str) -> list[psutil.Process]:
         return family(self.process.pid, *roles)

@@ -63,6 +63,9 @@ def run_api(settings: Settings) -> None:
             log_config=None,
             access_log=False,
             server_header=False,
+            # Longer than clients and proxies keep an idle connection, or they would send into one that
+            # closes.
+            timeout_keep_alive=75,
             timeout_graceful_shutdown=5,
             ws="none",
         )

@@ -9,12 +9,20 @@ import httpx
 import pytest
 
 from benchmarks.s3_server import running_s3
-from benchmarks.stack import eventually, running_redis, running_stack
+from benchmarks.stack import PATIENCE_SECONDS, persist, running_redis, running_stack
 from mixwell_service.entrypoints import with_free_port
 from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
 from mixwell_worker.store.opening import Store
 from tests.service.support import SMALL, fit
+
+
+@pytest.fixture(scope="session", autouse=True)
+def patient_with_redis():
+    """A busy disk can hold Redis up for longer than the default allows."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MIXWELL_REDIS_TIMEOUT_SECONDS", "60")
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -31,9 +39,8 @@ def service(stack):
 
 
 @pytest.fixture(scope="session")
-def api(service):
-    with httpx.Client(base_url=service, timeout=150) as client:
-        yield client
+def api(stack):
+    return stack.client()
 
 
 @pytest.fixture(scope="session")
@@ -48,12 +55,6 @@ def tidy(api):
     for status in ("queued", "running"):
         for job in api.get("/v1/jobs", params={"status": status, "limit": 1000}).json()["jobs"]:
             api.post(job["links"]["self"] + "/cancel")
-
-
-def _answers(call):
-    with contextlib.suppress(httpx.TransportError):
-        return call()
-    return False
 
 
 @pytest.fixture(scope="session")
@@ -88,8 +89,11 @@ def start_api():
     def start(log_file=None, **settings):
         settings = with_free_port(Settings(port=0, **settings))
         url = f"http://127.0.0.1:{settings.port}"
-        with launch("api", settings, log_file), httpx.Client(base_url=url, timeout=150) as client:
-            eventually(lambda: _answers(lambda: client.get("/healthz")))
+        with (
+            launch("api", settings, log_file),
+            httpx.Client(base_url=url, timeout=2 * PATIENCE_SECONDS) as client,
+        ):
+            persist(client, "GET", "/healthz")
             yield client
 
     return start

@@ -9,7 +9,6 @@ import gzip
 import json
 from pathlib import Path
 
-import httpx
 import redis
 
 from benchmarks.stack import running_stack
@@ -68,7 +67,8 @@ def restore(file, client, folder):
 
 
 def main():
-    with running_stack() as stack, httpx.Client(base_url=stack.url, timeout=150) as api:
+    with running_stack() as stack:
+        api = stack.client()
         jobs = [ended(api, submit(api, request, headers=WAIT)) for request in _REQUESTS]
         jobs.append(api.post(submit(api, ENDLESS) + "/cancel").json())
         answers = [{"job": job, "draws": job["result"] and draws_of(api, job)} for job in jobs]

@@ -5,15 +5,15 @@ import json
 
 import pytest
 
-from tests.service.support import SMALL, WAIT, ended, problem, submit
+from tests.service.support import SMALL, WAIT, ended, newest_job, problem, submit
 
 
 @pytest.fixture(autouse=True)
 def nothing_is_queued(request, api):
-    before = api.get("/v1/jobs?limit=1").json()["jobs"]
+    before = newest_job(api)
     yield
     if "refused" in request.node.name:
-        assert api.get("/v1/jobs?limit=1").json()["jobs"] == before
+        assert newest_job(api) == before
 
 
 def first_error(response):

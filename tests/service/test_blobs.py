@@ -17,7 +17,7 @@ from mixwell_worker.store.leases import Commit, Leases
 from mixwell_worker.store.opening import Store
 from mixwell_worker.store.streams import FLUSH_BYTES, StreamChanges, write_changes
 from tests.service.store_support import accept, blob_names, round_of, slice_of, stored
-from tests.service.support import SMALL, fit
+from tests.service.support import SMALL, WAIT, fit
 
 LARGE = secrets.token_bytes(FLUSH_BYTES)
 
@@ -158,7 +158,7 @@ def test_a_small_job_takes_under_10_kb_of_redis(api, stack, small_job):
 def test_a_blob_that_is_gone_is_an_error_and_not_fewer_draws(api, stack):
     job = fit(api, SMALL)
     for path in (stack.settings.data_dir / "blobs").rglob(f"{job['id']}*"):
-        path.unlink()
-    answer = api.get(job["links"]["self"] + "/loo", headers={"Prefer": "wait=60"})
+        path.unlink(missing_ok=True)
+    answer = api.get(job["links"]["self"] + "/loo", headers=WAIT)
     assert (answer.status_code, "backup" in answer.json()["detail"]) == (500, True)
     api.delete(job["links"]["self"])

@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from benchmarks.stack import PATIENCE_SECONDS
 from mixwell.schema.result import Estimate
 from mixwell_service.cli import app
 from mixwell_service.terminal import spread
-from tests.service.support import SMALL
+from tests.service.support import SMALL, newest_job
 
 PAIRS = "x,y\n" + "".join(f"{x},{2 * x + (-1) ** x}\n" for x in range(30))
 
@@ -20,6 +21,7 @@ PAIRS = "x,y\n" + "".join(f"{x},{2 * x + (-1) ** x}\n" for x in range(30))
 def run(service, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MIXWELL_URL", service)
+    monkeypatch.setenv("MIXWELL_SEED", "1")
     Path("model.txt").write_text(SMALL["model"])
     Path("data.csv").write_text(PAIRS)
     return lambda *arguments, **env: CliRunner().invoke(app, arguments, env=env, catch_exceptions=False)
@@ -75,11 +77,11 @@ def test_exit_statuses_tell_the_endings_apart(run):
     ],
 )
 def test_mistakes_are_refused_before_any_job(run, api, arguments, message):
-    newest = api.get("/v1/jobs?limit=1").json()["next_cursor"]
+    newest = newest_job(api)
     done = run(*arguments.split())
     assert (done.exit_code, done.stdout) == (2, "")
     assert message in done.stderr
-    assert api.get("/v1/jobs?limit=1").json()["next_cursor"] == newest
+    assert newest_job(api) == newest
     assert Path("data.csv").read_text() == PAIRS
 
 
@@ -121,5 +123,5 @@ def test_ctrl_c_cancels_the_job(run, api, tidy):
     ) as process:
         job_id = process.stderr.readline().split()[-1].decode()
         process.send_signal(signal.SIGINT)
-        assert process.wait(30) == 130
+        assert process.wait(PATIENCE_SECONDS) == 130
     assert api.get(f"/v1/jobs/{job_id}").json()["status"] == "cancelled"

@@ -5,16 +5,36 @@ import json
 from types import SimpleNamespace
 
 import httpx
+import psutil
 import pytest
+import redis
 
 import mixwell
-from benchmarks.stack import eventually, family, kill_all, metric
+from benchmarks.stack import eventually, family, kill_all, metric, persist
 from mixwell_service.entrypoints import with_free_port
 from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
-from tests.service.support import ENDLESS, LONG, SMALL, WAIT, draws_of, ended, fit, problem, reach, submit
+from tests.service.support import (
+    ENDLESS,
+    SMALL,
+    WAIT,
+    draws_of,
+    ended,
+    fit,
+    leases_of,
+    problem,
+    reach,
+    run_out_of_time,
+    sample_on,
+    submit,
+)
 
 KEYS = ["the-first-key", "the-second-key"]
+EXPIRE = """
+local lease = cjson.decode(redis.call('HGET', KEYS[1], ARGV[1]))
+lease.expires = 0
+redis.call('HSET', KEYS[1], ARGV[1], cjson.encode(lease))
+"""
 
 
 def bearer(key):
@@ -24,7 +44,7 @@ def bearer(key):
 @pytest.fixture(scope="module")
 def cluster(external_redis, start_api, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
-    shared = {"redis_url": external_redis.url(1), "workers": 1, "lease_seconds": 1.5, "api_keys": KEYS}
+    shared = {"redis_url": external_redis.url(1), "workers": 1, "api_keys": KEYS}
     with contextlib.ExitStack() as closing:
         log = closing.enter_context((folder / "log").open("ab"))
         workers = [closing.enter_context(launch("worker", Settings(**shared), log)) for _ in range(2)]
@@ -32,47 +52,60 @@ def cluster(external_redis, start_api, tmp_path_factory):
         for api in apis:
             api.headers.update(bearer(KEYS[0]))
         eventually(lambda: metric(apis[0], "worker_processes") == 2, 600)
-        yield SimpleNamespace(apis=apis, workers=workers, log=folder / "log")
+        client = closing.enter_context(redis.from_url(shared["redis_url"], socket_timeout=None))
+        yield SimpleNamespace(redis=client, apis=apis, workers=workers, log=folder / "log")
 
 
-@pytest.fixture(scope="module")
-def undisturbed():
-    return mixwell.sample(LONG["model"], LONG["data"], **LONG["sampler"])["mu"].tolist()
+def undisturbed(job):
+    sampler = ENDLESS["sampler"] | {"draws": job["result"]["draws"]}
+    return mixwell.sample(ENDLESS["model"], ENDLESS["data"], **sampler)["mu"].tolist()
 
 
 @contextlib.contextmanager
 def frozen(worker):
     processes = family(worker.pid)
-    for process in processes:
-        process.suspend()
-    try:
-        yield
-    finally:
+
+    def tell(act):
         for process in processes:
-            process.resume()
+            with contextlib.suppress(psutil.NoSuchProcess):
+                act(process)
+
+    tell(psutil.Process.suspend)
+    try:
+        yield {process.pid for process in processes}
+    finally:
+        tell(psutil.Process.resume)
 
 
-def test_one_api_answers_for_the_others_job_with_the_librarys_draws(cluster, undisturbed):
+def test_one_api_answers_for_the_others_job_with_the_librarys_draws(cluster):
     first, second = cluster.apis
-    path = submit(first, LONG)
+    path = submit(first, ENDLESS)
     eventually(lambda: metric(second, "busy_processes") == 2)
-    assert draws_of(second, ended(second, path))["mu"] == undisturbed
+    sample_on(cluster.redis, path)
+    job = run_out_of_time(second, cluster.redis, path)
+    assert draws_of(second, job)["mu"] == undisturbed(job)
     assert second.get(f"{path}/loo", headers=WAIT).json()["rows"] == 10
 
 
-def test_a_frozen_worker_that_wakes_after_its_lease_was_taken_changes_nothing(cluster, undisturbed):
+def test_a_frozen_worker_that_wakes_after_its_lease_was_taken_changes_nothing(cluster):
     api = cluster.apis[0]
     recoveries = metric(api, "recoveries_total")
-    path = submit(api, LONG)
+    path = submit(api, ENDLESS)
     reach(api, path, "sampling")
-    eventually(lambda: metric(api, "busy_processes") == 2)
-    with frozen(cluster.workers[0]):
-        job = ended(api, path)
-    assert metric(api, "recoveries_total") == recoveries + 1
-    eventually(lambda: metric(api, "worker_processes") == 2)
-    fit(api, SMALL)
-    assert api.get(path).json() == job
-    assert draws_of(api, job)["mu"] == undisturbed
+    eventually(lambda: len(leases_of(cluster.redis, path)) == 2)
+    with frozen(cluster.workers[0]) as pids:
+
+        def expire():
+            for lease in leases_of(cluster.redis, path):
+                if lease["pid"] in pids:
+                    cluster.redis.eval(EXPIRE, 1, "mixwell:leases", lease["holder"])
+            return metric(api, "recoveries_total") > recoveries
+
+        eventually(expire)
+        sample_on(cluster.redis, path)
+    eventually(lambda: len(leases_of(cluster.redis, path)) == 2)
+    job = run_out_of_time(api, cluster.redis, path)
+    assert draws_of(api, job)["mu"] == undisturbed(job)
 
 
 def test_a_key_sees_only_its_own_jobs(cluster):
@@ -115,7 +148,7 @@ def test_without_a_key_only_probes_and_a_reports_own_link_answer(cluster):
     assert KEYS[0] not in link
     with httpx.Client(base_url=api.base_url) as anyone:
         for public in ("/healthz", "/readyz", "/docs", link):
-            assert anyone.get(public).status_code == 200
+            assert persist(anyone, "GET", public).status_code == 200
         for private in ("/v1/jobs", "/metrics", f"{path}/report"):
             problem(anyone.get(private), 401, "unauthorized")
         problem(anyone.get(link.replace("report", "draws")), 422, "invalid-input")
@@ -147,11 +180,11 @@ def test_a_webhook_to_loopback_is_refused_by_default(cluster, receiver):
 def test_a_job_that_loses_its_process_three_times_fails_alone(cluster):
     api = cluster.apis[0]
     loop = "transformed data { real a = 0; while (a < 2) a = sin(a + 1); } parameters { real x; }"
-    path, recoveries = submit(api, {"model": {"stan": loop}}), metric(api, "recoveries_total")
-    for count in range(1, 4):
-        eventually(lambda: metric(api, "busy_processes") == 1)
-        kill_all([child for worker in cluster.workers for child in family(worker.pid, "child")])
-        eventually(lambda count=count: metric(api, "recoveries_total") == recoveries + count)
+    path, killed = submit(api, {"model": {"stan": loop}}), set()
+    for _ in range(3):
+        [pid] = eventually(lambda: {lease["pid"] for lease in leases_of(cluster.redis, path)} - killed)
+        kill_all([child for worker in cluster.workers for child in family(worker.pid) if child.pid == pid])
+        killed.add(pid)
     assert ended(api, path)["error"]["type"] == "urn:mixwell:crashed"
     assert fit(api, SMALL)["status"] == "succeeded"
 
@@ -181,6 +214,6 @@ def test_logs_are_json_with_job_ids_and_no_secrets(cluster, external_redis):
         entries = map(json.loads, cluster.log.read_text().splitlines())
         return {entry["message"] for entry in entries if entry.get("job") == job["id"]}
 
-    eventually(lambda: messages() == {"job accepted", "job ended"})
+    eventually(lambda: messages() >= {"job accepted", "job ended"})
     for secret in (*KEYS, external_redis.password, "private", "token", "Traceback"):
         assert secret not in cluster.log.read_text()

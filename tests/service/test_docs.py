@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.stack import running_stack
+from benchmarks.stack import PATIENCE_SECONDS, running_stack
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -71,6 +71,7 @@ def run(own_service, tmp_path):
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         "MIXWELL_URL": own_service.url,
         "MIXWELL_PORT": str(own_service.settings.port),  # A stray `mixwell serve` then fails at once.
+        "MIXWELL_SEED": "1",
         "REFUSED": str(tmp_path / ".refused"),
     }
 
@@ -78,6 +79,8 @@ def run(own_service, tmp_path):
         hosts = set(re.findall(r"https?://([^/\s'\"]+)", script))
         assert hosts <= {ADDRESS}, "mark a block that names another host with <!-- not run: WHY -->"
         script = script.replace(ADDRESS, own_service.url.removeprefix("http://"))
+        # A wait that suits a reader may not suit a busy machine.
+        script = re.sub(r"wait=[1-9]\d+", f"wait={PATIENCE_SECONDS}", script)
         script = script.replace("/tmp/", f"{tmp_path}/")
         done = subprocess.run(
             [interpreter, "-c", script],
@@ -87,7 +90,7 @@ def run(own_service, tmp_path):
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            timeout=300,
+            timeout=3 * PATIENCE_SECONDS,
             check=False,
         )
         assert done.returncode == 0, f"{done.stdout[-1500:]}\n{done.stderr[-1500:]}"

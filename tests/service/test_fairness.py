@@ -1,6 +1,7 @@
 """No key, request or slow reader can take what the others need."""
 
 import contextlib
+import fcntl
 import io
 import socket
 import time
@@ -9,23 +10,25 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pyarrow.parquet
 import pytest
-import redis
+from fastapi.testclient import TestClient
 
-from benchmarks.stack import eventually
+from benchmarks.stack import PATIENCE_SECONDS, eventually, persist
+from mixwell_service.api.app import create_app
+from mixwell_service.checks import requests
 from mixwell_worker.store.jobs import OUTPUT_STREAM, Jobs
 from mixwell_worker.store.leases import Commit, Leases
 from mixwell_worker.store.records import StoreError
 from mixwell_worker.store.streams import StreamChanges
+from tests.service.held_check import held_check
 from tests.service.store_support import DONE, accept, round_of, slice_of
 from tests.service.support import ENDLESS, SMALL, fit, problem
 
 FIRST, SECOND = ({"Authorization": f"Bearer {key}"} for key in ("first", "second"))
-LIMITS = {"max_check_seconds": 1, "max_check_bytes": 10**8}
 
 
 @pytest.fixture(scope="module")
 def no_workers(external_redis, start_api):
-    limits = LIMITS | {"max_store_bytes": 10**9, "max_queued_jobs": 20}
+    limits = {"max_check_bytes": 10**8, "max_store_bytes": 10**9, "max_queued_jobs": 20}
     with start_api(redis_url=external_redis.url(6), api_keys=["first", "second"], **limits) as client:
         yield client
 
@@ -54,19 +57,22 @@ def test_keys_are_served_in_turn_however_many_jobs_each_has(new_store):
     def serve(count):
         for _ in range(count):
             claim = leases.claim()
-            time.sleep(0.01)
+            time.sleep(0.002)
+            # So much more than the real time that each job costs the same, however busy the machine is.
+            store.redis.hincrby("mixwell:cpu", claim.job.owner, 10**7)
             leases.commit(claim.unit.lease, DONE)
             served.append(claim.job.owner)
 
     for _ in range(30):
         accept(store, owner="many")
     serve(15)
+    assert int(store.redis.hget("mixwell:cpu", "many")) > 15 * 10**7
     for _ in range(15):
         accept(store, owner="late")
     serve(14)
     # The late key neither waits for the older jobs, nor has saved up the time that it was away.
-    assert "late" in served[15:17]
-    assert "many" in served[17:]
+    assert served[15] == "late"
+    assert 6 <= served[15:].count("many") <= 7
 
 
 def test_a_running_job_gives_way_to_another_keys_new_one(new_store):
@@ -95,24 +101,34 @@ def test_outputs_stay_within_the_store_and_one_that_is_being_downloaded_is_not_e
     assert jobs.stats().used_bytes <= 10**6
     # As when they are no longer new.
     store.redis.zadd("mixwell:outputs:o", {output.id: index for index, output in enumerate(outputs)})
-    jobs.pin_output(outputs[0].id, 60)
+    jobs.pin_output(outputs[0].id, 3600)
     assert make_output(store, 300_000).status == "succeeded"
     assert jobs.get(outputs[0].id)
     with pytest.raises(StoreError):
         jobs.get(outputs[1].id)
 
 
-def test_slow_checks_are_stopped_and_hold_no_other_key_up(shared):
-    # Each is valid, and has an operation for every line.
-    slow = {"model": "param a ~ normal(0, 1)\n" + "".join(f"y~student_t({n},a,1)\n" for n in range(1, 8000))}
-    slow |= {"data": {"y": [0.5] * 50_000}}
-    with ThreadPoolExecutor(4) as threads:
-        checks = [threads.submit(shared.post, "/v1/models/check", json=slow, headers=FIRST) for _ in range(4)]
-        time.sleep(0.2)
-        assert shared.post("/v1/jobs", json=SMALL, headers=SECOND).status_code == 202
-        assert not any(check.done() for check in checks)
-    for check in checks:
-        assert "max_check_" in problem(check.result(), 413, "limit-exceeded")["detail"]
+def test_slow_checks_are_stopped_and_hold_no_other_key_up(new_store, tmp_path, monkeypatch):
+    settings = new_store().settings.model_copy(
+        update={"api_keys": ["first", "second"], "max_check_seconds": 2}
+    )
+    monkeypatch.setattr(requests, "model_check", held_check)
+    monkeypatch.setenv("PYTHONSAFEPATH", "")  # The API sets it, and later tests' processes must not have it.
+    with (
+        TestClient(create_app(settings), "http://localhost") as api,
+        ThreadPoolExecutor(4) as threads,
+        (tmp_path / "gate").open("w") as gate,
+    ):
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        bodies = [SMALL | {"metadata": {"folder": str(tmp_path), "endless": n == 0}} for n in range(4)]
+        checks = [threads.submit(api.post, "/v1/models/check", json=body, headers=FIRST) for body in bodies]
+        eventually(lambda: len(list(tmp_path.glob("began-*"))) >= 2)
+        with ThreadPoolExecutor(1) as thread, gate:
+            other = thread.submit(api.post, "/v1/jobs", json=SMALL, headers=SECOND)
+            assert other.result(PATIENCE_SECONDS).status_code == 202
+            assert len(list(tmp_path.glob("began-*"))) == 2
+    assert "max_check_seconds" in problem(checks[0].result(), 413, "limit-exceeded")["detail"]
+    assert [check.result().status_code for check in checks[1:]] == [200] * 3
 
 
 def test_a_small_file_of_many_rows_is_stopped_at_the_limit_on_memory(shared):
@@ -129,6 +145,7 @@ def stalled(api, path, headers):
     """A client that reads the answer's first bytes, and then nothing."""
     with socket.socket() as reader:
         reader.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        reader.settimeout(PATIENCE_SECONDS)
         reader.connect((api.base_url.host, api.base_url.port))
         lines = [f"GET {path} HTTP/1.1", "Host: localhost", *map(": ".join, headers.items())]
         reader.sendall("\r\n".join([*lines, "", ""]).encode())
@@ -143,32 +160,34 @@ def test_idle_event_streams_share_their_reads_of_redis(shared, external_redis):
     job = shared.post("/v1/jobs", json=ENDLESS, headers=FIRST).json()
     with contextlib.ExitStack() as stack:
         streams = [stack.enter_context(stalled(shared, job["links"]["events"], FIRST)) for _ in range(100)]
-        before = reads()
+        lines = [stream.makefile("rb") for stream in streams]
+        assert all(any(b"event: progress" in line for line in each) for each in lines)
+        began, before = time.monotonic(), reads()
         time.sleep(0.5)
-        assert reads() - before < 50
+        # Polling for each stream makes 500 a second.
+        assert reads() - before < 100 * (time.monotonic() - began)
         shared.post(job["links"]["self"] + "/cancel", headers=FIRST)
-        for stream in streams:
-            assert any(b"event: end" in line for line in stream.makefile("rb"))
+        assert all(any(b"event: end" in line for line in each) for each in lines)
 
 
 def test_stalled_downloads_are_capped_for_each_key_and_dropped(stack, start_api):
     large = SMALL | {"sampler": {"method": "metropolis", "draws": 60_000}}
-    settings = {"api_keys": ["first", "second"], "max_downloads": 2, "max_stall_seconds": 7}
-    with start_api(redis_url=stack.redis_url, **settings) as api:
+    settings = {"redis_url": stack.redis_url, "api_keys": ["first", "second"], "max_downloads": 2}
+    with start_api(**settings, max_stall_seconds=3600) as api:
         paths = []
         for key in (FIRST, SECOND):
             api.headers.update(key)
             paths.append(fit(api, large)["links"]["draws"] + "?format=csv")
-        with stalled(api, paths[0], FIRST):
-            with ThreadPoolExecutor(1) as thread:
-                another = thread.submit(api.get, paths[0], headers=FIRST)
-                assert api.get(paths[1], headers=SECOND).status_code == 200
+        with stalled(api, paths[0], FIRST), ThreadPoolExecutor(1) as thread:
+            another = thread.submit(api.get, paths[0], headers=FIRST)
+            assert api.get(paths[1] + "&thin=1000", headers=SECOND).status_code == 200
             problem(another.result(), 429, "too-many-downloads")
-            eventually(lambda: api.get(paths[0], headers=FIRST).status_code == 200)
+    with start_api(**settings, max_stall_seconds=1) as api, stalled(api, paths[0], FIRST):
+        eventually(lambda: persist(api, "GET", paths[0] + "&thin=1000", headers=FIRST).status_code == 200)
 
 
 def test_diagnostics_are_read_without_the_summary(api, stack):
     job = fit(api, SMALL)
-    redis.from_url(stack.redis_url).hset(f"mixwell:job:{job['id']}", "result", "unreadable")
+    stack.redis().hset(f"mixwell:job:{job['id']}", "result", "unreadable")
     assert api.get(job["links"]["self"] + "/diagnostics").json() == job["result"]["diagnostics"]
     api.delete(job["links"]["self"])

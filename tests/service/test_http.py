@@ -1,10 +1,10 @@
 """What HTTP asks of a server's headers."""
 
-from tests.service.support import SMALL, problem
+from tests.service.support import SMALL, WAIT, problem
 
 
 def test_prefer_may_come_on_several_lines(api):
-    headers = [("Prefer", "respond-async"), ("Prefer", "wait=120")]
+    headers = [("Prefer", "respond-async"), *WAIT.items()]
     assert api.post("/v1/jobs", json=SMALL, headers=headers).status_code == 201
 
 

@@ -2,8 +2,8 @@
 
 import json
 import uuid
+from datetime import datetime
 
-import httpx
 import pytest
 
 from benchmarks.load import own_answers
@@ -16,8 +16,11 @@ from tests.service.support import (
     draws_of,
     ended,
     fit,
+    newest_job,
     problem,
     reach,
+    run_out_of_time,
+    sample_on,
     submit,
 )
 
@@ -71,7 +74,7 @@ def test_cancelling_frees_the_workers_and_is_final(api, stack, body, phase):
     job = api.post(f"{path}/cancel").json()
     assert (job["status"], job["error"]["type"]) == ("cancelled", "urn:mixwell:cancelled")
     eventually(stack.is_idle)
-    assert metric(api, "busy_processes") == 0
+    eventually(lambda: metric(api, "busy_processes") == 0)
     assert api.get(path).json() == job
     problem(api.get(f"{path}/draws"), 409, "no-result")
 
@@ -96,9 +99,12 @@ def test_deleting_a_running_job_frees_its_bytes(api):
 
 
 def test_a_ttl_removes_the_job(api):
-    job = api.post("/v1/jobs", json=SMALL | {"ttl_seconds": 0.5}, headers=WAIT).json()
-    assert job["expires_at"] > job["ended_at"]
-    eventually(lambda: api.get(job["links"]["self"]).status_code == 404)
+    lasting = fit(api, SMALL | {"ttl_seconds": 3600})
+    kept = datetime.fromisoformat(lasting["expires_at"]) - datetime.fromisoformat(lasting["ended_at"])
+    assert kept.total_seconds() == 3600
+    path = submit(api, SMALL | {"ttl_seconds": 0.01})
+    eventually(lambda: api.get(path).status_code == 404)
+    assert api.get(lasting["links"]["self"]).status_code == 200
 
 
 def test_an_idempotency_key_gives_the_first_job(api):
@@ -109,8 +115,10 @@ def test_an_idempotency_key_gives_the_first_job(api):
         problem(api.post("/v1/jobs", json=request | change, headers=headers), 422, "idempotency-key-reused")
 
 
-def test_a_time_limit_keeps_the_draws_of_every_chain(api):
-    job = fit(api, ENDLESS | {"time_limit_seconds": 1.5})
+def test_a_time_limit_keeps_the_draws_of_every_chain(api, stack):
+    path = submit(api, ENDLESS)
+    sample_on(stack.redis(), path)  # Four chains on two processes, which must take turns.
+    job = run_out_of_time(api, stack.redis(), path)
     assert "time_limit" in [warning["code"] for warning in job["result"]["diagnostics"]["warnings"]]
     lengths = [len(chain) for chain in draws_of(api, job)["mu"]]
     assert lengths == [job["result"]["draws"]] * 4
@@ -134,10 +142,10 @@ def test_one_changed_number_changes_the_answer(api, small_job):
     assert changed["result"]["summary"][0]["mean"] > small_job["result"]["summary"][0]["mean"] + 0.5
 
 
-def test_events_follow_progress_to_one_last_event(api, service):
+def test_events_follow_progress_to_one_last_event(api):
     path = submit(api, ENDLESS)
     names, jobs = [], []
-    with httpx.stream("GET", f"{service}{path}/events", timeout=60) as response:
+    with api.stream("GET", f"{path}/events") as response:
         assert response.headers["content-type"].startswith("text/event-stream")
         for line in response.iter_lines():
             field, _, value = line.partition(": ")
@@ -154,7 +162,7 @@ def test_events_follow_progress_to_one_last_event(api, service):
 
 
 def test_checking_a_model_stores_nothing(api):
-    before = api.get("/v1/jobs?limit=1").json()
+    before = newest_job(api)
     checked = api.post("/v1/models/check", json={"model": "param b[3] ~ normal(0, 1)"}).json()
     assert (checked["parameters"], checked["dimension"]) == ([{"name": "b", "shape": [3]}], 3)
-    assert api.get("/v1/jobs?limit=1").json() == before
+    assert newest_job(api) == before

@@ -7,11 +7,10 @@ import sys
 import zipfile
 from pathlib import Path
 
-import httpx
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks.stack import eventually, family, metric, running_stack
+from benchmarks.stack import PATIENCE_SECONDS, eventually, family, metric, persist, running_stack
 from mixwell_service.cli import app
 from mixwell_service.embedded_redis import attached_redis
 from mixwell_service.embedded_redis.files import writer_of
@@ -23,7 +22,17 @@ from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.opening import Store
 from tests.service.store_support import accept, work_until_idle
 from tests.service.stored_format import FOLDER, restore
-from tests.service.support import ENDLESS, LONG, SMALL, draws_of, ended, fit, problem, reach, submit
+from tests.service.support import (
+    ENDLESS,
+    SMALL,
+    draws_of,
+    fit,
+    problem,
+    reach,
+    run_out_of_time,
+    sample_on,
+    submit,
+)
 
 
 def mixwell(*arguments, status=0):
@@ -160,8 +169,16 @@ def test_celerys_own_command_starts_a_whole_worker_that_answers_ping(new_store, 
         try:
             with start_api(redis_url=url) as api:
                 assert fit(api, SMALL)["status"] == "succeeded"
-            assert len(family(worker.pid, "child", "courier", "janitor")) == 3
-            ping = [*celery, "inspect", "ping", "--destination", "mine@here", "--timeout", "30"]
+            eventually(lambda: len(family(worker.pid, "child", "courier", "janitor")) == 3)
+            ping = [
+                *celery,
+                "inspect",
+                "ping",
+                "--destination",
+                "mine@here",
+                "--timeout",
+                str(PATIENCE_SECONDS),
+            ]
             assert "pong" in subprocess.check_output(ping, env=environment, text=True)
         finally:
             worker.terminate()
@@ -224,18 +241,21 @@ def small_disk(tmp_path):
 
 
 def test_on_a_full_disk_jobs_are_refused_or_wait_and_deleting_frees_room(small_disk):
-    with running_stack(data_dir=small_disk / "data", workers=1) as stack:
-        api = httpx.Client(base_url=stack.url, timeout=150)
+    with running_stack(data_dir=small_disk / "data", workers=1, lease_seconds=PATIENCE_SECONDS) as stack:
+        api = stack.client()
         large = fit(api, SMALL | {"sampler": {"method": "metropolis", "draws": 60_000}})
-        path = submit(api, LONG)
+        path = submit(
+            api, SMALL | {"sampler": ENDLESS["sampler"] | {"chains": 1, "draws": 20_000, "thin": 10**6}}
+        )
         reach(api, path, "sampling")
         with contextlib.suppress(OSError), (small_disk / "filler").open("wb", buffering=0) as filler:
             while filler.write(bytes(2**16)):
                 pass
-        eventually(lambda: api.get("/readyz").is_success and metric(api, "busy_processes") == 0)
-        assert "disk" in problem(api.post("/v1/jobs", json=SMALL), 507, "store-full")["detail"]
-        assert api.get(path).json()["status"] == "running"
-        assert len(draws_of(api, large, thin=1000)["mu"][0]) == 60
-        assert api.delete(large["links"]["self"]).status_code == 204
-        assert ended(api, path)["result"]["draws"] == LONG["sampler"]["draws"]
+        eventually(lambda: metric(api, "busy_processes") == 0)
+        assert "disk" in problem(persist(api, "POST", "/v1/jobs", json=SMALL), 507, "store-full")["detail"]
+        assert persist(api, "GET", path).json()["status"] == "running"
+        assert len(persist(api, "GET", large["links"]["draws"] + "?thin=1000").json()["mu"][0]) == 60
+        assert persist(api, "DELETE", large["links"]["self"]).status_code == 204
+        sample_on(stack.redis(), path, 20_000)
+        assert run_out_of_time(api, stack.redis(), path)["result"]["draws"] > 0
         assert (fit(api, SMALL)["status"], metric(api, "recoveries_total")) == ("succeeded", 0)

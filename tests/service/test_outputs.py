@@ -97,7 +97,7 @@ def test_evidence_ranks_jobs_and_names_one_that_has_none(api, curve, line, small
     assert (best["job"], best["log_evidence"]) == (curve["id"], found["log_evidence"])
     assert other["log_bayes_factor"] == other["log_evidence"] - best["log_evidence"] < -10
     problem(compared(curve, small_job), 422, "invalid-input")
-    flat = fit(api, {"model": "param level; y ~ normal(level, 1)", "data": DATA})
+    flat = fit(api, {"model": "param level; y ~ normal(level, 1)", "data": DATA, "sampler": {"seed": 1}})
     (error,) = compared(curve, flat).json()["errors"]
     assert error["pointer"] == "/jobs/1"
     assert error["detail"].startswith(f"Job {flat['id']}: `level` has an improper prior")

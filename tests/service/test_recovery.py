@@ -1,10 +1,9 @@
 """Accepted jobs outlive any process, and `serve` leaves none behind."""
 
-import httpx
 import pytest
 
 from benchmarks import faults
-from benchmarks.stack import eventually, is_alive, running_stack
+from benchmarks.stack import PATIENCE_SECONDS, eventually, is_alive, running_stack
 from mixwell_service.entrypoints import with_free_port
 from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
@@ -19,7 +18,8 @@ def test_jobs_equal_their_twins_through_every_kind_of_kill(stack):
 
 def test_serve_leaves_no_process_and_goes_on_from_its_data(receiver):
     options = {"workers": 1, "lease_seconds": 1.5, "webhook_networks": ["127.0.0.1/32"]}
-    with running_stack(**options) as stack, httpx.Client(base_url=stack.url, timeout=150) as api:
+    with running_stack(**options) as stack:
+        api = stack.client()
         receiver.status = 500
         job = ended(api, submit(api, SMALL | {"webhook": receiver.url}))
         endless = submit(api, ENDLESS)
@@ -39,7 +39,7 @@ def test_serve_leaves_no_process_and_goes_on_from_its_data(receiver):
         processes = stack.processes()
         stack.process.terminate()
         assert stack.process.wait() == 0
-        assert [process for process in processes if is_alive(process)] == []
+        eventually(lambda: not any(map(is_alive, processes)))
 
 
 def test_serve_stops_while_it_waits_for_redis(tmp_path):
@@ -47,7 +47,7 @@ def test_serve_stops_while_it_waits_for_redis(tmp_path):
     with (tmp_path / "log").open("wb") as log, launch("serve", settings, log) as process:
         eventually(lambda: "Redis cannot be reached" in (tmp_path / "log").read_text())
         process.terminate()
-        assert process.wait(60) == 0
+        assert process.wait(PATIENCE_SECONDS) == 0
 
 
 @pytest.mark.parametrize("clash", ["port", "data-dir"])

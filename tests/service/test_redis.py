@@ -4,22 +4,25 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 
-import httpx
+import psutil
 import pytest
 import redis
 from pydantic import ValidationError
 
-from benchmarks.stack import eventually, metric, running_redis, running_stack
+from benchmarks.stack import PATIENCE_SECONDS, eventually, metric, running_redis, running_stack
 from mixwell_service.settings import Settings
 from mixwell_worker.startup import open_store
-from mixwell_worker.store.connection import SCRIPT
+from mixwell_worker.store import jobs as stored_jobs
+from mixwell_worker.store.connection import SCRIPT, Connection
 from mixwell_worker.store.faults import fault_of
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.opening import Store
+from mixwell_worker.store.records import StoreError
 from mixwell_worker.store.requirements import COMMANDS
 from tests.service.store_support import accept
-from tests.service.support import LONG, SMALL, ended, fit, problem, reach, submit
+from tests.service.support import ENDLESS, SMALL, fit, problem, reach, run_out_of_time, sample_on, submit
 
 
 @pytest.fixture
@@ -109,13 +112,45 @@ def test_a_redis_that_cannot_save_is_named(server):
 
 
 def test_a_frozen_redis_is_reported_and_does_not_accept_the_job_when_it_wakes(server):
-    store = Store(Settings(redis_url=server.url()), timeout=1.2)
+    store = Store(Settings(redis_url=server.url()))
     accept(store)
+    impatient = Connection(store.settings, timeout=1.2)
+    impatient.location = store.location  # Nothing is asked of it before the freeze.
     server.process.send_signal(signal.SIGSTOP)
+    eventually(lambda: psutil.Process(server.process.pid).status() == psutil.STATUS_STOPPED)
     with pytest.raises(redis.TimeoutError):
-        accept(store)
+        accept(impatient)
     server.process.send_signal(signal.SIGCONT)
     assert Jobs(store).stats().statuses == Jobs(store).stats().statuses == {"queued": 1}
+
+
+@pytest.mark.parametrize("comes_back", [True, False])
+def test_a_redis_that_dies_before_its_reply_is_never_taken_to_have_refused(server, monkeypatch, comes_back):
+    store = Store(Settings(redis_url=server.url()))
+    store.check()
+    store.timeout, run, refusals = 1.1, store.run, []
+    monkeypatch.setattr(stored_jobs, "_DOUBT_SECONDS", PATIENCE_SECONDS if comes_back else 0.2)
+
+    def die_after_accepting(operation, *arguments, **named):
+        if refusals and server.process.poll() is not None:
+            # Away for longer than a submission waits when it has sent nothing.
+            refusals.append(time.monotonic())
+            if comes_back and refusals[-2] - refusals[0] > 1.2:
+                server.start()
+        answer = run(operation, *arguments, **named)
+        if "job" in answer[0] and not refusals:
+            server.kill()
+            refusals.append(time.monotonic())
+            raise redis.ConnectionError
+        return answer
+
+    monkeypatch.setattr(store, "run", die_after_accepting)
+    if comes_back:
+        assert accept(store).status == "queued"
+        assert Jobs(store).stats().statuses == {"queued": 1}
+    else:
+        with pytest.raises(StoreError, match="outcome-unknown"):
+            accept(store)
 
 
 def test_a_user_with_few_rights_on_database_3_works_through_a_failover(tmp_path):
@@ -130,18 +165,27 @@ def test_a_user_with_few_rights_on_database_3_works_through_a_failover(tmp_path)
             user_url(server, "~mixwell:* resetchannels +@all -@dangerous")
         second.client.replicaof("127.0.0.1", first.port)
         name.symlink_to(sockets[0])
-        with running_stack(redis_url=f"unix://user:secret@{name}?db=3", workers=1) as stack:
-            api = httpx.Client(base_url=stack.url, timeout=150)
+        url = f"unix://user:secret@{name}?db=3"
+        with running_stack(redis_url=url, workers=1, lease_seconds=PATIENCE_SECONDS) as stack:
+            api, replica = stack.client(), redis.from_url(second.url(3), socket_timeout=None)
             assert fit(api, SMALL)["status"] == "succeeded"
             assert list(first.client.info("keyspace")) == ["db3"]
-            path = submit(api, LONG)
+            path = submit(api, ENDLESS | {"sampler": ENDLESS["sampler"] | {"chains": 1}})
             reach(api, path, "sampling")
-            first.client.wait(1, 10_000)
+            # As a planned failover does, so that the replica has every write.
+            first.client.client_pause(1000 * PATIENCE_SECONDS, all=False)
+            eventually(
+                lambda: len({each.client.info()["master_repl_offset"] for each in (first, second)}) == 1
+            )
             first.client.replicaof("127.0.0.1", second.port)
-            assert "READONLY" in problem(api.post("/v1/jobs", json=SMALL), 503, "unavailable")["detail"]
+            first.client.client_unpause()
+            eventually(
+                lambda: "READONLY" in problem(api.post("/v1/jobs", json=SMALL), 503, "unavailable")["detail"]
+            )
             second.client.replicaof("no", "one")
             (tmp_path / "next").symlink_to(sockets[1])
             (tmp_path / "next").replace(name)
-            assert ended(api, path)["result"]["draws"] == LONG["sampler"]["draws"]
+            sample_on(replica, path)
+            assert run_out_of_time(api, replica, path)["result"]["draws"] > 0
             assert (fit(api, SMALL)["status"], metric(api, "recoveries_total")) == ("succeeded", 0)
             assert "lacks the channels" in stack.log.read_text()

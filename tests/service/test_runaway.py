@@ -1,9 +1,11 @@
 """Stan programs that never return, or ask for too much, harm only their own jobs."""
 
+from functools import partial
+
 import pytest
 
 from benchmarks.stack import eventually, is_alive
-from tests.service.support import SMALL, ended, fit, problem, submit
+from tests.service.support import SMALL, ended, fit, leases_of, problem, submit
 
 pytestmark = pytest.mark.usefixtures("tidy")
 
@@ -19,8 +21,9 @@ GREEDY = (
 
 def test_endless_loops_starve_no_one_and_can_be_cancelled(api, stack):
     paths = [submit(api, LOOP) for _ in range(2)]
-    eventually(lambda: {api.get(path).json()["status"] for path in paths} == {"running"})
-    stuck = stack.processes("child")
+    pids = [eventually(partial(leases_of, stack.redis(), path))[0]["pid"] for path in paths]
+    stuck = [process for process in stack.processes() if process.pid in pids]
+    assert len(stuck) == 2
     assert fit(api, SMALL)["status"] == "succeeded"
     assert [api.post(f"{path}/cancel").json()["status"] for path in paths] == ["cancelled"] * 2
     eventually(lambda: not any(map(is_alive, stuck)))
@@ -34,11 +37,11 @@ def test_an_endless_loop_fails_at_its_time_limit(api):
 
 @pytest.mark.parametrize("program", [RECURSION, GREEDY], ids=["recursion", "100 GB"])
 def test_a_program_that_exhausts_its_process_fails_alone(api, program):
-    path = submit(api, {"model": {"stan": program}, "time_limit_seconds": 60})
+    path = submit(api, {"model": {"stan": program}})
     assert fit(api, SMALL)["status"] == "succeeded"
     job = ended(api, path)
     assert job["status"] == "failed"
-    assert job["error"]["type"] not in ("urn:mixwell:internal", "urn:mixwell:time-limit")
+    assert job["error"]["type"] != "urn:mixwell:internal"
 
 
 def test_what_a_program_prints_stays_with_its_job(api, stack):

@@ -1,5 +1,6 @@
 """The store's leases and accounts, against a real Redis with no workers."""
 
+import json
 import secrets
 import time
 
@@ -84,9 +85,26 @@ def test_faults_of_the_store_are_not_crashes_and_take_none_of_the_time_limit(sto
     assert Jobs(store).get(job.id).state.status == "running"
 
 
+@pytest.mark.parametrize("outcome", ["answers", "fails"])
+def test_a_time_limit_that_came_while_the_blob_store_hung_is_taken_back(store, outcome):
+    job, leases = accept(store), Leases(store, "a")
+    unit = leases.commit(leases.claim().unit.lease, round_of(3))
+    name = f"mixwell:job:{job.id}"
+    store.redis.hset(name, "state", json.dumps(json.loads(store.redis.hget(name, "state")) | {"ran": 10**6}))
+    answer, _ = store.call("heartbeat", worker="a", release="r", alive=["a"], processes=0, reap=False)
+    assert answer["leases"]["a"]["stopping"]
+    if outcome == "answers":
+        store.location().blobs.stalled_seconds = 2000
+        leases.commit(unit.lease, slice_of(b"more", 0.5))
+    leases.release("store-fault")
+    following = [Leases(store, holder).claim().unit.lease for holder in "abc"]
+    assert sorted((lease.unit, lease.stop) for lease in following) == [("0", None), ("1", None), ("2", None)]
+
+
 def test_a_checkpoint_stays_with_its_release_and_starts_over_once_that_is_gone(store):
     job, old, new = accept(store), Leases(store, "a", release="old"), Leases(store, "b", release="new")
     store.call("heartbeat", worker="a", release="old", alive=[], processes=1, reap=False)
+    store.redis.zadd("mixwell:processes", {"old a1": 1e13}, xx=True)  # As if its heartbeats went on.
     unit = old.commit(old.claim().unit.lease, round_of(2))
     unit = old.commit(unit.lease, slice_of(b"old", 0.5))
     assert new.claim() is None

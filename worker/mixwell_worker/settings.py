@@ -59,6 +59,7 @@ class WorkerSettings(BaseSettings, Limits):
     workers: PositiveInt = Field(default_factory=usable_cores)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     lease_seconds: float = Field(10, ge=1)
+    redis_timeout_seconds: float = Field(3, gt=1)
     max_spare_processes: NonNegativeInt = 8
     max_process_bytes: PositiveInt = Field(default_factory=half_of_memory)
     max_store_bytes: PositiveInt | None = None

@@ -31,6 +31,9 @@ _STALLED_MILLISECONDS = 500  # A unit that has run this long is stuck in native 
 # The time that a stopped job gets to summarise its draws: a base, and more for their size.
 _SUMMARY_SECONDS = 30
 _SUMMARY_BYTES_PER_SECOND = 1e7
+# At a time limit these are CPU time, so that neither a busy machine nor a store that hangs fails the job.
+# A process that uses none gets this much more, which outlasts the blob store's own timeouts.
+_BLOCKED_SECONDS = 900
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +61,7 @@ class Supervisor:
         self._janitor = SupervisedProcess("janitor", partial(run_janitor, settings))
         self._spares: list[BaseProcess] = []
         self._holders: dict[str, psutil.Process] = {}
-        self._overdue_since: dict[int, float] = {}
+        self._overdue_since: dict[int, tuple[float, float]] = {}
         self._killed: set[str] = set()
         self._connected_since: float | None = None
 
@@ -130,7 +133,9 @@ class Supervisor:
             is_summarising = lease.stop is not None and not lease.lost
             grace = _SUMMARY_SECONDS + lease.stream_bytes / _SUMMARY_BYTES_PER_SECOND
             grace = grace if is_summarising else _GRACE_SECONDS
-            if now - self._overdue_since.setdefault(lease.token, now) >= grace:
+            cpu = _cpu_seconds(process)
+            since, cpu_then = self._overdue_since.setdefault(lease.token, (now, cpu))
+            if max(cpu - cpu_then, now - since - (0 if lease.lost else _BLOCKED_SECONDS)) >= grace:
                 # Native code cannot be interrupted. Celery forks a new child.
                 self._killed.add(lease.holder)
                 kill(process.pid)
@@ -161,6 +166,13 @@ def _status(process: psutil.Process) -> str:
         return process.status() if process.is_running() else psutil.STATUS_DEAD
     except psutil.NoSuchProcess:
         return psutil.STATUS_DEAD
+
+
+def _cpu_seconds(process: psutil.Process) -> float:
+    try:
+        return float(sum(process.cpu_times()[:2]))
+    except psutil.NoSuchProcess:
+        return 0
 
 
 def _exists(process: psutil.Process) -> bool:

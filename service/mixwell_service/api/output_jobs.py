@@ -65,7 +65,10 @@ def enqueue_output(
         sources=ids,
         share=context.share,
     )
-    return context.jobs.get(context.jobs.accept(output, wanted, Notification(), data).id)
+    state = context.jobs.accept(output, wanted, Notification(), data)
+    if state.ended:
+        return context.jobs.get(state.id)
+    return StoredJob(state=state, notification=Notification(), problems=[])
 
 
 async def output_response(

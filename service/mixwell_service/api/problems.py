@@ -63,6 +63,11 @@ PROBLEM_TYPES = {
     "internal": (500, "The service failed. Its log has the place."),
     "unavailable": (503, "Redis or the blob store cannot be used. Try again shortly."),
     "not-ready": (503, "No worker is ready yet."),
+    "outcome-unknown": (
+        504,
+        "Redis went away while it stored the request, which may have been accepted. Repeat it with the same "
+        "Idempotency-Key, or look in the list before you send it again.",
+    ),
     "store-full": (507, "The store is at its limit (max_store_bytes). Delete old jobs, or keep fewer draws."),
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}, 503: {"Retry-After": "1"}}
@@ -154,6 +159,7 @@ def handle_errors(app: FastAPI) -> None:
 
 def problem_responses(*kinds: str) -> dict[int | str, dict[str, Any]]:
     """For the OpenAPI document: the errors that a route can give."""
+    kinds += ("outcome-unknown",) if "queue-full" in kinds else ()  # Of every route that queues work.
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDocument"}}}
     return {
         status: {

@@ -122,13 +122,17 @@ class CheckPool:
     def _wait(self, checker: _Checker, seconds: float) -> None:
         # CPU time, so that a busy machine refuses nothing that an idle one would take.
         deadline = checker.cpu_seconds() + seconds
-        while not checker.pipe.poll(_POLL_SECONDS):
-            if checker.cpu_seconds() > deadline:
-                detail = f"Checking the model and data took over {seconds:.0f} s (max_check_seconds)."
-                raise LimitError(Problem(detail=f"{detail} Make the model smaller."))
+        while True:
+            is_done = checker.pipe.poll(_POLL_SECONDS)
+            # Also at the end, so that the answer does not depend on how often there was time to look.
             own = self._growth[checker] = checker.growth()
             if own > self._settings.max_check_bytes:
                 raise self._out_of_memory()
+            if is_done:
+                return
+            if checker.cpu_seconds() > deadline:
+                detail = f"Checking the model and data took over {seconds:.0f} s (max_check_seconds)."
+                raise LimitError(Problem(detail=f"{detail} Make the model smaller."))
             all_checks = list(self._growth.values())
             if sum(all_checks) > self._settings.max_check_bytes and own == max(all_checks):
                 raise ChecksBusy

@@ -19,7 +19,6 @@ from mixwell_worker.store.blobs.in_redis import RedisBlobs
 from mixwell_worker.store.faults import StoreUnavailable, fault_of
 from mixwell_worker.store.records import FORMAT, StoreError
 
-SHORT_TIMEOUT_SECONDS = 3
 LONG_TIMEOUT_SECONDS = 120
 _RETRY_SECONDS = 0.1
 _S3_STORE_BYTES = 10**12  # The default max_store_bytes where no disk or memory sets one.
@@ -53,18 +52,18 @@ class Connection:
     """
 
     def __init__(
-        self, settings: WorkerSettings, *, retry_forever: bool = False, timeout: float = SHORT_TIMEOUT_SECONDS
+        self, settings: WorkerSettings, *, retry_forever: bool = False, timeout: float | None = None
     ) -> None:
         assert settings.redis_url is not None
         self.settings = settings
         self._retry_forever = retry_forever
-        self.timeout = LONG_TIMEOUT_SECONDS if retry_forever else timeout
+        self.timeout = LONG_TIMEOUT_SECONDS if retry_forever else timeout or settings.redis_timeout_seconds
         once = Retry(ConstantBackoff(0), 1, supported_errors=(redis.ConnectionError,))
         self.redis: Any = redis.Redis.from_url(
             settings.redis_url,
             retry=Retry(ConstantBackoff(_RETRY_SECONDS), -1) if retry_forever else once,
             socket_timeout=self.timeout,
-            socket_connect_timeout=2,
+            socket_connect_timeout=settings.redis_timeout_seconds,
             max_connections=1000,
         )
         self._script = self.redis.register_script(SCRIPT)

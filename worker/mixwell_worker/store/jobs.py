@@ -17,6 +17,7 @@ from mixwell.storage.draws import Draws, Layout
 from mixwell_worker.store.batches import Groups
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.data import data_chunks
+from mixwell_worker.store.faults import STORE_FAULTS
 from mixwell_worker.store.records import (
     FORMAT,
     PROBLEMS,
@@ -40,6 +41,7 @@ RECORD_BYTES = 4096  # A job's state, its list of segments and its entries in th
 _ID = re.compile("[0-9a-f]{32}")
 _REPLY_SECONDS = 1  # Of the timeout, the part that is left for Redis to sync and answer.
 _RETRY_SECONDS = 0.1
+_DOUBT_SECONDS = 120  # For Redis to restart and load its data.
 _PAGE = 1000
 
 
@@ -86,17 +88,27 @@ class Jobs:
         return job if job and job.state.fingerprint == _with_data(fingerprint, job.state.data) else None
 
     def _accept(self, payloads: list[bytes], **arguments: Any) -> dict[str, Any]:
-        """A lost reply may hide an accepted job, so this asks again for a while before it gives up."""
+        """Raises a fault of the store only if the job was not accepted."""
         connection = self._connection
         connection.location()
-        give_up_at = time.monotonic() + connection.timeout + _REPLY_SECONDS
+        give_up_at, is_in_doubt = time.monotonic() + connection.timeout, False
         arguments["max_queued_jobs"] = connection.settings.max_queued_jobs
         while True:
-            deadline = connection.redis_time() + 1000 * (connection.timeout - _REPLY_SECONDS)
+            is_sent = False
             try:
+                # A Redis that is already away is sent nothing, and so leaves no doubt.
+                connection.run("describe")
+                deadline = connection.redis_time() + 1000 * (connection.timeout - _REPLY_SECONDS)
+                is_sent = True
                 answer, _ = connection.call("accept", payloads, deadline=deadline, **arguments)
-            except (redis.ConnectionError, redis.TimeoutError):
-                if time.monotonic() > give_up_at:
+            except STORE_FAULTS as error:
+                is_lost = isinstance(error, redis.ConnectionError | redis.TimeoutError)
+                if is_sent and is_lost and not is_in_doubt:
+                    # A lost reply may hide an accepted job, and only Redis can tell.
+                    give_up_at, is_in_doubt = time.monotonic() + _DOUBT_SECONDS, True
+                if time.monotonic() > give_up_at and is_in_doubt:
+                    raise StoreError("outcome-unknown") from error
+                if time.monotonic() > give_up_at or not (is_lost or is_in_doubt):
                     raise
                 time.sleep(_RETRY_SECONDS)
             else:

@@ -95,6 +95,7 @@ class Leases:
     def claim(self, *, starved: bool = False) -> Claim | None:
         """Lease a unit of the job with the highest priority; with `starved`, of one that has no process."""
         answer, payloads = self._connection.call("claim", **self._holder, starved=starved)
+        self._take_stalls()
         if "lease" not in answer:
             return None
         return Claim(JobState(**answer["job"]), payloads[0], Unit(Lease(**answer["lease"]), payloads[1:]))
@@ -103,8 +104,15 @@ class Leases:
         """Store all of it, or nothing if the lease was lost. Gives the job's next unit, if any."""
         arguments, tails = write_changes(self._connection, lease, commit.changes)
         arguments |= commit.arguments | self._holder | {"token": lease.token, "quantum_spent": quantum_spent}
+        arguments["stalled"] = self._take_stalls()
         answer, states = self._connection.call("commit", [*tails, *commit.payloads], **arguments)
         return Unit(Lease(**answer["lease"]), states) if "lease" in answer else None
+
+    def _take_stalls(self) -> int:
+        """The milliseconds for which the blob store has hung, since this was last asked."""
+        blobs = self._connection.location().blobs
+        seconds, blobs.stalled_seconds = blobs.stalled_seconds, 0
+        return round(1000 * seconds)
 
     def release(self, cause: str | None = None) -> None:
         """Put back what is held. The causes `crashed` and `overran` may fail the job; `store-fault` not."""

@@ -39,7 +39,13 @@ DeliveryState = Literal["pending", "delivered", "refused", "failed"]
 
 
 Reason = Literal[
-    "idempotency-key-reused", "not-found", "queue-full", "store-full", "newer-format", "not-open"
+    "idempotency-key-reused",
+    "not-found",
+    "queue-full",
+    "store-full",
+    "newer-format",
+    "not-open",
+    "outcome-unknown",
 ]
 
 
@@ -48,7 +54,10 @@ def key(*parts: str) -> str:
 
 
 class StoreError(Exception):
-    """The store declined an operation, and changed nothing. `limit` names the limit that was in the way."""
+    """The store declined an operation and changed nothing, unless the reason is `outcome-unknown`.
+
+    `limit` names the limit that was in the way.
+    """
 
     def __init__(self, reason: Reason, limit: str | None = None) -> None:
         super().__init__(reason)

@@ -53,6 +53,9 @@ def in_chunks(parts: Iterable[bytes], size: int) -> Iterator[bytes]:
 
 
 class BlobStore(ABC):
+    stalled_seconds = 0.0
+    """Adds up the calls that hung, whose time is not charged to jobs."""
+
     @abstractmethod
     def put(self, name: str, parts: Iterable[bytes]) -> None:
         """Once this returns, the blob survives a crash."""

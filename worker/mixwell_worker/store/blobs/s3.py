@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -20,6 +21,7 @@ from mixwell_worker.store.blobs.base import (
 
 _PART_BYTES = 2**23
 _PARALLEL_READS = 16
+_STALL_SECONDS = 1  # A call that takes longer has hung.
 
 
 class S3Blobs(BlobStore):
@@ -42,6 +44,7 @@ class S3Blobs(BlobStore):
 
     @contextlib.contextmanager
     def _translated(self) -> Iterator[None]:
+        began = time.monotonic()
         try:
             yield
         except (exceptions.PermissionDeniedError, exceptions.UnauthenticatedError):
@@ -54,6 +57,9 @@ class S3Blobs(BlobStore):
             if isinstance(error, FileNotFoundError | exceptions.NotFoundError):
                 raise BlobMissing from None
             raise BlobError("S3 cannot be reached, or answered with an error.") from None
+        finally:
+            if (seconds := time.monotonic() - began) > _STALL_SECONDS:
+                self.stalled_seconds += seconds
 
     def put(self, name: str, parts: Iterable[bytes]) -> None:
         chunks = in_chunks(parts, _PART_BYTES)

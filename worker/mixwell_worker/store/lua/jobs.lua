@@ -176,7 +176,7 @@ function operations.accept()
     if first.fingerprint ~= job.fingerprint then return {refused = 'idempotency-key-reused'} end
     return {job = first}
   end
-  -- A frozen Redis that wakes must not accept a job whose caller was told 503 meanwhile.
+  -- A frozen Redis that wakes must not accept a job whose caller has given up meanwhile.
   if now > args.deadline then return {late = true} end
   for _, id in ipairs(job.sources or {}) do
     if not load(id) then return {refused = 'not-found'} end

@@ -47,15 +47,30 @@ local function end_lease(lease)
   return job
 end
 
+-- Time that a lease lost to the store does not count against the job's limit, even if that has come meanwhile.
+local function refund_time(lease, milliseconds)
+  local job = load(lease.job)
+  charge_time(job)
+  job.ran = math.min(job.ran, math.max(lease.ran, job.ran - milliseconds))
+  if job.stop == 'time-limit' and not lease.stop and job.ran < job.time_limit then
+    job.stop = nil
+    -- Stopping took the waiting tasks off the queue.
+    local is_held, ready, fractions = {}, key('job', job.id, 'ready'), key('job', job.id, 'fractions')
+    for _, other in ipairs(all_leases()) do
+      if other.job == job.id and not other.lost then is_held[other.unit] = true end
+    end
+    redis.call('DEL', ready)
+    for _, unit in ipairs(redis.call('HKEYS', fractions)) do
+      if tonumber(redis.call('HGET', fractions, unit)) < 1 and not is_held[unit] then redis.call('RPUSH', ready, unit) end
+    end
+  end
+  save(job)
+end
+
 -- Puts back a unit that was not committed. `cause` is `crashed`, `overran`, `store-fault` or nothing.
 local function requeue(lease, cause)
   abandon(lease.blob)
-  if cause == 'store-fault' and not lease.lost then
-    -- Time that was lost to the store does not count against the job's limit.
-    local job = load(lease.job)
-    job.ran, job.ticked = math.min(job.ran, lease.ran), now
-    save(job)
-  end
+  if cause == 'store-fault' and not lease.lost then refund_time(lease, math.huge) end
   local job = end_lease(lease)
   if not job then return end
   redis.call('LPUSH', key('job', job.id, 'ready'), lease.unit)
@@ -212,6 +227,7 @@ function operations.commit()
     abandon(args.blob)
     return operations.release()
   end
+  if (args.stalled or 0) > 0 then refund_time(lease, args.stalled) end
   local job = end_lease(lease)
   update_streams(job)
   commits[args.kind](job, lease)
