@@ -21,6 +21,8 @@ _FIRST_REACH = 1e-4
 # A mode has settled when a round changes neither its height nor a log variance, and moves it by no more sds,
 # than this.
 _SETTLED_CHANGE, _SETTLED_MOVE = 1.0, 0.5
+# Slopes this near to a standard normal's show that a preconditioner fits as well as warm-up needs.
+_FITTING_SLOPE = 0.02
 # A probe at which the log density has fallen by this much more than a normal's has gone too far.
 _STEEPEST_FALL = 20
 _SPIKE_FALL = 2.5
@@ -104,6 +106,8 @@ def _probe(
         too_far |= unexplained.reshape(2, -1).min(axis=0) > _SPIKE_FALL
         if not too_far.any():
             slopes = (gradients[: len(design)] - gradients[len(design) : -1]) / (2 * reach)
+            if reach == 1 and np.abs(slopes + design).max() < _FITTING_SLOPE:
+                return preconditioner
             slopes = np.vstack([slopes, -slopes])
             return fisher_preconditioner(preconditioner, both_ways[None], slopes[None], density, exact=True)
         if affords_dense(density) and not len(preconditioner.axes):

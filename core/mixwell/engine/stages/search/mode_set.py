@@ -87,7 +87,7 @@ class ModeSet:
     @property
     def lone_twins(self) -> int:
         """Modes that one run reached, and that are as high as another. The tally takes such modes for one."""
-        if (best := self.best) is None:
+        if len(self.modes) < 2 or (best := self.best) is None:
             return 0
         groups = group_by_value(np.array([mode.value for mode in self.modes]))
         heavy = np.array([mode.log_mass for mode in self.modes]) > best.log_mass + math.log(LEAST_WEIGHT)
