@@ -76,7 +76,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
     parser.add_argument("--seconds", type=float, default=10, help="of CPU time, with compiling")
-    parser.add_argument("--only", nargs="+", default=[""], help="programs whose paths hold one of these words")
+    parser.add_argument("--only", nargs="+", default=[""], help="paths that hold one of these words")
     parser.add_argument("--without-stanli", action="store_true")
     arguments = parser.parse_args()
     paths = [

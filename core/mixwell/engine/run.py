@@ -1,5 +1,6 @@
 """A whole job as two pure functions of stored state: `coordinate` and `advance`."""
 
+import importlib
 import math
 import time
 from collections.abc import Sequence
@@ -191,6 +192,7 @@ def _running(stage: Stage) -> Stage:
 def warm_up() -> None:
     """Compile or load everything that a job needs, so that the first one is as quick as the rest."""
     diagnostics.warm_up()
+    importlib.import_module("mixwell.frontends.stan.centring.native")
     # `gibbs` and the walk move the whole number, and the other methods sum it out.
     model = "param mu ~ normal(0, 1); param k ~ bernoulli(0.5); y ~ skew_normal(mu, 1, k)"
     data = from_python({"y": [0.0, 1.0]})

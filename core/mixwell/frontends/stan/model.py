@@ -13,6 +13,8 @@ from mixwell.data import Data
 from mixwell.errors import InputError, Problem, refusal, suggestion
 from mixwell.frontends.stan import trampolines
 from mixwell.frontends.stan.binding import Bound, user_message
+from mixwell.frontends.stan.centring.coordinates import Coordinates
+from mixwell.frontends.stan.centring.rows import find_rows
 from mixwell.frontends.stan.check import read_source
 from mixwell.frontends.stan.evidence.joint import joint_of
 from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
@@ -24,6 +26,7 @@ from mixwell.frontends.stan.replicates import StoredReplicates, replicated
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.scoring import scoring_of
 from mixwell.model.form import Form, sample_of
+from mixwell.model.graph_model import gradients_at
 from mixwell.model.init_values import init_array, init_refusal
 from mixwell.model.interface import Joint, Pointwise, Predictor, WholeNumbers
 from mixwell.model.rows.fingerprint import fingerprint_of
@@ -69,7 +72,6 @@ class StanModel:
         self.variables: Sequence[Variable] = tuple(self._outputs.variables)
         if not self.variables:
             raise refusal("The program has no parameters and no generated quantities to report.", POINTER)
-        self.first_centring: Floats = np.empty(0)
         self.observed: Mapping[str, Floats] = {}
         self.form = Form(
             shape=shape_of(self._source),
@@ -100,18 +102,46 @@ class StanModel:
             )
         return list(self._replicated)
 
+    @cached_property
+    def _coordinates(self) -> Coordinates:
+        found = find_rows(self._bound.blocks, self.variables, self._program.dimension, self._gradients)
+        return Coordinates(found, self._gradients)
+
+    def _gradients(self, positions: Floats) -> Floats:
+        """At the program's own positions. What it prints there is dropped."""
+        output = trampolines.Output()
+        data = trampolines.DensityData(self._sampled.handle, ctypes.addressof(output))
+        return gradients_at(replace(self._own_density(gradient=True), data=ctypes.addressof(data)), positions)
+
+    @property
+    def first_centring(self) -> Floats:
+        return self._coordinates.non_centred
+
     def density(self, centring: Floats, *, gradient: bool) -> Density:
+        if not len(centring):
+            return self._own_density(gradient=gradient)
+        from mixwell.frontends.stan.centring.native import centred
+
+        q, h = centring.reshape(2, -1)
+        return centred(self._own_density(gradient=gradient), self._coordinates.hierarchies, q, h)
+
+    def _own_density(self, *, gradient: bool) -> Density:
         function = trampolines.density_address(gradient=gradient)
         cost = self._sampled.cost * (1 if gradient else VALUE_ONLY_SHARE)
         return Density(function, ctypes.addressof(self._density_data), self.dimension, cost, owner=self)
 
     def recentre(self, positions: Floats, centring: Floats) -> tuple[Floats, Floats]:
-        return positions, centring
+        if not len(centring):
+            return positions, centring
+        own = self._coordinates.to_program(positions, centring)
+        centring = self._coordinates.estimate(own)
+        return self._coordinates.from_program(own, centring), centring
 
     def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
-        return {}
+        return self._coordinates.centredness(self._coordinates.to_program(position, centring), centring)
 
     def values(self, positions: Floats, centring: Floats, seed: int, first_draw: int) -> Floats:
+        positions = self._coordinates.to_program(positions, centring)
         return self._outputs.values(positions[:, : self._program.dimension], seed, first_draw)
 
     def value_warnings(self) -> Sequence[Notice]:
@@ -130,7 +160,7 @@ class StanModel:
         if not init:
             return position
         parameters = {v.name: v for v in self.variables if v.kind == "parameter"}
-        row = self._program.constrain(position)
+        row = self._program.constrain(self._coordinates.to_program(position, centring))
         # Flat lists, in Stan's order.
         values = {name: row[self._spans[name]] for name in parameters}
         for name, value in init.items():
@@ -143,7 +173,7 @@ class StanModel:
             name: flat.tolist() if parameters[name].axes else flat.item() for name, flat in values.items()
         }
         try:
-            return self._program.unconstrain(document)
+            return self._coordinates.from_program(self._program.unconstrain(document), centring)
         except StanError as error:
             detail = f"{user_message(str(error))}. Give that parameter a starting value within its bounds."
             raise refusal(detail, "/sampler/init") from None
@@ -151,7 +181,7 @@ class StanModel:
     def explain(self, positions: Floats, centring: Floats) -> Problem:
         self._bound.raise_size_fault(self._output.signal)
         try:
-            value = self._bridgestan.log_density(positions[0])
+            value = self._bridgestan.log_density(self._coordinates.to_program(positions[0], centring))
         except StanError as error:
             return Problem(detail=user_message(str(error)), pointer=POINTER)
         detail = (
@@ -186,7 +216,10 @@ class StanModel:
         return _StoredLikelihood(np.arange(columns.start, columns.stop), fingerprint, scoring)
 
     def joint(self, values: Floats) -> Joint:
-        return joint_of(self._bound, self.variables, values)
+        joint, convert = joint_of(self._bound, self.variables, values), self._coordinates.from_program
+        return replace(
+            joint, positions=lambda rows, centring: convert(joint.positions(rows, centring), centring)
+        )
 
     def predictor(
         self, values: Floats, data: Data | None, rng: np.random.Generator, *, group_effects: bool = True

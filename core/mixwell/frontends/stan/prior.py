@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from mixwell.errors import InputError, Problem
 from mixwell.frontends.stan.check import reading
-from mixwell.frontends.stan.evidence.priors import bounds_of, declarations, is_tail_of
-from mixwell.frontends.stan.evidence.terms import Term, covers, names_in, terms_of, variate_of
+from mixwell.frontends.stan.evidence.priors import bounds_of, is_tail_of
 from mixwell.frontends.stan.language import syntax
 from mixwell.frontends.stan.language.editing import without_statements
 from mixwell.frontends.stan.language.parser import distribution_of, parse
 from mixwell.frontends.stan.language.source import Source
 from mixwell.frontends.stan.language.syntax import Declaration, Expression, Node, Scope
+from mixwell.frontends.stan.language.terms import Term, covers, declarations, names_in, terms_of, variate_of
 
 _FINITE_VOLUME = {
     *("simplex", "unit_vector", "corr_matrix", "cholesky_factor_corr"),

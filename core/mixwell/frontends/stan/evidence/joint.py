@@ -22,11 +22,11 @@ from mixwell.frontends.stan.evidence.priors import (
     find_priors,
     unknown_constant,
 )
-from mixwell.frontends.stan.evidence.terms import Term, is_discrete, terms_of
 from mixwell.frontends.stan.language import syntax
 from mixwell.frontends.stan.language.parser import ParseError
 from mixwell.frontends.stan.language.source import POINTER
 from mixwell.frontends.stan.language.syntax import Declaration, Expression, Node, Scope
+from mixwell.frontends.stan.language.terms import Term, is_discrete, terms_of
 from mixwell.frontends.stan.rewrite.program import Translator
 from mixwell.frontends.stan.rewrite.tails import truncation
 from mixwell.frontends.stan.runtime import Program, StanError

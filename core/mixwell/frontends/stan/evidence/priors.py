@@ -6,18 +6,20 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from mixwell.errors import InputError
-from mixwell.frontends.stan.evidence.terms import (
+from mixwell.frontends.stan.language import syntax
+from mixwell.frontends.stan.language.source import Source
+from mixwell.frontends.stan.language.syntax import Declaration, Expression, Scope
+from mixwell.frontends.stan.language.terms import (
     Term,
     covers,
+    declarations,
+    inputs_of,
     is_density,
     is_discrete,
     names_in,
     spelling,
     variate_of,
 )
-from mixwell.frontends.stan.language import syntax
-from mixwell.frontends.stan.language.source import Source
-from mixwell.frontends.stan.language.syntax import Declaration, Expression, Scope
 
 POSITIVE = {
     *("lognormal", "exponential", "gamma", "inv_gamma", "weibull", "frechet", "rayleigh", "loglogistic"),
@@ -57,11 +59,6 @@ class Priors:
     """The data that is observed, and whether it is discrete. Empty unless the text shows all of it."""
     as_written: list[Term] = field(default_factory=list)
     """The terms that may leave the joint density without its constant."""
-
-
-def declarations(blocks: Mapping[str, Scope], block: str) -> dict[str, Declaration]:
-    body = blocks[block].body if block in blocks else ()
-    return {node.name: node for node in body if isinstance(node, Declaration)}
 
 
 def bounds_of(declaration: Declaration) -> tuple[Expression | None, Expression | None]:
@@ -132,18 +129,10 @@ def _densities(term: Term) -> list[Expression]:
 
 def _check_acyclic(source: Source, blocks: Mapping[str, Scope], priors: Priors) -> None:
     """Priors that depend on each other are not the factors of a joint distribution."""
-    parameters, inputs = declarations(blocks, "parameters"), dict[str, set[str]]()
-    for block in ("transformed parameters", "model"):
-        for node in blocks[block].walk() if block in blocks else ():
-            if isinstance(node, Declaration | syntax.Assignment) and node.value:
-                inputs.setdefault(node.name, set()).update(names_in(node.value))
+    parameters, inputs = declarations(blocks, "parameters"), inputs_of(blocks)
     parents: dict[str, set[str]] = {name: names_in(*node.bounds) for name, node in parameters.items()}
     for term, declaration in priors.given.items():
-        reached, new = set[str](), names_in(*term.expression.operands[1:])
-        while new:
-            reached |= new
-            new = {name for each in new for name in inputs.get(each, ())} - reached
-        parents[declaration.name] |= reached & parameters.keys()
+        parents[declaration.name] |= inputs(*term.expression.operands[1:]) & parameters.keys()
     try:
         graphlib.TopologicalSorter(parents).prepare()
     except graphlib.CycleError as error:

@@ -1,7 +1,7 @@
 """The terms that a program adds to its log density, and which variables they describe."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from mixwell.frontends.stan.language import syntax
@@ -47,6 +47,29 @@ def is_discrete(call: Expression, blocks: Mapping[str, Scope]) -> bool:
 def names_in(*nodes: Node) -> set[str]:
     found = (each for node in nodes for each in node.walk())
     return {each.text for each in found if isinstance(each, Expression) and each.kind == "name"}
+
+
+def declarations(blocks: Mapping[str, Scope], block: str) -> dict[str, Declaration]:
+    body = blocks[block].body if block in blocks else ()
+    return {node.name: node for node in body if isinstance(node, Declaration)}
+
+
+def inputs_of(blocks: Mapping[str, Scope]) -> Callable[..., set[str]]:
+    """A function from expressions to the names that they use, directly or through assignments."""
+    direct = dict[str, set[str]]()
+    for block in ("transformed parameters", "model"):
+        for node in blocks[block].walk() if block in blocks else ():
+            if isinstance(node, Declaration | syntax.Assignment) and node.value:
+                direct.setdefault(node.name, set()).update(names_in(node.value))
+
+    def inputs(*nodes: Node) -> set[str]:
+        reached, new = set[str](), names_in(*nodes)
+        while new:
+            reached |= new
+            new = {name for each in new for name in direct.get(each, ())} - reached
+        return reached
+
+    return inputs
 
 
 def terms_of(blocks: Mapping[str, Scope]) -> list[Term]:
