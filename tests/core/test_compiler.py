@@ -18,6 +18,11 @@ from mixwell.compiler.vectorise import vectorise
 from mixwell.numerics.density import log_density
 
 
+@pytest.fixture(autouse=True)
+def _compile_afresh():
+    native._programs.cache_clear()
+
+
 def compiled(terms, position, weights=None, settings=None, gradient=True):
     density = NativeDensity([(terms, weights)], position, gradient).bind(settings or {})
     return lambda point: log_density(density, point)

@@ -19,10 +19,10 @@ from mixwell.compiler.operation import Flow
 from mixwell.compiler.ranges import NonFiniteTest
 
 
-def gradients(output: Node, inputs: Sequence[Node]) -> list[Node]:
+def gradients(output: Node, inputs: Sequence[Node], guards: NonFiniteTest | None = None) -> list[Node]:
     """The derivative of the scalar `output` by each of `inputs`, which may be any nodes that vary."""
     received: dict[Node, list[Flow]] = defaultdict(list, {output: [Flow(output, constant(1))]})
-    may_be_non_finite = NonFiniteTest()
+    may_be_non_finite = guards or NonFiniteTest()
     absorbed: set[Node] = set()  # Nodes that may be infinite or NaN while the output is finite.
     adjoints: dict[Node, Node] = {}
     for node in reversed(walk([output], lambda node: [arg for arg in node.args if arg.varies])):

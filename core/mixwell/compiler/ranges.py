@@ -1,13 +1,14 @@
 """Interval analysis: what an expression's form shows of its values, so that exp(a) needs no check of sign."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Level, Node, walk
 from mixwell.compiler.operation import UNBOUNDED, Interval
+from mixwell.numerics.arrays import Floats
 
 
 def evident_range(node: Node, depth: int = 6) -> Interval:
@@ -23,10 +24,18 @@ def is_evidently_whole(node: Node) -> bool:
 
 
 class NonFiniteTest:
-    """Tells whether a node may hold an infinity or NaN while the inputs are finite."""
+    """Tells whether a node may hold an infinity or NaN while the inputs are finite.
 
-    def __init__(self) -> None:
+    `data` has the values of any inputs of `Level.CONSTANT`.
+    """
+
+    def __init__(self, data: Mapping[Node, Floats] | None = None) -> None:
+        self._data = data
         self._answers: dict[Node, bool] = {}
+
+    def answers_about_data(self) -> dict[Node, bool]:
+        """Those given so far, from which all the others follow."""
+        return {node: answer for node, answer in self._answers.items() if node.level == Level.CONSTANT}
 
     def __call__(self, root: Node) -> bool:
         for node in walk([root], self._depends_on):
@@ -41,7 +50,7 @@ class NonFiniteTest:
         if node.number is not None:
             return not math.isfinite(node.number)
         if node.level == Level.CONSTANT:
-            return not np.isfinite(value_of(node)).all()
+            return not np.isfinite(value_of(node, self._data)).all()
         sources = _finite_with(node)
         return sources is None or any(self._answers[source] for source in sources)
 

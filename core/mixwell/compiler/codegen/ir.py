@@ -152,7 +152,7 @@ class Function:
         self.lines += [f"br label {label}", f"{label[1:]}:"]
 
     @contextmanager
-    def loop(self, stop: int, step: int = 1) -> Iterator[Loop]:
+    def loop(self, stop: int | str, step: int = 1) -> Iterator[Loop]:
         label = self.fresh()
         self.enter(f"{label}.before")
         self.enter(label)
@@ -162,7 +162,8 @@ class Function:
             yield loop
         self.enter(f"{label}.end")
         self.lines.append(f"{loop.index}.next = add nuw nsw i64 {loop.index}, {step}")
-        more = "false" if stop <= step else self.value(f"icmp slt i64 {loop.index}.next, {stop}")
+        is_single = isinstance(stop, int) and stop <= step
+        more = "false" if is_single else self.value(f"icmp slt i64 {loop.index}.next, {stop}")
         self.lines += [f"br i1 {more}, label {label}, label {label}.after", f"{label[1:]}.after:"]
 
     @contextmanager

@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from mixwell.compiler.codegen.ir import Function, Loop, integer, literal, type_of
-from mixwell.compiler.codegen.memory import Address, Memory
+from mixwell.compiler.codegen.ir import Function, Loop, literal, type_of
+from mixwell.compiler.codegen.memory import Address, Memory, is_free
 from mixwell.compiler.codegen.schedule import read_in_registers
-from mixwell.compiler.graph import Node, walk
+from mixwell.compiler.graph import Level, Node, walk
 from mixwell.compiler.operation import SCALAR_COST, VECTOR_COST, RowWise
 
 # A loop of this many registers takes two at a time, so that the CPU has work while it waits on a polynomial.
@@ -53,7 +53,10 @@ class Lanes:
         if self._is_broadcast(node):
             return self.function.splat(self.scalars[node], self.count)
         cost = operation.cost(node) if isinstance(operation, RowWise) else VECTOR_COST
-        self.work += max(cost, SCALAR_COST) if node.size == 1 else cost
+        if node.size > 1:
+            self.work += cost
+        elif node.level > Level.CONSTANT:
+            self.work += max(cost, SCALAR_COST)
         if node.varies and isinstance(operation, RowWise):
             return operation.emit_rows(node, self)
         return self.function.load(self.memory.vector(node), self.count, self.row)
@@ -92,12 +95,13 @@ class RowLoop(Lanes):
     @contextmanager
     def body(self) -> Iterator[None]:
         f, count, whole = self.function, self.count, type_of(self.count, "i64")
-        with f.loop(self.length, count) as self.loop:
+        length = (
+            f.load(self.memory.length(self.length), element="i64") if is_free(self.length) else self.length
+        )
+        with f.loop(length, count) as self.loop:
             self.row = self.loop.index
             if self.length % count:
-                left = f.value(
-                    f"sub {whole} {integer(self.length, count)}, {f.splat(self.row, count, 'i64')}"
-                )
+                left = f.splat(f.value(f"sub i64 {length}, {self.row}"), count, "i64")
                 lanes = ", ".join(f"i64 {lane}" for lane in range(count))
                 self._inside = f.value(f"icmp sgt {whole} {left}, <{lanes}>")
             yield

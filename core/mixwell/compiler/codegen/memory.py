@@ -12,9 +12,21 @@ from mixwell.numerics.arrays import Floats
 
 MAX_LANES = 16
 _LINE = 8  # Doubles in a cache line.
+# A table's length is not written into the code if it lies in this range. Longer ones take longer to sample
+# than to compile.
+_FREE_LENGTHS = range(MAX_LANES + 1, 2**16 + 1)
 
 Packer = Callable[[Floats, list[Floats]], None]
 """Writes the values of some nodes into their slice of an arena."""
+
+
+def is_free(length: int) -> bool:
+    return length in _FREE_LENGTHS
+
+
+def _room(length: int) -> int:
+    """Rounded up, so that tables of about one length have their vectors at the same addresses."""
+    return 1 << (length - 1).bit_length() if is_free(length) else length
 
 
 @dataclass
@@ -58,33 +70,43 @@ class Memory:
         self._places: dict[Hashable, Address] = {}
 
     def scratch(self, size: int) -> Address:
-        return Address(self.own.name, self.own.reserve(size))
+        return Address(self.own.name, self.own.reserve(_room(size)))
 
     def vector(self, node: Node) -> Address:
         """Where the node's value lies, once computed."""
         if not node.varies:
-            return self._data(node, [node], node.size, _pack_vector)
+            return self._data(node, [node], lambda rows: rows, _pack_vector)
         if node not in self._places:
             self._places[node] = node.operation.address(node, self)
         return self._places[node]
 
     def indices(self, node: Node) -> Address:
         """As 64-bit integers, padded with the last, so that lanes past the end stay in bounds."""
-        return self._data(node, [node], node.size + MAX_LANES, _pack_indices)
+        return self._data(node, [node], lambda rows: rows + MAX_LANES, _pack_indices)
 
     def runs(self, indices: Node, lanes: int) -> Address:
         """For each register of indices, the index that all its lanes hold, or -1."""
-        return self._data((indices, lanes), [indices], indices.size // lanes + 1, partial(_pack_runs, lanes))
+        return self._data(
+            (indices, lanes), [indices], lambda rows: rows // lanes + 1, partial(_pack_runs, lanes)
+        )
 
     def tiles(self, columns: Sequence[Node], lanes: int) -> Address:
         """A register's worth of each column in turn, so that a loop over rows reads a single stream."""
-        size = -(-columns[0].size // lanes) * lanes * len(columns)
-        return self._data((*columns, lanes), columns, size, partial(_pack_tiles, lanes))
+        pack, tile = partial(_pack_tiles, lanes), lanes * len(columns)
+        return self._data((*columns, lanes), columns, lambda rows: -(-rows // lanes) * tile, pack)
 
-    def _data(self, key: Hashable, nodes: Sequence[Node], size: int, pack: Packer) -> Address:
+    def length(self, rows: int) -> Address:
+        """As a 64-bit integer."""
+        start = self.shared.reserve(1)
+        self.shared.contents.append((slice(start, start + 1), [], partial(_pack_length, rows)))
+        return Address(self.shared.name, start)
+
+    def _data(
+        self, key: Hashable, nodes: Sequence[Node], size_for: Callable[[int], int], pack: Packer
+    ) -> Address:
         if key not in self._places:
             arena = self.shared if all(node.level == Level.CONSTANT for node in nodes) else self.own
-            start = arena.reserve(size)
+            start, size = arena.reserve(size_for(_room(nodes[0].size))), size_for(nodes[0].size)
             arena.contents.append((slice(start, start + size), nodes, pack))
             self._places[key] = Address(arena.name, start)
         return self._places[key]
@@ -97,6 +119,10 @@ def constant_runs(indices: Floats, lanes: int) -> Floats:
 
 def _pack_vector(target: Floats, values: list[Floats]) -> None:
     target[:] = values[0]
+
+
+def _pack_length(rows: int, target: Floats, _: list[Floats]) -> None:
+    target.view(np.int64)[0] = rows
 
 
 def _pack_indices(target: Floats, values: list[Floats]) -> None:
