@@ -225,7 +225,7 @@ def test_code_does_not_grow_with_the_rows():
         position, terms = regression(np.random.default_rng(0), rows, 2)
         return NativeDensity([(ops.softplus(terms), None)], position, True)._emitted.ir.count("\n")
 
-    assert lines(100_001) == lines(1_001)
+    assert lines(100_001) <= lines(10_001) == lines(1_001)
 
 
 def assert_terms_agree(terms, position, point, settings):
@@ -299,3 +299,27 @@ def test_a_deep_graph_compiles():
     for _ in range(2000):
         product = product * ops.exp(position)
     assert compiled(ops.log(product), position, gradient=False)([0.001])[0] == pytest.approx(2)
+
+
+def test_other_data_of_about_one_size_is_not_compiled_again():
+    rng, position = np.random.default_rng(0), placeholder("position", 3)
+
+    def functions(lengths):
+        for rows in lengths:
+            columns = [constant(rng.normal(size=rows)) for _ in range(3)]
+            mean = ops.matvec(columns, position) + ops.gather(position, np.arange(rows) % 3) * rng.normal()
+            terms = ops.softplus(mean) / rng.uniform(5, 9) - ops.log_sum_exp(mean)
+            assert_all_agree(terms, position, rng.normal(size=3))
+            yield NativeDensity([(terms, None)], position, gradient=True)
+
+    assert len({each._program for each in functions([130] * 3)}) == 1
+    assert len({each.bind({}).function for each in functions([129, 150, 201, 255])}) == 1
+
+
+def test_a_kept_gradient_is_not_used_for_data_that_needs_other_guards():
+    position = placeholder("position", 1)
+    for doses in ([1.0, 2.0, 5.0], [0.0, 2.0, 5.0], [3.0, 2.0, 5.0]):
+        terms = ops.exp(position * ops.log(constant(doses)))
+        value, gradient = compiled(terms, position)(np.array([2.0]))
+        expected = sum(dose**2 * np.log(dose) for dose in doses if dose)
+        np.testing.assert_allclose([value, *gradient], [np.square(doses).sum(), expected])

@@ -13,6 +13,7 @@ from mixwell.engine.refits.base import Refits
 from mixwell.engine.run import Run
 from mixwell.errors import InputError, LimitError, MixwellError, Problem
 from mixwell.schema.result import Notice
+from mixwell.storage.draws import Reader
 from mixwell_worker.outputs import REQUEST, make_output
 from mixwell_worker.refits import refits_of
 from mixwell_worker.run_cache import RunCache
@@ -87,25 +88,17 @@ class Executor:
         A live process's lease is renewed for ever, so if this raises, the process must end.
         """
         try:
-            claim = self._claim(starved)
+            claim = None if self._connection.is_disk_full() else self._leases.claim(starved=starved)
             if claim is not None:
                 with self._runs.in_use():
-                    self._work_in_turn(claim, 0 if starved else _GROUPS_PER_WAKE_UP)
+                    following, more = claim, 0 if starved else _GROUPS_PER_WAKE_UP
+                    while further := self._work(following, may_claim=more > 0):
+                        following, more = further, more - 1
         except STORE_FAULTS as error:
             self._faults.report(error)
             self._give_up_lease()
             return False
         return claim is not None
-
-    def _claim(self, starved: bool = False) -> Claim | None:
-        return None if self._connection.is_disk_full() else self._leases.claim(starved=starved)
-
-    def _work_in_turn(self, claim: Claim, more: int) -> None:
-        """After a batch's group there is more to do, so this takes what is next without being woken again."""
-        self._work(claim)
-        while more and claim.job.batch and (following := self._claim()):
-            claim, more = following, more - 1
-            self._work(claim)
 
     def _give_up_lease(self) -> None:
         """The job goes on from its last commit when the store is back. Ending would count as its crash."""
@@ -118,19 +111,22 @@ class Executor:
             finally:
                 time.sleep(_FAULT_PAUSE_SECONDS)
 
-    def _work(self, claim: Claim) -> None:
-        unit: Unit | None = claim.unit
+    def _work(self, claim: Claim, *, may_claim: bool) -> Claim | None:
+        """The commit that ends a batch's group also claims what is next, to spare a wake-up and a sync."""
+        unit: Unit | Claim | None = claim.unit
         began = rotated = time.monotonic()
         seconds, quantum = SLICE_SECONDS, 0.0
         rotation_seconds = min(_ROTATION_SECONDS, claim.job.time_limit / 1000 / _ROTATIONS_PER_TIME_LIMIT)
-        while unit is not None:
+        while isinstance(unit, Unit):
             rotate = time.monotonic() - rotated + seconds >= rotation_seconds
             commit = self._attempt(claim, unit, seconds, rotate)
             computed = time.monotonic()
             quantum = quantum or max(_QUANTUM_SECONDS, _QUANTUM_PER_COMPILE * (computed - began))
             if self._connection.is_disk_full():
                 raise BlobStoreFull  # Redis may be on the same disk, and stops if it cannot write.
-            unit = self._leases.commit(unit.lease, commit, quantum_spent=computed - began > quantum)
+            unit = self._leases.commit(
+                unit.lease, commit, quantum_spent=computed - began > quantum, may_claim=may_claim
+            )
             committed = time.monotonic()
             rotated = committed if rotate else rotated
             seconds = min(
@@ -139,6 +135,7 @@ class Executor:
             if status := commit.arguments.get("status"):
                 self._runs.forget(claim.job.id)
                 log.info("job ended", extra={"job": claim.job.id, "kind": claim.job.kind, "status": status})
+        return unit
 
     def _attempt(self, claim: Claim, unit: Unit, seconds: float, rotate: bool) -> Commit:
         try:
@@ -172,7 +169,8 @@ class Executor:
         if unit.lease.unit != COORDINATE:
             return Commit.of_slice(run.advance(unit.states[0], seconds), widths, rotate=rotate)
         plan, *tasks = unit.states
-        read = self._jobs.streams(claim.job.id)
+        # A small job ends in its first unit, and need not ask the store for streams that it has not made.
+        read: Reader = self._jobs.streams(claim.job.id) if plan or claim.job.stream_bytes else lambda _: ()
         decided = run.coordinate(plan, tasks, read, SLICE_SECONDS, stop=unit.lease.stop is not None)
         return (
             Commit.of_round(decided, widths)

@@ -81,6 +81,12 @@ def chunks_of(decided: Round) -> list[tuple[str, bytes]]:
     return [*decided.chunks.items(), *(item for task in decided.tasks for item in task.chunks.items())]
 
 
+def _claim_of(answer: dict[str, Any], payloads: list[bytes]) -> Claim | None:
+    if "lease" not in answer:
+        return None
+    return Claim(JobState(**answer["job"]), payloads[0], Unit(Lease(**answer["lease"]), payloads[1:]))
+
+
 def holder_name(worker: str, pid: int) -> str:
     return f"{worker}{pid}"
 
@@ -96,16 +102,21 @@ class Leases:
         """Lease a unit of the job with the highest priority; with `starved`, of one that has no process."""
         answer, payloads = self._connection.call("claim", **self._holder, starved=starved)
         self._take_stalls()
-        if "lease" not in answer:
-            return None
-        return Claim(JobState(**answer["job"]), payloads[0], Unit(Lease(**answer["lease"]), payloads[1:]))
+        return _claim_of(answer, payloads)
 
-    def commit(self, lease: Lease, commit: Commit, *, quantum_spent: bool = False) -> Unit | None:
-        """Store all of it, or nothing if the lease was lost. Gives the job's next unit, if any."""
+    def commit(
+        self, lease: Lease, commit: Commit, *, quantum_spent: bool = False, may_claim: bool = False
+    ) -> Unit | Claim | None:
+        """Store all of it, or nothing if the lease was lost. Gives the job's next unit, if any.
+
+        With `may_claim`, ending a batch's group gives the next job instead.
+        """
         arguments, tails = write_changes(self._connection, lease, commit.changes)
         arguments |= commit.arguments | self._holder | {"token": lease.token, "quantum_spent": quantum_spent}
-        arguments["stalled"] = self._take_stalls()
+        arguments |= {"stalled": self._take_stalls(), "may_claim": may_claim}
         answer, states = self._connection.call("commit", [*tails, *commit.payloads], **arguments)
+        if "claimed" in answer:
+            return _claim_of(answer, states)
         return Unit(Lease(**answer["lease"]), states) if "lease" in answer else None
 
     def _take_stalls(self) -> int:

@@ -121,6 +121,7 @@ class JobState(NewJob):
     """The digest under which its data is stored."""
     data_bytes: int
     size_bytes: int
+    stream_bytes: int = Field(0, exclude=True)
     batch: str | None = None
     group: Json[Label] | None = None
     counts: dict[Status, int] = {}

@@ -232,6 +232,11 @@ function operations.commit()
   update_streams(job)
   commits[args.kind](job, lease)
   reschedule(job)
+  if args.may_claim and job.batch and job.ended then
+    local claim = operations.claim()
+    claim.claimed, claim.wakeups = true, wakeups_needed()
+    return claim
+  end
   local goes_on = exists('job', job.id, 'ready') and not should_yield(job)
   return {lease = goes_on and grant_lease(job) or nil, job = job, wakeups = wakeups_needed()}
 end
