@@ -29,6 +29,8 @@ local function make_group(batch, number)
     report_token = redis.sha1hex(batch.report_token .. number), data = digest, data_bytes = tonumber(size),
     fixed_bytes = batch.per_group.record_bytes, reserved_bytes = batch.per_group.draws_bytes,
   }
+  local orphan = load(job.id) -- From a restore that was interrupted.
+  if orphan then remove(orphan) end
   redis.call('HSET', key('job', job.id), 'request', request, 'notice', '{}')
   insert(job, part_of_dataset(batch, tonumber(start), job.data_bytes))
   -- In the queue a batch counts as one job, so that its groups, each of them small, do not starve the long ones.
