@@ -1,4 +1,4 @@
-"""Truncated outcomes, weights, and mixtures whose weights vary by row."""
+"""Truncated outcomes, weights, mixtures whose weights vary by row, and far tails in model text."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from scipy import stats
 from mixwell.distributions import DISTRIBUTIONS
 from mixwell.distributions.terms import mixture, truncated
 from tests.core.distribution_table import TABLE
-from tests.core.text_models import build, refused
+from tests.core.text_models import build, compiled, refused
 
 INFLATED = mixture([DISTRIBUTIONS["poisson"], DISTRIBUTIONS["gamma"]])
 CASES = {name: (each, TABLE[name].points[0][1:]) for name, each in DISTRIBUTIONS.items() if each.excess}
@@ -67,3 +67,19 @@ def test_a_bound_that_moves_is_a_step():
 )
 def test_refusals(right, words):
     assert words in refused(f"param a ~ beta(1, 1); y ~ {right}", {"y": [1, 1]}).detail
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "y ~ bernoulli(Phi(a * x))",
+        "p = Phi(a * [1, -1]); y ~ bernoulli(p[1 - (x > 0)])",
+        "y ~ bernoulli(1 - Phi(-a * x))",
+        "y ~ binomial(1, Phi(a * x))",
+        "y ~ ordered_probit(a * x, [0])",
+    ],
+)
+def test_a_probit_likelihood_has_no_wall(statement):
+    model = build(f"param a; {statement}", {"x": [1, -1, 1, -1], "y": [0, 1, 1, 0]})
+    value, slope = compiled(model, [60.0])
+    assert value == pytest.approx(2 * stats.norm.logcdf(-60)) and slope == pytest.approx(-120, rel=1e-3)

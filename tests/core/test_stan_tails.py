@@ -307,3 +307,42 @@ def test_a_fit_has_no_false_wall(model, log_density):
     reference = {"mean": mean, "sd": np.average((grid - mean) ** 2, weights=weights) ** 0.5, "mcse": 0}
     assert fit.converged
     assert disagreements(fit.result.summary, {"m": reference}) == []
+
+
+def ordered_probit(k, eta):
+    below, above = np.array([-np.inf, -1, 0.5, np.inf])[[k - 1, k]] - eta
+    near = np.minimum(above, -below)
+    return special.log_ndtr(near) + np.log1p(
+        -np.exp(special.log_ndtr(np.minimum(below, -above)) - special.log_ndtr(near))
+    )
+
+
+def probit(y, n, z):
+    return np.log(special.comb(n, y)) + y * special.log_ndtr(z) + (n - y) * special.log_ndtr(-z)
+
+
+X, Y, K = np.array([1, -1, 0.4, -0.8, 0.01]), np.array([0, 1, 1, 0, 1]), np.array([2, 2, 1, 3, 3])
+
+
+@pytest.mark.parametrize(
+    ("statement", "exact"),
+    [
+        ("y ~ bernoulli(Phi(a * x));", lambda a: probit(Y, 1, a * X)),
+        ("for (i in 1:5) target += bernoulli_lpmf(y[i] | Phi(a * x[i]));", lambda a: probit(Y, 1, a * X)),
+        ("y ~ bernoulli(Phi(a));", lambda a: probit(Y, 1, a)),
+        ("k ~ binomial(4, Phi(a * x));", lambda a: probit(K, 4, a * X)),
+        ("2 ~ binomial(4, Phi(a * x'));", lambda a: probit(2, 4, a * X)),
+        ("for (i in 1:5) y[i] ~ binomial(k[i], Phi(a * x[i]));", lambda a: probit(Y, K, a * X)),
+        ("k ~ ordered_probit(a * x, [-1, 0.5]');", lambda a: ordered_probit(K, a * X)),
+        ("k ~ ordered_probit(a, [-1, 0.5]');", lambda a: ordered_probit(K, a)),
+        ("k ~ ordered_probit(a * x, rep_array([-1, 0.5]', 5));", lambda a: ordered_probit(K, a * X)),
+        ("for (i in 1:5) k[i] ~ ordered_probit(a * x[i], [-1, 0.5]');", lambda a: ordered_probit(K, a * X)),
+    ],
+)
+def test_a_probit_likelihood_has_no_wall(statement, exact):
+    declared = "data { vector[5] x; array[5] int y; array[5] int k; } parameters { real a; }"
+    model = build(f"{declared} model {{ {statement} }}", {"x": X, "y": Y, "k": K})
+    for a in (0.3, 12, -60):
+        value, slope = evaluate(model, [a])
+        assert value == pytest.approx(exact(a).sum(), rel=1e-8)
+        assert slope == pytest.approx((exact(a + 1e-5) - exact(a - 1e-5)).sum() / 2e-5, rel=1e-3)

@@ -131,7 +131,8 @@ class _Normaliser(Translator):
     def _tilde(self, node: syntax.Tilde) -> str:
         family, given = node.call.text, list(map(self._translate, node.call.operands))
         suffix = "_lpmf" if is_discrete(node.call, self._blocks) else "_lpdf"
-        text = self._translate.call(family + suffix, given, node.offset).text
+        probit = self._translate.probit(family, node.call)
+        text = (probit or self._translate.call(family + suffix, given, node.offset)).text
         if node.lower or node.upper:
             if self._translate.is_users(family):
                 raise ParseError(f"`{family}` is defined by the program, and truncated.")

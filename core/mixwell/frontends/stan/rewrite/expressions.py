@@ -9,6 +9,7 @@ from mixwell.frontends.stan.language.source import Source
 from mixwell.frontends.stan.language.syntax import INT, MATRIX, REAL, Expression, Function, Type
 from mixwell.frontends.stan.rewrite import values
 from mixwell.frontends.stan.rewrite.library import Library
+from mixwell.frontends.stan.rewrite.probit import ordered_probit_lpmf, probit_lpmf, without_phi
 from mixwell.frontends.stan.rewrite.sizes import SizeChecks
 from mixwell.frontends.stan.rewrite.tails import log_tail
 from mixwell.frontends.stan.rewrite.values import FUNCTION, Value, call_text, unshaped
@@ -94,6 +95,20 @@ class ExpressionTranslator:
         fixed = name in _SIZE_FUNCTIONS and arguments[0].text in self.variables
         return Value(text or call_text(name, [value.text for value in arguments]), kind, shape, fixed)
 
+    def probit(self, family: str, call: Expression) -> Value | None:
+        """The log probability of a call of `family`, if that is a probit likelihood."""
+        if self.is_users(family) or self.is_users("Phi"):
+            return None
+        if family == "ordered_probit":
+            arguments = self.sizes.match_arguments(
+                family, list(map(self, call.operands)), call.offset, density=True
+            )
+            return Value(ordered_probit_lpmf(arguments, self.library), REAL, ())
+        if (operands := without_phi(family, call.operands)) is None:
+            return None
+        arguments = self.sizes.match_arguments(family, list(map(self, operands)), call.offset, density=True)
+        return Value(probit_lpmf(family, arguments, self.library), REAL, ())
+
     def _unfused(self, value: Value) -> Value:
         """Hidden from Stan's optimiser, which would fuse it with the operation around it."""
         identity = self.library.define(value.type, f"{value.type} x", "return x;")
@@ -105,7 +120,9 @@ class ExpressionTranslator:
         if node.kind == "name":
             return self._variable(node.text)
         if node.kind == "call":
-            return self._log_of_cdf(node) or self.call(node.text, list(map(self, node.operands)), node.offset)
+            is_mass = node.text.endswith(("_lpmf", "_lupmf"))
+            mended = self.probit(distribution_of(node.text), node) if is_mass else self._log_of_cdf(node)
+            return mended or self.call(node.text, list(map(self, node.operands)), node.offset)
         translate = self.perhaps if node.kind == "ternary" else self
         first, *rest = parts = list(map(translate, node.operands)) or [Value("", REAL, ())]
         match node.kind:

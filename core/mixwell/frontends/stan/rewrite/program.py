@@ -167,6 +167,8 @@ class Translator:
         return f"{node.keyword}({operands});" if has_brackets else f"{node.keyword} {operands};"
 
     def _tilde(self, node: syntax.Tilde) -> str:
+        if not (node.lower or node.upper) and (probit := self._translate.probit(node.call.text, node.call)):
+            return f"target += {probit.text};"
         family, given = node.call.text, list(map(self._translate, node.call.operands))
         lower, upper = (self._translate(bound) if bound else None for bound in (node.lower, node.upper))
         is_users = self._translate.is_users(family)
