@@ -10,12 +10,12 @@ import typer
 from mixwell_service.cli.options import ApiKey, option, repeated_option
 
 
-def _model_and_data(files: list[Path], formula: str | None, **details: Any) -> tuple[Any, Path | None]:
+def _model_and_data(files: list[Path], formula: list[str] | None, **details: Any) -> tuple[Any, Path | None]:
     details = {name: value for name, value in details.items() if value}
-    if formula is not None:
+    if formula:
         if len(files) != 1:
             raise typer.BadParameter("With --formula, give one file: the data.")
-        return {"formula": formula, **details}, files[0]
+        return {"formula": formula if len(formula) > 1 else formula[0], **details}, files[0]
     if details:
         raise typer.BadParameter("--family, --prior and --level need --formula.")
     if not 1 <= len(files) <= 2:
@@ -61,8 +61,13 @@ def submit(
             dir_okay=False,
         ),
     ] = None,
-    formula: Annotated[str | None, option("formula", "In place of MODEL, as in 'y ~ x'.", "TEXT")] = None,
-    family: Annotated[str | None, option("family", "The formula's; gaussian by default.", "NAME")] = None,
+    formula: Annotated[
+        list[str] | None,
+        repeated_option("formula", "In place of MODEL, as in 'y ~ x'. Again for 'sigma ~ x'.", "TEXT"),
+    ] = None,
+    family: Annotated[
+        str | None, option("family", "The formula's, such as poisson or 'bernoulli(probit)'.", "NAME")
+    ] = None,
     prior: Annotated[
         list[str] | None, repeated_option("prior", "As in 'x=normal(0, 1)'.", "NAME=PRIOR")
     ] = None,
