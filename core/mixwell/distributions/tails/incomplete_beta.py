@@ -12,13 +12,11 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, Operand, as_node
 from mixwell.distributions.special import log1m_exp, precise_log_beta
-from mixwell.distributions.tails.loops import log_of_loop
+from mixwell.distributions.tails.loops import STEP, log_of_loop
 
 # Near the mean the fraction takes at most a few √min(a, b) steps.
 _MAX_STEPS = 20_000
-_TOLERANCE = 1e-15
-# Below this, the imaginary part that carries a derivative is rounding.
-_NO_SLOPE = 1e-35
+_TOLERANCE = 1e-14
 # The beta-binomial's tail is summed term by term.
 _MAX_TERMS = 1_000_000
 
@@ -27,39 +25,45 @@ def log_beta_tail(a: Operand, b: Operand, logit: Node, *, upper: bool) -> Node:
     """Of beta(a, b) at inv_logit(logit), above that point if `upper`."""
     a, b = as_node(a), as_node(b)
     swap = logit > ops.log((a + 1) / (b + 1))
-    factor = _log_fraction(ops.where(swap, b, a), ops.where(swap, a, b), ops.where(swap, -logit, logit), 0)
+    factor = _log_fraction(a, b, logit, swap)
     direct = -a * ops.softplus(-logit) - b * ops.softplus(logit) - precise_log_beta(a, b) - factor
     direct = ops.where(abs(logit) >= np.inf, -np.inf, direct)
     complement = log1m_exp(direct)
     return ops.where(swap, direct, complement) if upper else ops.where(swap, complement, direct)
 
 
-def _fraction(a: Any, b: Any, logit: Any, _: Any) -> Any:
-    """By Lentz's method (1976), with d as a reciprocal."""
+def _fraction(a: Any, b: Any, logit: Any, swap: Any) -> Any:
+    """By Wallis's recurrence, which needs no complex division. With `swap`, that of the mirror image."""
+    a, b, logit = a * (1 - swap) + b * swap, b * (1 - swap) + a * swap, logit * (1 - 2 * swap)
     x, y = 1 / (1 + np.exp(-logit)), 1 / (1 + np.exp(logit))
-    gap = a * y - b * x + 1
-    value = c = gap * (a / (a + 1))
-    d = 0 * value
+    gap, inverse = a * y - b * x + 1, 1 / (a + 1)
+    top, bottom = gap * (a * inverse), 0 * a + 1
+    last_top, last_bottom, change = bottom, 0 * a, bottom
     for m in range(1, _MAX_STEPS):
         # Whole numbers are added up first, so that a tiny `a` keeps its digits.
-        inverse = 1 / (a + (2 * m - 1))
         shared = m * (b - m) * x * inverse
         numerator = shared * ((a + (m - 1)) * inverse) * (a + b + (m - 1)) * x
-        denominator = m + shared + (a + m) / (a + (2 * m + 1)) * (gap + m * (1 + y))
-        c, d = denominator + numerator / c, 1 / (denominator + numerator * d)
-        value = value * (c * d)
-        is_moving = np.abs((c * d).real - 1) > _TOLERANCE
-        # The derivative settles a little later than the value, or much later if b is a whole number.
-        is_moving |= (
-            np.abs((c * d * value.real).imag) > _TOLERANCE * np.abs(value.imag) + _NO_SLOPE * value.real
+        size = 1 / (a.real + (2 * m + 1))
+        inverse = (a + (2 * m + 1)).conjugate() * size * size
+        denominator = m + shared + (a + m) * inverse * (gap + m * (1 + y))
+        new_top, new_bottom = (
+            denominator * top + numerator * last_top,
+            denominator * bottom + numerator * last_bottom,
         )
+        scale = 1 / new_bottom.real
+        top, bottom, last_top, last_bottom = new_top * scale, new_bottom * scale, top * scale, bottom * scale
+        # The step from the last value to this one, times both of their bottoms.
+        change = change * numerator * (scale * scale)
+        error = np.abs(change.real) + np.abs(change.imag) / STEP
+        is_moving = error > _TOLERANCE * np.abs(top.real * last_bottom.real)
         if not np.any(is_moving):
-            return value
-    return value + (0 * value.real) / (1.0 - is_moving)  # NaN where it has not settled.
+            break
+    return top / bottom + 0 * x / (1.0 - is_moving)  # NaN where it has not settled.
 
 
-def _slope_by_logit(log_fraction: Node, a: Node, b: Node, logit: Node, _: Node) -> tuple[Node, None]:
-    return a * ops.inv_logit(-logit) - b * ops.inv_logit(logit) - ops.exp(log_fraction), None
+def _slope_by_logit(log_fraction: Node, a: Node, b: Node, logit: Node, swap: Node) -> tuple[Node, None]:
+    balance = a * ops.inv_logit(-logit) - b * ops.inv_logit(logit)
+    return balance - (1 - 2 * swap) * ops.exp(log_fraction), None
 
 
 def _terms_below(a: Any, b: Any, trials: Any, count: Any) -> Any:

@@ -19,7 +19,8 @@ from mixwell.numerics.arrays import Floats
 Loop = Callable[[Any, Any, Any, Any], Any]
 Slopes = Callable[..., tuple[Node | None, Node | None]]
 
-_STEP = 1e-20
+STEP = 1e-20
+"""The imaginary part that a or b is given, as a share of it."""
 
 
 def log_of_loop(loop: Loop, slopes: Slopes = lambda *_: (None, None)) -> Callable[..., Node]:
@@ -36,8 +37,8 @@ def log_of_loop(loop: Loop, slopes: Slopes = lambda *_: (None, None)) -> Callabl
             rows = known & (columns[-1] == by)
             a, b, u, v = (column[rows] for column in columns[:-1])
             if by:
-                moved = loop(a * complex(1, _STEP * (by == 1)), b * complex(1, _STEP * (by == 2)), u, v)
-                result[rows] = moved.imag / moved.real / (_STEP * (a if by == 1 else b))
+                moved = loop(a * complex(1, STEP * (by == 1)), b * complex(1, STEP * (by == 2)), u, v)
+                result[rows] = moved.imag / moved.real / (STEP * (a if by == 1 else b))
             else:
                 result[rows] = np.log(loop(a, b, u, v))
         return result
@@ -68,7 +69,7 @@ def _compiled(loop: Loop) -> Any:
             return math.nan
         if by == 0:
             return math.log(native(a, b, u, v))
-        moved = native(a * complex(1, _STEP * (by == 1)), b * complex(1, _STEP * (by == 2)), u, v)
-        return float(moved.imag / moved.real / (_STEP * (a if by == 1 else b)))
+        moved = native(a * complex(1, STEP * (by == 1)), b * complex(1, STEP * (by == 2)), u, v)
+        return float(moved.imag / moved.real / (STEP * (a if by == 1 else b)))
 
     return numba.cfunc(f"float64({', '.join(['float64'] * 5)})", error_model="numpy")(scalar)

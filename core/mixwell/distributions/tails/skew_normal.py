@@ -16,8 +16,11 @@ from mixwell.distributions.special import LOG_2, LOG_ROOT_2_PI, log1m_exp
 from mixwell.distributions.tails.loops import log_of_loop
 
 # The trapezoid rule in u, where t - alpha is a multiple of exp(u - exp(-u)).
-_FIRST, _STEP, _NODES = -3.5, 0.15, 260
-_NEGLIGIBLE = 1e-15
+_STEP = 0.19
+_U = np.arange(-3.2, 33, _STEP)
+_NODES = np.exp(_U - np.exp(-_U))
+_WEIGHTS = _STEP * _NODES * (1 + np.exp(-_U))
+_NEGLIGIBLE = 1e-13
 
 
 def log_skew_normal_cdf(z: Node, alpha: Node) -> Node:
@@ -36,12 +39,10 @@ def _integral(a: Any, b: Any, depth: Any, alpha: Any) -> Any:
     """Of exp(-depth² (t² - alpha²) / 2) / (1 + t²) from alpha on."""
     scale = 1 / (depth * (depth * alpha + 1) + 1 / (1 + alpha))
     total = 0 * a
-    for node in range(_NODES):
-        u = _FIRST + _STEP * node
-        bend = math.exp(-u)
-        past = scale * math.exp(u - bend)
+    for k in range(len(_NODES)):
+        past = scale * _NODES[k]
         fall = np.exp(-(depth**2) * past * (alpha + 0.5 * past))
-        term = _STEP * past * (1 + bend) * fall / (1 + (alpha + past) ** 2)
+        term = scale * _WEIGHTS[k] * fall / (1 + (alpha + past) ** 2)
         total = total + term
         if not np.any(term > _NEGLIGIBLE * total.real):
             break

@@ -38,7 +38,8 @@ LINKS: dict[LinkName, Link] = {
         lambda x: -call("expm1", -call("exp", x)), lambda p: np.log(-np.log1p(-p)), (0, 1), has_unit=True
     ),
     "inverse": Link(lambda x: over(number(1), x), np.reciprocal, (0, np.inf)),
-    "sqrt": Link(squared, lambda y: np.sqrt(np.abs(y))),
+    # A plain square would give the posterior a mirror image.
+    "sqrt": Link(lambda x: squared(call("maximum", x, 0)), lambda y: np.sqrt(np.abs(y))),
 }
 
 
