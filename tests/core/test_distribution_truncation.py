@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from mixwell.data import from_python
 from mixwell.distributions import DISTRIBUTIONS
 from mixwell.distributions.terms import mixture, truncated
 from tests.core.distribution_table import TABLE
@@ -45,7 +46,10 @@ def test_draws_far_in_a_tail():
 def test_mixture_weights_vary_by_row(rows):
     x, y = np.array([0.2, 0.9, 0.5])[:rows], np.array([0, 3, 0])[:rows]
     text = "param a ~ beta(1, 1); zi = a * x; y ~ mixture([zi, 1 - zi], poisson(0), poisson(2))"
-    found = build(text, {"x": x, "y": y}).pointwise().log_likelihood(np.array([[0.5]]), 0, rows)
+    model, values = build(text, {"x": x, "y": y}), np.array([[0.5]])
+    found, rng = model.pointwise().log_likelihood(values, 0, rows), np.random.default_rng(0)
+    expected = model.predictor(values, from_python({"x": [0.4, 1]}), rng).draw(0, 2, rng)[1]
+    assert expected[0] == pytest.approx([1.6, 1])
     assert np.exp(found[0]) == pytest.approx(x / 2 * (y == 0) + (1 - x / 2) * stats.poisson.pmf(y, 2))
 
 

@@ -27,7 +27,11 @@ def assert_recovers(fit, truth):
 def test_each_family(family):
     """With default priors. `benchmarks.family_calibration` checks the same cases more closely."""
     truth, data = simulated(CASES[family], 1000, np.random.default_rng(0))
-    assert_recovers(mixwell.sample(CASES[family].model, data, seed=1), truth)
+    fit = mixwell.sample(CASES[family].model, data, seed=1)
+    assert_recovers(fit, truth)
+    (row,) = fit.predict({"x": [0.5]}).predictions
+    if family != "categorical":
+        assert abs(row.mean - row.expected.mean) < 0.15 * row.sd
 
 
 def test_ratings_are_predicted_on_their_own_scale():

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from mixwell.compiler.graph import walk
 from mixwell.distributions import DISTRIBUTIONS, terms
 from mixwell.distributions.base import Distribution
-from mixwell.errors import suggestion
+from mixwell.errors import InputError, suggestion
 from mixwell.frontends.text.syntax import Expression, arguments_of
 from mixwell.model.bound_distribution import BoundDistribution
 from mixwell.model.places import Misuse, error_at, located
@@ -58,9 +59,11 @@ def bound_distribution(call: Expression, value: Evaluate, language_version: int)
 
 def _mixture_weights(written: Expression, value: Evaluate) -> Quantity:
     """`[a, b]` has an item for each component, also where the items vary by row and would make rows."""
-    items = written.operands if written.kind == "list" else ()
-    if any(item.kind == "list" for item in items) or not any(value(item).axes for item in items):
+    if written.kind != "list" or any(item.kind == "list" for item in written.operands):
         return value(written)
+    with suppress(InputError):  # A plain list cannot hold both scalars and vectors.
+        if len((listed := value(written)).axes) == 1:
+            return listed
     return value(replace(written, kind="call", value="columns"))
 
 
