@@ -139,6 +139,18 @@ def test_censoring_does_not_make_a_right_model_look_wrong():
     assert np.abs(means).max() < 0.35  # 3.5 standard errors. The bounds themselves would give over 1.
 
 
+def test_intervals_and_weights_do_not_make_a_right_model_look_wrong():
+    y = np.random.default_rng(0).normal(size=2000)
+    # A negative value stands for three, and is known only to lie in a wide interval.
+    y = y[(y > 0) | (np.arange(2000) % 3 == 0)]
+    data = {"y": np.where(y > 0, y, -9), "low": y <= 0, "x": np.arange(len(y))}
+    model = "param b ~ normal(0, 5); y ~ weighted(censored(normal(b, 1), interval=low, upper=0), 1 + 2 * low)"
+    fit = mixwell.sample(model, data, seed=1)
+    _, means = points(panels(predictive.predictive, fit, against="x")[1], ORANGE)
+    assert abs(np.mean(means)) < 0.15  # Without the weights it would be 0.4.
+    assert fit.loo().r_squared is None
+
+
 def test_residuals_stay_with_their_rows_when_some_are_dropped():
     data = {"y": [None, 1, 2, None, 9], "t": [10, 20, 30, 40, 50]}
     fit = mixwell.sample("param m ~ normal(4, 0.001); y ~ normal(m, 1)", data, missing="drop", seed=1)

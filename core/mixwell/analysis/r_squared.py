@@ -32,6 +32,8 @@ def expectations(model: Model, values: Floats) -> Callable[[int, int], Floats] |
         return None
     if predictor.is_nominal or (predictor.censoring is not None and predictor.censoring.any()):
         return None
+    if predictor.weights is not None and np.ptp(predictor.weights):
+        return None
     return lambda start, stop: predictor.draw(start, stop, np.random.default_rng(0))[1]
 
 

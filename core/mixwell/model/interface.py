@@ -61,6 +61,14 @@ class Predictor(Protocol):
         """For each training row: -1 if the outcome lies below `observed`, 1 if above, else 0."""
 
     @property
+    def upper_ends(self) -> Floats | None:
+        """If some training rows are intervals, the most that each row's outcome can be."""
+
+    @property
+    def weights(self) -> Floats | None:
+        """Of the training rows, if they have any."""
+
+    @property
     def is_nominal(self) -> bool:
         """Whether the outcome is a code for one of three or more unordered categories."""
 

@@ -177,6 +177,10 @@ def _replicate(source: PlotSource, outcome: str) -> _Check:
         predictor = model.replicator(outcome, values)
     assert predictor.observed is not None
     kept = marks.subsample(predictor.rows, _MAX_ROWS)
+    if predictor.weights is not None and predictor.weights.any() and predictor.rows > _FEW_ROWS:
+        # Systematic resampling, so that each row shows as often as its weight says.
+        shares = np.cumsum(predictor.weights) / predictor.weights.sum()
+        kept = np.searchsorted(shares, (np.arange(len(kept)) + 0.5) / len(kept))
     replicates, fitted = [], []
     for start, stop in row_ranges(predictor.rows, len(values)):
         wanted = kept[np.searchsorted(kept, start) : np.searchsorted(kept, stop)] - start
@@ -187,7 +191,8 @@ def _replicate(source: PlotSource, outcome: str) -> _Check:
         replicates.append(outcomes)
     observed, simulated = predictor.observed[kept], np.hstack(replicates)
     sides = np.zeros(len(kept)) if predictor.censoring is None else predictor.censoring[kept]
-    observed = _impute_censored(observed, sides, simulated, rng)
+    ends = np.full(len(kept), np.inf) if predictor.upper_ends is None else predictor.upper_ends[kept]
+    observed = _impute_censored(observed, sides, ends, simulated, rng)
     centres = np.hstack(fitted)
     return _Check(
         predictor.outcome,
@@ -203,10 +208,12 @@ def _replicate(source: PlotSource, outcome: str) -> _Check:
     )
 
 
-def _impute_censored(observed: Floats, sides: Floats, replicates: Floats, rng: np.random.Generator) -> Floats:
+def _impute_censored(
+    observed: Floats, sides: Floats, ends: Floats, replicates: Floats, rng: np.random.Generator
+) -> Floats:
     """A censored value is only a bound, so a replicate from beyond it stands in, if there is one."""
     rows = np.flatnonzero(sides)
-    beyond = sides[rows] * (replicates[:, rows] - observed[rows]) > 0
+    beyond = (sides[rows] * (replicates[:, rows] - observed[rows]) > 0) & (replicates[:, rows] <= ends[rows])
     chosen = (beyond * rng.random(beyond.shape)).argmax(axis=0)
     completed = observed.copy()
     completed[rows] = np.where(beyond.any(axis=0), replicates[chosen, rows], observed[rows])

@@ -96,6 +96,8 @@ def _with_zeros(base: Family, name: Literal["zi", "hu"]) -> Family:
 _SIGMA = Auxiliary("sigma", lambda spread: call("student_t", 4, 0, spread), typical=None)
 _NU = Auxiliary("nu", lambda _: call("gamma", 2, 0.1), typical=10)
 _SKEW = Auxiliary("alpha", lambda _: call("student_t", 4, 0, 4), constraint="", link="identity", typical=0)
+# Near 0 the scale that gives a mean underflows, so this prior keeps away from there.
+_WEIBULL_SHAPE = Auxiliary("shape", lambda _: call("lognormal", 0.5, 1), aliases=("alpha",))
 _ALPHA, _KAPPA = _precision("alpha", "shape"), _precision("kappa", "phi")
 
 _REAL: tuple[Link, ...] = ("identity", "log", "inverse")
@@ -128,7 +130,7 @@ FAMILIES: dict[FamilyName, Family] = {
     ),
     "lognormal": _LOGNORMAL,
     "gamma": _GAMMA,
-    "weibull": Family(_weibull, _POSITIVE, (_precision("shape", "alpha"),)),
+    "weibull": Family(_weibull, _POSITIVE, (_WEIBULL_SHAPE,)),
     "exponential": Family(lambda mu: call("exponential", mu.reciprocal), _POSITIVE),
     "beta": _BETA,
     "bernoulli": Family(lambda mu: call(*_on_scale("bernoulli", "logit", mu)), _RISK, outcome="binary"),

@@ -30,7 +30,7 @@ class StoredReplicates:
     outcome: str
     observed: Floats
     replicates: Floats
-    censoring = None
+    censoring = upper_ends = weights = None
     is_nominal = False
 
     @property

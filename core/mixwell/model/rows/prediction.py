@@ -40,6 +40,8 @@ class Outcomes:
     given: Mapping[Node, Floats]
     labels: Sequence[str] = ()
     """Of its levels, if the model has numbers in their place."""
+    upper_ends: Floats | None = None
+    weights: Floats | None = None
 
     @property
     def is_nominal(self) -> bool:
@@ -104,23 +106,24 @@ def predictor(
     count, bound = rows.count, outcome_distribution(factor)
     with located(bound.place):
         bound = bound.over(Tensor((fill(0, count),), (TensorAxis(count),)))
-    observed, censoring = _as_recorded(factor, count)
-    return Outcomes(factor.name, count, observed, censoring, len(values), bound, given)
+    observed = np.broadcast_to(value_of(factor.value.tensor.node), count)
+    outcomes = Outcomes(factor.name, count, observed, None, len(values), bound, given)
+    return _as_recorded(outcomes, factor)
 
 
-def _as_recorded(factor: Factor, count: int) -> tuple[Floats, Floats | None]:
-    """The outcome and its `censoring`. An interval's middle stands for its row."""
-    bound, observed = factor.distribution, np.broadcast_to(value_of(factor.value.tensor.node), count)
-    assert bound
-    recorded = bound.recorded(bound.args)
-    if "left" not in recorded or any(arg.varies for arg in recorded.values()):
-        return observed, None
-    given = {name: np.broadcast_to(value_of(arg.node), count) for name, arg in recorded.items()}
-    if "interval" in given:
-        middle = (observed + given["upper"]) / 2
-        middle = np.ceil(middle) if bound.distribution.support.whole else middle
-        observed = np.where(given["interval"], middle, observed)
-    return observed, given["right"] - given["left"]
+def _as_recorded(outcomes: Outcomes, factor: Factor) -> Outcomes:
+    """With the training rows' censoring and weights."""
+    assert factor.distribution
+    recorded = factor.distribution.recorded(factor.distribution.args)
+    if any(arg.varies for arg in recorded.values()):
+        return outcomes
+    given = {name: np.broadcast_to(value_of(arg.node), outcomes.rows) for name, arg in recorded.items()}
+    return replace(
+        outcomes,
+        censoring=given["right"] + given.get("interval", 0) - given["left"] if "left" in given else None,
+        upper_ends=np.where(given["interval"], given["upper"], np.inf) if "interval" in given else None,
+        weights=given.get("weights"),
+    )
 
 
 def row_inputs(model: CheckedModel, data: Data | None) -> dict[str, bool]:
