@@ -4,13 +4,14 @@ The service gives the same draws, and its workers answer through the same `Fit`.
 when it is first asked for, since plots and files load large libraries.
 """
 
+import contextlib
 import secrets
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, cast, overload
+from typing import Any, Literal, TypeVar, cast, overload
 
 import orjson
 from pydantic import TypeAdapter, ValidationError
@@ -43,6 +44,8 @@ from mixwell.schema.spec import SEED_LIMIT, BaggingSpec, FitSpec, Formula, StanP
 from mixwell.schema.validation import problems_in
 from mixwell.schema.variables import spans
 from mixwell.storage.draws import Draws
+
+T = TypeVar("T")
 
 _ROWS = TypeAdapter(list[PosteriorRow])
 _json = partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)
@@ -100,7 +103,7 @@ class Fit:
     ) -> Predictions | bytes:
         """The outcome of new rows or, without `data`, of the fitted ones. With a `format`, as a file's bytes.
 
-        It takes `quantiles`, `hdi`, `draws`, `group_effects` and `seed`.
+        It takes `quantiles`, `hdi`, `draws`, `group_effects`, `outcome` and `seed`.
         """
         answer = self._asked(PredictionOptions, data, format or "json", **options)
         return answer if format else Predictions.model_validate_json(answer)
@@ -108,7 +111,7 @@ class Fit:
     def effects(self, of: str, data: Any = None, **options: Any) -> Effects:
         """The expected outcome as a column varies, averaged over the fitted rows or those of `data`.
 
-        It takes `values`, `by` and `weights`, and all that `predict` does.
+        It takes `values`, `by` and `weights`, and all that `predict` does but `outcome`.
         """
         return Effects.model_validate_json(self._asked(EffectOptions, data, of=of, **options))
 
@@ -204,19 +207,34 @@ class Fit:
             Path(path).write_text(page, encoding="utf-8")
         return page
 
-    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
-        """The netCDF file of the draws, as ArviZ opens it. It has the log likelihood if the model has one."""
+    def export(
+        self,
+        *,
+        log_likelihood: bool | None = False,
+        posterior_predictive: bool | None = False,
+        **options: Any,
+    ) -> Iterator[bytes]:
+        """The draws as a file, in pieces. The first two add netCDF groups, and None adds them if it can."""
+        from mixwell.analysis.export import export_draws
+        from mixwell.analysis.export.replication import Replication
+
+        pointwise = _if_wanted(log_likelihood, self.model.pointwise)
+        replication = _if_wanted(
+            posterior_predictive, lambda: Replication.of(self.model, self.draws, self.result.seed)
+        )
+        return export_draws(
+            self.draws, observed=self.model.observed, pointwise=pointwise, replication=replication, **options
+        )
+
+    def to_arviz(
+        self, *, log_likelihood: bool | None = None, posterior_predictive: bool | None = None
+    ) -> Any:
+        """The netCDF file of the draws, as ArviZ opens it. By default it has all the groups that it can."""
         import arviz
 
-        from mixwell.analysis.export import export_draws
-
-        try:
-            pointwise = None if log_likelihood is False else self.model.pointwise()
-        except InputError:
-            if log_likelihood:
-                raise
-            pointwise = None
-        chunks = export_draws(self.draws, format="netcdf", observed=self.model.observed, pointwise=pointwise)
+        chunks = self.export(
+            format="netcdf", log_likelihood=log_likelihood, posterior_predictive=posterior_predictive
+        )
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "fit.nc")
             with path.open("wb") as file:
@@ -245,6 +263,13 @@ class Fit:
         from mixwell.analysis.report import render_brief
 
         return render_brief(self.result)
+
+
+def _if_wanted(wanted: bool | None, build: Callable[[], T]) -> T | None:
+    """None stands for "if it can be had"."""
+    with contextlib.suppress(*[InputError] if wanted is None else []):
+        return None if wanted is False else build()
+    return None
 
 
 def sample(

@@ -99,6 +99,8 @@ def test_r_squared_is_that_of_the_rows_left_out_and_only_for_a_quantity():
     for model in (
         "param a; y ~ cauchy(a, 1)",
         "param p[3]: simplex; k ~ categorical(p)",
+        "param a; y ~ weighted(normal(a, 1), k)",
+        {"formula": "k ~ y", "family": "ordinal"},
         "param a; y ~ normal(a, 1); k ~ normal(a, 1)",
     ):
         assert mixwell.sample(model, {"y": y, "k": GROUPS % 3}, seed=1).loo().r_squared is None

@@ -217,7 +217,7 @@ def test_what_needs_rows_is_refused():
     model = build(STANDARD)
     assert "log_lik" in refusal(model.pointwise).detail
     assert "rows" in refusal(model.resampler, None).detail
-    assert "rows" in refusal(model.predictor, NONE, None, None).detail
+    assert "generated quantities" in refusal(model.predictor, NONE, None, None).detail
 
 
 def test_a_program_and_model_text_can_explain_the_same_observations():

@@ -50,12 +50,13 @@ def test_every_format_holds_the_same_digits(api, curve):
 def test_arviz_opens_the_netcdf_file_and_finds_our_loo(api, curve, tmp_path):
     import arviz
 
-    for query in ("", "&log_likelihood=true"):
+    for query in ("", "&log_likelihood=true&posterior_predictive=true"):
         file = tmp_path / f"draws{len(query)}.nc"
         file.write_bytes(get(api, curve, f"draws?format=netcdf{query}").content)
         opened = arviz.from_netcdf(file)
         assert opened.posterior["b"].values.tolist() == draws_of(api, curve)["b"]
         assert opened.observed_data["y"].values.tolist() == DATA["y"]
+    assert opened.posterior_predictive["y"].shape == (*opened.posterior["s"].shape, 40)
     theirs = arviz.loo(opened)
     elpd = theirs.elpd if hasattr(theirs, "elpd") else theirs.elpd_loo
     assert get(api, curve, "loo").json()["elpd"] == pytest.approx(elpd, abs=0.01)

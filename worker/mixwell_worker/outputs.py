@@ -1,7 +1,5 @@
 """The outputs that need a finished job's model, and so are made on a worker."""
 
-from typing import Any
-
 from pydantic import BaseModel, TypeAdapter
 
 from mixwell import data as tables
@@ -84,9 +82,7 @@ def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Li
             options = request.model_dump(include={"format", "variables", "against"})
             return PLOT_MEDIA_TYPES[request.format], bytes(fit.plot(request.plot, **options))
         case ExportRequest():
-            options = request.model_dump(exclude={"kind"})
-            extras: dict[str, Any] = {"observed": fit.model.observed, "pointwise": fit.model.pointwise()}
-            chunks = export.export_draws(fit.draws, **options, **extras)
+            chunks = fit.export(**request.model_dump(exclude={"kind"}))
             return export.MEDIA_TYPES[request.format], b"".join(chunks)
         case ReportRequest():
             return "text/html; charset=utf-8", fit.report().encode()

@@ -1,6 +1,6 @@
 """Posterior predictions for new rows, or for the fitted ones."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +37,7 @@ class PredictionTable:
     """Rows × levels."""
     draws: Floats
     """2 × the draws that were asked for × rows."""
+    names: Sequence[str] = ()
 
     def json(self) -> Iterator[bytes]:
         """A `Predictions`, in pieces."""
@@ -48,7 +49,11 @@ class PredictionTable:
         yield orjson.dumps(head, option=orjson.OPT_SERIALIZE_NUMPY)[:-1] + b',"predictions":['
         for start in range(0, len(self.numbers), _ROWS_AS_OBJECTS):
             block = slice(start, start + _ROWS_AS_OBJECTS)
-            rows = map(self._row, *self.figures[:, block].tolist(), self.probabilities[block].tolist())
+            rows: Iterator[dict[str, Any]] = map(
+                self._row, *self.figures[:, block].tolist(), self.probabilities[block].tolist()
+            )
+            if self.names:
+                rows = ({"name": name} | row for name, row in zip(self.names[block], rows, strict=True))
             yield b"," * bool(start) + orjson.dumps(list(rows))[1:-1]
         yield b"]}"
 
@@ -84,7 +89,9 @@ def prediction_table(
     chains = predictive_draws(draws, options.draws)
     values = chains.reshape(-1, chains.shape[2])
     chosen, rng = chosen_draws(options.draws, len(values), seed), np.random.default_rng(seed)
-    predictor = model.predictor(values, data, rng, group_effects=options.group_effects)
+    predictor = model.predictor(
+        values, data, rng, group_effects=options.group_effects, outcome=options.outcome
+    )
     rows, levels = predictor.rows, predictor.levels
     check_size(rows, options, limits, len(values), len(levels))
     figures = np.full((2, rows, len(headers(options))), np.nan)
@@ -100,7 +107,15 @@ def prediction_table(
             probabilities[start:stop, level] = chances.mean(axis=0)
     numbers = fitted_rows(model, rows) if data is None else np.arange(rows)
     return PredictionTable(
-        options, predictor.outcome, levels, len(values), numbers, figures, probabilities, joint
+        options,
+        predictor.outcome,
+        levels,
+        len(values),
+        numbers,
+        figures,
+        probabilities,
+        joint,
+        predictor.names,
     )
 
 

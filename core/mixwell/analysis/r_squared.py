@@ -30,11 +30,11 @@ def expectations(model: Model, values: Floats) -> Callable[[int, int], Floats] |
         predictor = model.replicator(next(iter(model.observed)), values)
     except InputError:
         return None
-    if predictor.is_nominal or (predictor.censoring is not None and predictor.censoring.any()):
+    if len(predictor.levels) > 2 or (predictor.censoring is not None and predictor.censoring.any()):
         return None
     if predictor.weights is not None and np.ptp(predictor.weights):
         return None
-    return lambda start, stop: predictor.draw(start, stop, np.random.default_rng(0))[1]
+    return predictor.expected
 
 
 def left_out_expectations(

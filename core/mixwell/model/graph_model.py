@@ -1,7 +1,6 @@
 """A checked model as a `Model`: its compiled density, and the maps and row features around it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +19,7 @@ from mixwell.model.places import Reword, rewording
 from mixwell.model.prior import independent_draws, without_likelihood
 from mixwell.model.rows.independence import Rows
 from mixwell.model.rows.pointwise import RowLikelihood
-from mixwell.model.rows.prediction import Outcomes, predictor, row_inputs
+from mixwell.model.rows.prediction import Outcomes, of_one_outcome, predictor, row_inputs
 from mixwell.model.rows.resampling import resampler, row_units
 from mixwell.model.unconstrained import UnconstrainedSpace
 from mixwell.model.whole.ranges import whole_sites
@@ -184,10 +183,22 @@ class GraphModel:
             return joint_of(self.checked, self.space)
 
     def predictor(
-        self, values: Floats, data: Data | None, rng: np.random.Generator, *, group_effects: bool = True
+        self,
+        values: Floats,
+        data: Data | None,
+        rng: np.random.Generator,
+        *,
+        group_effects: bool = True,
+        outcome: str | None = None,
     ) -> Predictor:
         with rewording(self._reword):
-            return self._as_written(predictor(self.checked, values, data, rng, group_effects))
+            # A single outcome may go by the name that a front end gives it back.
+            several = len(self.checked.observations) > 1
+            checked = of_one_outcome(self.checked, outcome) if outcome and several else self.checked
+            found = self._as_written(predictor(checked, values, data, rng, group_effects))
+            if outcome not in (None, found.outcome, *self.observed):
+                raise refusal(f"The model's outcome is `{found.outcome}`, not `{outcome}`.", "/outcome")
+            return found
 
     def row_inputs(self, data: Data | None) -> dict[str, bool]:
         """The columns that a prediction for `data` reads in each row, and whether it reads each as labels."""
@@ -199,11 +210,7 @@ class GraphModel:
         return outcomes
 
     def replicator(self, outcome: str, values: Floats) -> Predictor:
-        observations = self.checked.observations
-        others = set(observations) - {{factor.name: factor for factor in observations}[outcome]}
-        alone = replace(self.checked, parts=tuple(part for part in self.checked.parts if part not in others))
-        with rewording(self._reword):
-            return self._as_written(predictor(alone, values, None, np.random.default_rng(0)))
+        return self.predictor(values, None, np.random.default_rng(0), outcome=outcome)
 
     def resampler(self, by: str | None) -> Resampler:
         with rewording(self._reword):

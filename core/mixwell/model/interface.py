@@ -69,6 +69,10 @@ class Predictor(Protocol):
         """Of the training rows, if they have any."""
 
     @property
+    def names(self) -> Sequence[str]:
+        """Of the rows, where they are elements of a Stan program's variables. Else empty."""
+
+    @property
     def is_nominal(self) -> bool:
         """Whether the outcome is a code for one of three or more unordered categories."""
 
@@ -230,11 +234,17 @@ class Model(Protocol):
         """`values` are some posterior draws, at which a model may check its constants."""
 
     def predictor(
-        self, values: Floats, data: Data | None, rng: np.random.Generator, *, group_effects: bool = True
+        self,
+        values: Floats,
+        data: Data | None,
+        rng: np.random.Generator,
+        *,
+        group_effects: bool = True,
+        outcome: str | None = None,
     ) -> Predictor:
         """For new `data`, or with None for the training rows. `rng` draws the effects of unseen groups.
 
-        Without `group_effects`, every row is in the typical group.
+        Without `group_effects`, every row is in the typical group. `outcome` chooses among several.
         """
 
     def replicator(self, outcome: str, values: Floats) -> Predictor:

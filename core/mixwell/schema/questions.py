@@ -74,12 +74,17 @@ class EvaluationOptions(DrawOptions):
     """By name. Each is in the model language, and may use the names of those before it."""
 
 
-class PredictionOptions(DrawOptions):
+class RowOptions(DrawOptions):
     group_effects: bool = True
     """If false, predict for the typical group. No group column is then needed."""
 
 
-class EffectOptions(PredictionOptions):
+class PredictionOptions(RowOptions):
+    outcome: str | None = Field(None, max_length=1000)
+    """Which of several outcomes to predict, or which of a Stan program's generated quantities."""
+
+
+class EffectOptions(RowOptions):
     of: str
     """The column to vary."""
     values: Annotated[list[Level] | None, BeforeValidator(_listed)] = Field(
@@ -130,6 +135,8 @@ class Spread(Intervals, _Figures):
 class Prediction(Spread):
     """One row's outcome, with the noise of a new observation. Null for unordered categories."""
 
+    name: str | None = _optional()
+    """For a Stan job: the element of a generated quantity that this is."""
     expected: Spread
     """The outcome's expectation, whose spread is only our uncertainty about the parameters."""
     probabilities: dict[str, Figure] | None = _optional()

@@ -43,10 +43,20 @@ class OutputCalls(BaseCalls):
 
     @call
     async def save_draws(
-        self, job: JobOrId, path: str | Path, *variables: str, group: ExportGroup = "posterior", thin: int = 1
+        self,
+        job: JobOrId,
+        path: str | Path,
+        *variables: str,
+        group: ExportGroup = "posterior",
+        thin: int = 1,
+        log_likelihood: bool = False,
+        posterior_predictive: bool = False,
     ) -> Path:
-        """Stream the draws to a .csv, .json, .parquet or .nc file."""
+        """Stream the draws to a .csv, .json, .parquet or .nc file. The last two add groups to a .nc file."""
         query = given(format=draws_format(Path(path)), variables=variables, group=group, thin=thin)
+        query |= given(
+            log_likelihood=log_likelihood or None, posterior_predictive=posterior_predictive or None
+        )
         return await self._save(path, "GET", job_path(job, "draws"), params=query)
 
     @call

@@ -23,11 +23,15 @@ class DrawKeywords(TypedDict, total=False):
     seed: int | None
 
 
-class PredictionKeywords(DrawKeywords, total=False):
+class RowKeywords(DrawKeywords, total=False):
     group_effects: bool
 
 
-class EffectKeywords(PredictionKeywords, total=False):
+class PredictionKeywords(RowKeywords, total=False):
+    outcome: str
+
+
+class EffectKeywords(RowKeywords, total=False):
     values: Sequence[Level] | None
     by: Sequence[str] | str | None
     weights: Sequence[float] | str | None

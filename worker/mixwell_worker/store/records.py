@@ -251,7 +251,7 @@ class ReportRequest(BaseModel):
 
 
 class ExportRequest(BaseModel):
-    """Which draws, in what form. A worker makes the export only if it is to hold the log likelihood."""
+    """Which draws, in what form. A worker makes the export only if it needs the model."""
 
     kind: Literal["export"] = "export"
     format: ExportFormat
@@ -259,6 +259,8 @@ class ExportRequest(BaseModel):
     variables: list[str] | None
     chains: list[int] | None
     thin: int
+    log_likelihood: bool = True
+    posterior_predictive: bool = False
 
 
 OutputRequest = Annotated[

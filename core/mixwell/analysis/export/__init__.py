@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from mixwell.analysis.export.replication import Replication
 from mixwell.analysis.export.text import write_csv, write_json
 from mixwell.analysis.selection import Selection, select, select_proposals, stored_group, unknown_name
 from mixwell.errors import refusal
@@ -31,10 +32,11 @@ def export_draws(
     thin: int = 1,
     observed: Mapping[str, Floats] | None = None,
     pointwise: Pointwise | None = None,
+    replication: Replication | None = None,
 ) -> Iterator[bytes]:
     """The file's bytes. A bad selection raises `InputError` now, before any are asked for.
 
-    `observed` and `pointwise` give netCDF its groups `observed_data` and `log_likelihood`.
+    The last three give netCDF its groups `observed_data`, `log_likelihood` and `posterior_predictive`.
     """
     stored = stored_group(draws.layout, group)
     for chain in chains or ():
@@ -57,7 +59,7 @@ def export_draws(
         case "netcdf":
             from mixwell.analysis.export.netcdf import write_netcdf
 
-            return write_netcdf(selection, observed or {}, pointwise)
+            return write_netcdf(selection, observed or {}, pointwise, replication)
     raise unknown_name("format", format, MEDIA_TYPES, "/format")
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mixwell.analysis.export.dtypes import DTYPES
 from mixwell.analysis.export.names import INDEX_NAMES, distinct, netcdf_name
+from mixwell.analysis.export.replication import Replication
 from mixwell.analysis.selection import BINARY_BLOCK_VALUES, Selection
 from mixwell.model.interface import Pointwise
 from mixwell.numerics.arrays import Floats
@@ -19,7 +20,10 @@ _CHUNK_BYTES = 2**20
 
 
 def write_netcdf(
-    selection: Selection, observed: Mapping[str, Floats], pointwise: Pointwise | None
+    selection: Selection,
+    observed: Mapping[str, Floats],
+    pointwise: Pointwise | None,
+    replication: Replication | None,
 ) -> Iterator[bytes]:
     groups = selection.draws.layout.groups
     with tempfile.TemporaryFile() as scratch:
@@ -28,8 +32,10 @@ def write_netcdf(
             if selection.group == "posterior":
                 if "sample_stats" in groups:
                     _write_draws(file, _all_variables(selection, "sample_stats"))
-                if observed:
-                    _write_observed(file, observed)
+                if replication:
+                    _write_replicates(file, _all_variables(selection, "posterior"), replication)
+                if all_observed := {**observed, **(replication.observed if replication else {})}:
+                    _write_observed(file, all_observed)
                 if pointwise:
                     name = next(iter(observed)) if len(observed) == 1 else "log_lik"
                     _write_likelihood(file, _all_variables(selection, "posterior"), name, pointwise)
@@ -54,14 +60,33 @@ def _write_draws(file: h5netcdf.File, selection: Selection) -> None:
 
 
 def _write_observed(file: h5netcdf.File, observed: Mapping[str, Floats]) -> None:
-    variables = [
-        Variable(name=name, axes=tuple(Axis(size=size) for size in values.shape))
-        for name, values in observed.items()
-    ]
+    variables = _variables_of(observed)
     for array, values in zip(
         _declare(file, "observed_data", variables, None), observed.values(), strict=True
     ):
         array[...] = values
+
+
+def _variables_of(observed: Mapping[str, Floats]) -> list[Variable]:
+    return [
+        Variable(name=name, axes=tuple(Axis(size=size) for size in values.shape))
+        for name, values in observed.items()
+    ]
+
+
+def _write_replicates(file: h5netcdf.File, selection: Selection, replication: Replication) -> None:
+    variables = _variables_of(replication.observed)
+    arrays = _declare(file, "posterior_predictive", variables, selection)
+    width, rows = (
+        selection.draws.layout.groups["posterior"].width,
+        sum(variable.size for variable in variables),
+    )
+    for index, chain in enumerate(selection.chains):
+        rng = np.random.default_rng([replication.seed, chain])
+        for place, values in selection.blocks(chain, BINARY_BLOCK_VALUES * width // (width + rows)):
+            for array, variable in zip(arrays, variables, strict=True):
+                drawn, _ = replication.model.replicator(variable.name, values).draw(0, variable.size, rng)
+                array[index, place] = drawn.reshape(-1, *variable.shape)
 
 
 def _write_likelihood(file: h5netcdf.File, selection: Selection, name: str, pointwise: Pointwise) -> None:

@@ -10,19 +10,20 @@ import numpy as np
 import orjson
 
 from mixwell.data import Data
-from mixwell.errors import InputError, Problem, refusal, suggestion
+from mixwell.errors import InputError, Problem, data_problem, refusal, suggestion
 from mixwell.frontends.stan import trampolines
 from mixwell.frontends.stan.binding import Bound, user_message
 from mixwell.frontends.stan.centring.coordinates import Coordinates
 from mixwell.frontends.stan.centring.rows import find_rows
 from mixwell.frontends.stan.check import read_source
 from mixwell.frontends.stan.evidence.joint import joint_of
+from mixwell.frontends.stan.generation import LOG_LIKELIHOOD, Generation
 from mixwell.frontends.stan.gradient_cost import VALUE_ONLY_SHARE
 from mixwell.frontends.stan.language.shape import has_solver, shape_of
 from mixwell.frontends.stan.language.source import POINTER
 from mixwell.frontends.stan.outputs import Outputs
 from mixwell.frontends.stan.prior import prior_program
-from mixwell.frontends.stan.replicates import StoredReplicates, replicated
+from mixwell.frontends.stan.replicates import Generated, replicated
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.scoring import scoring_of
 from mixwell.model.form import Form, sample_of
@@ -35,11 +36,11 @@ from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
 from mixwell.schema.result import LANGUAGE_VERSION, Notice
-from mixwell.schema.variables import Variable, spans
+from mixwell.schema.variables import Variable, column_names, spans
 
-LOG_LIKELIHOOD = "log_lik"
 # What the samplers are given for a program without parameters. No variable shows its coordinate.
 _STAND_IN = "parameters { real z; } model { z ~ std_normal(); }"
+_BATCH_VALUES = 2**20
 
 
 class StanModel:
@@ -56,7 +57,7 @@ class StanModel:
         self, program: str, data: Data, limits: Limits, seed: int, language_version: int = LANGUAGE_VERSION
     ) -> None:
         self._source = read_source(program, limits)
-        self._data = data
+        self._data, self._limits = data, limits
         self._another = partial(StanModel, limits=limits, seed=seed, language_version=language_version)
         # Stan's seeds have 32 bits. One that fits gives the same transformed data as in CmdStan.
         self._seed = (seed ^ seed >> 32) % 2**32
@@ -222,17 +223,57 @@ class StanModel:
         )
 
     def predictor(
-        self, values: Floats, data: Data | None, rng: np.random.Generator, *, group_effects: bool = True
-    ) -> NoReturn:
-        raise refusal(
-            "Prediction needs to know the rows of the data, and a Stan program does not say what they are. "
-            "Predict in its generated quantities, or give the model as model text or a formula.",
-            POINTER,
-        )
+        self,
+        values: Floats,
+        data: Data | None,
+        rng: np.random.Generator,
+        *,
+        group_effects: bool = True,
+        outcome: str | None = None,
+    ) -> Predictor:
+        """Runs the generated quantities on `data`, or without it gives those that the job kept."""
+        if not group_effects:
+            raise refusal("A Stan program does not say which are its group effects.", "/group_effects")
+        generation = Generation(self._source)
+        changed = self._changed_by(data or {})
+        names, model = generation.chosen(outcome, data), self
+        if data is not None:
+            text, coordinates = generation.program(names, changed, self.variables)
+            model = self._another(text, {**self._data, **data})
+        chosen = [variable for variable in model.variables if variable.name in names]
+        if not (elements := column_names(chosen)):
+            raise refusal(f"`{names[0]}` has no elements. Send `data` with the rows to predict.", "/data")
+        columns = np.r_[tuple(model._spans[variable.name] for variable in chosen)]
+        self._limits.enforce("max_array_elements", len(values) * len(columns), "Draws times rows", "/data")
+        drawn = values[:, columns] if data is None else model._generate(values[:, coordinates], columns, rng)
+        return Generated(", ".join(variable.name for variable in chosen), None, drawn, elements)
+
+    def _changed_by(self, data: Data) -> set[str]:
+        declared = self._source.data_names
+        for name in data:
+            if name not in declared and name not in self._data:
+                detail = f"The program declares no data `{name}`.{suggestion(name, declared)}"
+                raise InputError(data_problem(name, detail))
+        return {
+            name for name in declared if name in data and data[name].to_json() != self._data[name].to_json()
+        }
+
+    def _generate(self, positions: Floats, columns: Ints, rng: np.random.Generator) -> Floats:
+        drawn, seed = np.empty((len(positions), len(columns))), int(rng.integers(2**53))
+        step = max(_BATCH_VALUES // self._outputs.width, 1)
+        for start in range(0, len(positions), step):
+            drawn[start : start + step] = self._outputs.values(positions[start : start + step], seed, start)[
+                :, columns
+            ]
+        if np.isnan(drawn).all():
+            raise refusal(
+                f"The prediction is undefined in every draw. {self._outputs.notes}".strip(), "/data"
+            )
+        return drawn
 
     def replicator(self, outcome: str, values: Floats) -> Predictor:
         observed = np.array(self._data[outcome].to_json(), np.float64).ravel()
-        return StoredReplicates(outcome, observed, values[:, self._spans[self._replicated[outcome].name]])
+        return Generated(outcome, observed, values[:, self._spans[self._replicated[outcome].name]])
 
     def row_units(self, by: str | None) -> NoReturn:
         raise _rows_unknown("Fitting again without some rows")

@@ -1,4 +1,4 @@
-"""Replicates of the observations, which a program draws in its generated quantities."""
+"""Predictions, and replicates of the observations, which a program draws in its generated quantities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,18 +24,19 @@ def replicated(variables: Sequence[Variable], data: Data, declared: Sequence[str
 
 
 @dataclass(frozen=True, eq=False)
-class StoredReplicates:
-    """A `Predictor` of the training rows. A program does not say what their expectations are."""
+class Generated:
+    """A `Predictor` whose rows are elements of generated quantities. Their expectations are not known."""
 
     outcome: str
-    observed: Floats
+    observed: Floats | None
     replicates: Floats
+    names: Sequence[str] = ()
     censoring = upper_ends = weights = None
     is_nominal = False
 
     @property
     def rows(self) -> int:
-        return len(self.observed)
+        return int(self.replicates.shape[1])
 
     def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         return self.replicates[:, start:stop], self.expected(start, stop)

@@ -13,6 +13,7 @@ from mixwell.compiler.evaluate import evaluate, value_of
 from mixwell.compiler.graph import Node, fill
 from mixwell.compiler.rewrite import window
 from mixwell.data import Data
+from mixwell.errors import refusal, suggestion
 from mixwell.model.bound_distribution import BoundDistribution
 from mixwell.model.checked import CheckedModel, Factor
 from mixwell.model.places import located
@@ -40,6 +41,7 @@ class Outcomes:
     given: Mapping[Node, Floats]
     labels: Sequence[str] = ()
     """Of its levels, if the model has numbers in their place."""
+    names: Sequence[str] = ()
     upper_ends: Floats | None = None
     weights: Floats | None = None
 
@@ -126,6 +128,15 @@ def _as_recorded(outcomes: Outcomes, factor: Factor) -> Outcomes:
     )
 
 
+def of_one_outcome(model: CheckedModel, outcome: str) -> CheckedModel:
+    """Without the other observations, whose rows need then not be the same."""
+    named = {factor.name: factor for factor in model.observations}
+    if outcome not in named:
+        raise refusal(f"The model has no outcome `{outcome}`.{suggestion(outcome, named)}", "/outcome")
+    others = set(model.observations) - {named[outcome]}
+    return replace(model, parts=tuple(part for part in model.parts if part not in others))
+
+
 def row_inputs(model: CheckedModel, data: Data | None) -> dict[str, bool]:
     rows = Rows(model, "Prediction")
     sources = outcome_distribution(_predicted(rows, data)).sources
@@ -143,7 +154,7 @@ def _predicted(rows: Rows, data: Data | None) -> Factor:
             factor for factor in factors if not set(columns_in([factor.value])) <= set(data)
         ] or factors
     if len(factors) > 1:
-        reason = "it has several outcomes; send new rows that lack only the one to predict"
+        reason = "it has several outcomes; name one as `outcome`, or send new rows that lack only that one"
         raise rows.unsuitable(factors[1].place, reason)
     (factor,) = factors
     assert factor.distribution is not None

@@ -34,7 +34,9 @@ def _stream_draws(context: Context, job: JobState, wanted: ExportRequest) -> Res
     job_id = job.id
     observed = context.jobs.observed(job_id) if wanted.format == "netcdf" else {}
     chunks = export.export_draws(
-        context.jobs.draws(job_id), observed=observed, **wanted.model_dump(exclude={"kind"})
+        context.jobs.draws(job_id),
+        observed=observed,
+        **wanted.model_dump(exclude={"kind", "log_likelihood", "posterior_predictive"}),
     )
     name = f"{job_id}-{wanted.group}.{'nc' if wanted.format == 'netcdf' else wanted.format}"
     headers = {} if wanted.format == "json" else {"Content-Disposition": f'attachment; filename="{name}"'}
@@ -65,6 +67,12 @@ async def get_draws(
         bool,
         Query(description="Add the netCDF group that ArviZ's `loo` needs. A worker then makes the file."),
     ] = False,
+    posterior_predictive: Annotated[
+        bool,
+        Query(
+            description="Add the netCDF group that ArviZ's `plot_ppc` needs. A worker then makes the file."
+        ),
+    ] = False,
 ) -> Response:
     """Every draw, streamed with no digit lost. JSON is `{name: [chain][draw]…}`; netCDF is for ArviZ."""
     wanted = ExportRequest(
@@ -73,9 +81,11 @@ async def get_draws(
         variables=variables,
         chains=[int(number) for listed in chains or () for number in listed.split(",")] or None,
         thin=thin,
+        log_likelihood=log_likelihood,
+        posterior_predictive=posterior_predictive,
     )
-    if not log_likelihood:
+    if not (log_likelihood or posterior_predictive):
         return await run_in_threadpool(_stream_draws, context, job.state, wanted)
     if wanted.format != "netcdf":
-        raise ApiError("invalid-input", "`log_likelihood` needs `format=netcdf`.")
+        raise ApiError("invalid-input", "`log_likelihood` and `posterior_predictive` need `format=netcdf`.")
     return await request_output(request, context, [job], wanted, wait)
