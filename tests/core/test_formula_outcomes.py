@@ -130,7 +130,8 @@ def votes(_, p):
             {"family": "zero_inflated_negbinomial", "priors": {"shape": "gamma(2, 1)"}},
             inflated,
         ),
-        ("party ~ x", {"family": "categorical", "priors": {"x": "normal(0, 1)"}}, votes),
+        ("answer['No'] ~ x", {"family": "bernoulli"}, lambda mu, p: np.log(expit((1 - 2 * YES) * mu))),
+        ("factor(party) ~ x", {"family": "categorical", "priors": {"x": "normal(0, 1)"}}, votes),
     ],
 )
 def test_likelihood_of_each_row(formula, fields, expected):

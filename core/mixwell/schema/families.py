@@ -79,7 +79,8 @@ def family_named(name: Any) -> Any:
         if plain in unsupported.split():
             raise ValueError(f"the family {name[:60]} is not supported. {advice.removesuffix('.')}")
     if "(" in name:
-        raise ValueError("a family's only argument is its link, as in `bernoulli(link = 'probit')`")
+        example = "`bernoulli(link = 'probit')`"
+        raise ValueError(f"a family's only argument is its link, as in {example}. `levels` sets a baseline")
     return _SPELLINGS.get(plain, name)
 
 

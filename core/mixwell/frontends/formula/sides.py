@@ -16,6 +16,7 @@ from mixwell.frontends.formula.translation import label
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import Formula
 
+_AS_LEVELS = ("C", "factor", "as.factor", "ordered", "as.ordered")
 _CONSTANT = re.compile(r"\s*(\w+)\s*=\s*(-?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)\s*")
 
 
@@ -58,10 +59,12 @@ def read_sides(formula: Formula, data: Data, limits: Limits) -> Sides:
         [FORMULA] if isinstance(formula.formula, str) else [f"{FORMULA}/{k}" for k in range(len(texts))]
     )
     written, right = parse_formula(texts[0], limits, pointers[0])
-    left = split_left(written, data)
+    left, kind = split_left(written, data), FAMILIES[formula.family].outcome
+    if left.outcome.calls(*_AS_LEVELS) and kind in ("binary", "ordered", "nominal"):
+        left = replace(left, outcome=left.outcome.sole_operand())
     on_left = {node.value for node in written.walk() if node.kind == "name"}
     vocabulary = Vocabulary([name for name in data if name not in on_left], SPECIALS)
-    side = _expanded(right, left, vocabulary, FAMILIES[formula.family].outcome == "ordered")
+    side = _expanded(right, left, vocabulary, kind == "ordered")
     others: dict[str, Side | Code] = {}
     places = {}
     for text, pointer in zip(texts[1:], pointers[1:], strict=True):

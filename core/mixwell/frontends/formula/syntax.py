@@ -14,7 +14,8 @@ from mixwell.frontends.formula.code import FORMULA, Source
 from mixwell.schema.limits import Limits
 
 _GRAMMAR = r"""
-formula: bar "~" bar
+formula: (bar | event) "~" bar
+event: (NAME | QUOTED) SQUARE (TEXT | NAME | NUMBER) "]"
 prior: either
 
 ?bar: either | either BAR either                   -> chain
@@ -197,6 +198,12 @@ class _Rules(Transformer[Token, Any]):
 
     def text(self, parts: Any) -> Node:
         return _node("text", parts[0], [], parts[0][1:-1])
+
+    def event(self, parts: Any) -> Node:
+        """Bambi's `y['yes']`, as `y == 'yes'`."""
+        column, _, level = parts
+        label = self.text([level]) if level.type == "TEXT" else _node("text", level, [])
+        return self.chain([self.name([column]), "==", label])
 
     def chain(self, parts: Any) -> Node:
         operands, operators = tuple(parts[::2]), tuple(map(str, parts[1::2]))
