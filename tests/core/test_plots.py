@@ -63,7 +63,7 @@ def test_every_plot_in_both_formats_with_names_as_text(walk, kind):
     image = Image.open(io.BytesIO(plot(kind, **parts(walk))))
     assert (image.format, image.width) == ("PNG", 1200)
     assert np.array(image.convert("L")).std() > 10
-    assert {"adaptation": "Spectrum", "predictive": "y"}.get(kind, NAME) in texts(kind, walk)
+    assert {"adaptation": "Spectrum", "predictive": "y", "effect": "x"}.get(kind, NAME) in texts(kind, walk)
 
 
 def test_matplotlibs_settings_are_neither_used_nor_changed(walk):

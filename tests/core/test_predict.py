@@ -203,3 +203,21 @@ def test_a_table_holds_the_same_figures_and_the_rows_numbers(format, read):
         [r.expected.hdi[1] for r in answer.predictions]
     )
     assert table["expected_draw_1"].tolist() == pytest.approx(answer.expected_draws[1])
+
+
+@pytest.mark.cases
+def test_the_typical_patient_of_epilepsy_is_that_of_brms(cases):
+    """The figures are those that the README of brms prints for `re_formula = NA`, from 4,000 draws."""
+    model = {"formula": "count ~ zAge + zBase * Trt + (1 | patient)", "family": "poisson"}
+    fit = mixwell.sample(model, pd.read_csv(cases.parent / "data" / "epilepsy.csv"), seed=1)
+    answer = fit.predict(
+        {"Trt": [0, 1], "zAge": 0, "zBase": 0}, group_effects=False, quantiles=[0.025, 0.975]
+    )
+    for row, brms in zip(
+        answer.predictions, [(5.95, 0.74, 4.64, 7.54), (4.54, 0.53, 3.59, 5.64)], strict=True
+    ):
+        expected = row.expected
+        assert [expected.mean, expected.sd, *expected.quantiles.values()] == pytest.approx(
+            brms, abs=0.3 * brms[1]
+        )
+    assert [row.sd for row in answer.predictions] == pytest.approx([2.57, 2.13], abs=0.2)

@@ -79,7 +79,7 @@ def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Li
         case EvidenceRequest():
             return _json(fit.evidence())
         case PlotRequest():
-            options = request.model_dump(include={"format", "variables", "against"})
+            options = request.model_dump(include={"format", "variables", "against", "of", "by"})
             return PLOT_MEDIA_TYPES[request.format], bytes(fit.plot(request.plot, **options))
         case ExportRequest():
             chunks = fit.export(**request.model_dump(exclude={"kind"}))

@@ -1,16 +1,16 @@
 """One self-contained HTML page for a job. It has no scripts, and fetches nothing."""
 
 import base64
-import contextlib
 import functools
 import math
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 import numpy as np
 
 from mixwell.errors import InputError, Problem
+from mixwell.schema.ordering import Section, in_reading_order, ranks
 from mixwell.schema.outputs import PlotKind
 from mixwell.schema.result import Estimate, Result, SummaryRow
 from mixwell.schema.spec import FitSpec
@@ -23,6 +23,12 @@ if TYPE_CHECKING:  # The API shows the page of an unfinished job, and should not
 
 _MAX_MODES, _MAX_MODE_COLUMNS = 20, 8
 _MAX_ROWS, _BRIEF_ROWS = 1000, 30
+_MAX_EFFECTS = 24
+_SECTIONS = {
+    Section.COEFFICIENTS: "Population coefficients",
+    Section.SCALES: "Scales and shapes",
+    Section.GROUP_EFFECTS: "Group effects",
+}
 _R_HAT_LIMIT = 1.01
 _FIXED_POINT_PLACES = range(-7, 7)  # Powers of ten of the last digit shown; outside them, use an exponent.
 _PLOTS: tuple[PlotKind, ...] = (
@@ -43,11 +49,16 @@ def render_report(
 ) -> str:
     from mixwell.analysis.plots import plot
 
-    images = {}
-    for kind in _PLOTS:
-        with contextlib.suppress(InputError):  # Not every job has proposals, bags or observations.
-            svg = plot(kind, model=model, data=data, result=result, draws=draws, format="svg")
-            images[kind] = base64.b64encode(svg).decode()
+    def drawn(kind: PlotKind, **options: Any) -> str | None:
+        try:
+            svg = plot(kind, model=model, data=data, result=result, draws=draws, format="svg", **options)
+        except InputError:  # Not every job has proposals, bags or observations.
+            return None
+        return base64.b64encode(svg).decode()
+
+    images = {kind: image for kind in _PLOTS if (image := drawn(kind))}
+    summary = in_reading_order(result.summary, result.model_text)
+    effects, more_effects = _effects(model, drawn) if result.model_text else ({}, 0)
     generated = (v for v in draws.layout.groups["posterior"].variables if v.kind == "generated")
     unchecked = {name for variable in generated for name in variable.element_names()}
     failed = {
@@ -55,14 +66,23 @@ def render_report(
         for row in result.summary
         if row.name not in unchecked and (fields := _failed_checks(row, spec.sampler.target_ess))
     }
-    worst_first = sorted(range(len(result.summary)), key=lambda i: result.summary[i].name not in failed)
+    worst_first = sorted(range(len(summary)), key=lambda i: summary[i].name not in failed)
+    rows = [summary[i] for i in sorted(worst_first[:_MAX_ROWS])]
+    sections = [rank.section for rank in ranks([row.name for row in rows], result.model_text or "")]
     return _render(
         "report.html",
         job_id=job_id,
         status=status,
         spec=spec,
         result=result,
-        rows=[result.summary[i] for i in sorted(worst_first[:_MAX_ROWS])],
+        rows=rows,
+        sections={
+            _SECTIONS[section]: [row for row, own in zip(rows, sections, strict=True) if own is section]
+            for section in sorted(set(sections))
+        },
+        bagged=in_reading_order(result.bagging.summary if result.bagging else [], result.model_text),
+        effects=effects,
+        more_effects=more_effects,
         failed=failed,
         **_modes_table(result, draws),
         images=images,
@@ -71,9 +91,24 @@ def render_report(
     )
 
 
+def _effects(model: "Model", drawn: Callable[..., str | None]) -> tuple[dict[str, str], int]:
+    """A plot for each predictor, and how many predictors have none."""
+    from mixwell.analysis.plots.effect import predictors
+
+    try:
+        names = predictors(model, is_formula=True)
+    except InputError:
+        return {}, 0
+    plots = {name: drawn("effect", of=name, is_half_width=True) for name in names[:_MAX_EFFECTS]}
+    found = {name: image for name, image in plots.items() if image}
+    return found, len(names) - len(found)
+
+
 def render_brief(result: Result) -> str:
     """The verdict, the first rows of the summary and the warnings, for a notebook."""
-    return _render("brief.html", result=result, rows=result.summary[:_BRIEF_ROWS])
+    return _render(
+        "brief.html", result=result, rows=in_reading_order(result.summary, result.model_text)[:_BRIEF_ROWS]
+    )
 
 
 def render_unfinished(

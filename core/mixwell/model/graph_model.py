@@ -17,9 +17,10 @@ from mixwell.model.interface import Joint, Model, Pointwise, Predictor, Resample
 from mixwell.model.joint.graph import joint_of
 from mixwell.model.places import Reword, rewording
 from mixwell.model.prior import independent_draws, without_likelihood
+from mixwell.model.rows import inputs
 from mixwell.model.rows.independence import Rows
 from mixwell.model.rows.pointwise import RowLikelihood
-from mixwell.model.rows.prediction import Outcomes, of_one_outcome, predictor, row_inputs
+from mixwell.model.rows.prediction import Outcomes, of_one_outcome, predictor
 from mixwell.model.rows.resampling import resampler, row_units
 from mixwell.model.unconstrained import UnconstrainedSpace
 from mixwell.model.whole.ranges import whole_sites
@@ -203,7 +204,11 @@ class GraphModel:
     def row_inputs(self, data: Data | None) -> dict[str, bool]:
         """The columns that a prediction for `data` reads in each row, and whether it reads each as labels."""
         with rewording(self._reword):
-            return row_inputs(self.checked, data)
+            return inputs.row_inputs(self.checked, data)
+
+    def predictors(self, *, need_coefficients: bool) -> list[str]:
+        with rewording(self._reword):
+            return inputs.predictors(self.checked, need_coefficients)
 
     def _as_written(self, outcomes: Outcomes) -> Outcomes:
         """A front end that recodes the outcome gives it back its own name and labels."""

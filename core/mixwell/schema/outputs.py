@@ -20,6 +20,8 @@ PlotKind = Literal[
     "adaptation",
     "predictive",
     "prior",
+    "effect",
+    "forest",
     "bagging",
 ]
 PlotFormat = Literal["png", "svg"]

@@ -4,6 +4,7 @@ import json
 
 from pydantic import BaseModel
 
+from mixwell.schema.ordering import in_reading_order
 from mixwell.schema.result import Result, SummaryRow
 from mixwell_service.schemas import ProblemDocument
 from mixwell_service.terminal import SPREAD_HEADERS, figure, say, spread, table
@@ -29,12 +30,14 @@ def _summary_cells(row: SummaryRow) -> list[str]:
 
 def print_result(result: Result) -> None:
     """The verdict comes last, where a long table cannot push it off the screen."""
+    summary = in_reading_order(result.summary, result.model_text)
     say(
-        *table(["", *SPREAD_HEADERS, "ESS bulk", "ESS tail", "R-hat"], map(_summary_cells, result.summary)),
+        *table(["", *SPREAD_HEADERS, "ESS bulk", "ESS tail", "R-hat"], map(_summary_cells, summary)),
         "",
     )
     if result.bagging:
-        rows = ([row.name, *spread(row), figure(row.mismatch, ".2f")] for row in result.bagging.summary)
+        bagged = in_reading_order(result.bagging.summary, result.model_text)
+        rows = ([row.name, *spread(row), figure(row.mismatch, ".2f")] for row in bagged)
         say(f"Pooled over {result.bagging.bags} bags:", *table(["", *SPREAD_HEADERS, "mismatch"], rows), "")
     for line in (result.output or "").splitlines():
         say(f"Printed: {line}")

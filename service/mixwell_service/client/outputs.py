@@ -61,11 +61,22 @@ class OutputCalls(BaseCalls):
 
     @call
     async def save_plot(
-        self, job: JobOrId, kind: PlotKind, path: str | Path, *variables: str, against: str | None = None
+        self,
+        job: JobOrId,
+        kind: PlotKind,
+        path: str | Path,
+        *variables: str,
+        against: str | None = None,
+        of: str | None = None,
+        by: str | None = None,
     ) -> Path:
         """Write a .png or .svg file."""
         query = given(
-            format=Path(path).suffix.lower().removeprefix("."), variables=variables, against=against
+            format=Path(path).suffix.lower().removeprefix("."),
+            variables=variables,
+            against=against,
+            of=of,
+            by=by,
         )
         return await self._save(path, "GET", job_path(job, "plots", kind), params=query)
 

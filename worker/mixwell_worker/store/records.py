@@ -244,6 +244,8 @@ class PlotRequest(BaseModel):
     format: PlotFormat
     variables: list[str] | None
     against: str | None
+    of: str | None = None
+    by: str | None = None
 
 
 class ReportRequest(BaseModel):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mixwell.analysis.plots import adaptation, mixing, posterior, predictive, prior, proposals
+from mixwell.analysis.plots import adaptation, effect, forest, mixing, posterior, predictive, prior, proposals
 from mixwell.analysis.plots.panels import PanelGrid, style
 from mixwell.analysis.plots.source import PlotSource
 from mixwell.analysis.selection import unknown_name
@@ -26,6 +26,8 @@ _PLOTS: dict[PlotKind, Callable[[PlotSource], PanelGrid]] = {
     "adaptation": adaptation.adaptation,
     "predictive": predictive.predictive,
     "prior": prior.prior,
+    "effect": effect.effect,
+    "forest": forest.forest,
     "bagging": posterior.bagging,
 }
 
@@ -41,13 +43,20 @@ def plot(
     variables: Sequence[str] | None = None,
     against: str | None = None,
     sample_prior: Callable[[], Floats] | None = None,
+    of: str | None = None,
+    by: str | None = None,
+    is_half_width: bool = False,
 ) -> bytes:
     """The image. A plot that this job cannot give raises `InputError` with the reason."""
     if kind not in _PLOTS:
         raise unknown_name("plot", kind, _PLOTS, "/kind")
     if not draws.layout.groups["posterior"].draws:
         raise refusal("This job kept no draws, so there is nothing to plot.")
+    if (of or by) and kind != "effect":
+        raise refusal("`of` and `by` are for the `effect` plot.", "/of" if of else "/by")
     with style(), np.errstate(all="ignore"):
         return _PLOTS[kind](
-            PlotSource(model, data, result, draws, format, variables, against, sample_prior)
+            PlotSource(
+                model, data, result, draws, format, variables, against, sample_prior, of, by, is_half_width
+            )
         ).render()

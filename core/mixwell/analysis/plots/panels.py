@@ -24,7 +24,9 @@ from mixwell.schema.outputs import PlotFormat
 BLUE, ORANGE, RED, INK, GREY, PALE = "#0072b2", "#e69f00", "#d52b00", "#1f2933", "#7b8794", "#b5d5e8"
 CHAIN_COLOURS = (BLUE, "#009e73", "#cc79a7", "#56b4e9", "#5d3a9b", "#8c6d31", "#3e4c59", "#a3b800")
 
-_WIDTH = 10.0
+WIDTH, _EDGE = 10.0, 0.2
+_TITLE_SHARE = 0.7  # A title has fewer letters to the inch than a panel's.
+_MAX_TICK_LABELS = 12
 _STYLE: Any = {
     "text.parse_math": False,  # A user's `$` is a dollar sign.
     "svg.fonttype": "none",
@@ -73,31 +75,36 @@ class PanelGrid:
         panels: int,
         *,
         columns: int = 3,
-        height: float = 1.5,
+        height: float | Sequence[float] = 1.5,
         gaps: tuple[float, float] = (0.7, 0.65),
+        margins: tuple[float, float] = (0.9, 0.3),
+        width: float = WIDTH,
     ) -> None:
-        """`height` is a panel's, and `gaps` lie between panels across and down, all in inches."""
+        """All in inches: a panel's `height` or each row's, `gaps` across and down, side `margins`."""
         self.columns = min(columns, panels)
         self._format, self._panels = format, panels
         rows = math.ceil(panels / self.columns)
-        left, right, top, bottom = 0.9, 0.3, 1.25, 0.6
-        tall = top + rows * height + (rows - 1) * gaps[1] + bottom
-        width = (_WIDTH - left - right - (self.columns - 1) * gaps[0]) / self.columns
-        self.figure = Figure(figsize=(_WIDTH, tall), dpi=120)
+        heights = height if isinstance(height, Sequence) else [height] * rows
+        (left, right), top, bottom = margins, 1.25, 0.6
+        tall = top + sum(heights) + (rows - 1) * gaps[1] + bottom
+        across = (width - left - right - (self.columns - 1) * gaps[0]) / self.columns
+        self.figure = Figure(figsize=(width, tall), dpi=120)
         self._grid = self.figure.add_gridspec(
             rows,
             self.columns,
-            left=left / _WIDTH,
-            right=1 - right / _WIDTH,
+            left=left / width,
+            right=1 - right / width,
             top=1 - top / tall,
             bottom=bottom / tall,
-            wspace=gaps[0] / width,
-            hspace=gaps[1] / height,
+            wspace=gaps[0] / across,
+            hspace=gaps[1] * rows / sum(heights),
+            height_ratios=heights,
         )
-        self.figure.text(0.02, 1 - 0.32 / tall, title, size=13, weight="bold")
-        self.figure.text(0.02, 1 - 0.55 / tall, note, color="#52606d")
-        self._legend_corner = (0.02, 1 - 0.66 / tall)
-        self._letters = int(width * _LETTERS_PER_INCH)
+        self._letters, edge = int(across * _LETTERS_PER_INCH), _EDGE / width
+        heading = self.shorten(title, _TITLE_SHARE * width / across)
+        self.figure.text(edge, 1 - 0.32 / tall, heading, size=13, weight="bold")
+        self.figure.text(edge, 1 - 0.55 / tall, note, color="#52606d")
+        self._legend_corner = (edge, 1 - 0.66 / tall)
 
     def panel(self, index: int, title: str = "", x: str = "", y: str = "") -> Axes:
         axes = self.figure.add_subplot(self._grid[index])
@@ -115,6 +122,15 @@ class PanelGrid:
         text = "".join(_escaped(letter, self._format) for letter in text)
         half = max(5, int(self._letters * share / 2))
         return text if len(text) <= 2 * half + 1 else f"{text[:half]}…{text[-half:]}"
+
+    def label_ticks(self, axes: Axes, places: Mapping[str, float]) -> None:
+        """Users' labels along the x axis, as many as fit."""
+        shown = list(places)[:: -(-len(places) // _MAX_TICK_LABELS)]
+        is_crowded = len(shown) * max(map(len, shown)) > self._letters
+        short = [self.shorten(label, 1.2 / len(shown)) for label in shown]
+        axes.set_xticks(
+            [places[label] for label in shown], short, rotation=25 * is_crowded, size=8 - is_crowded
+        )
 
     def legend(self, entries: Mapping[str, Artist]) -> None:
         self.figure.legend(

@@ -4,6 +4,7 @@ Gelman, Meng and Stern (1996), "Posterior predictive assessment of model fitness
 """
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -31,7 +32,6 @@ _FEW_ROWS = 8  # Too few for a histogram, so each is shown.
 _FEW_VALUES = 20  # So many can each have a bar, however the replicates differ.
 _MAX_OUTCOMES = 8
 _DRAWN_OUTLIERS = 20
-_MAX_TICK_LABELS = 12
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class _Check:
     has_fitted_range: bool
     """Whether the fitted values are known and differ, so that residuals can be set against them."""
     is_nominal: bool
+    levels: Mapping[str, float]
 
 
 class _Against(NamedTuple):
@@ -96,6 +97,7 @@ def _first_panel(grid: PanelGrid, index: int, check: _Check, of_prior: bool) -> 
     if check.rows <= _FEW_ROWS and not check.is_nominal:
         axes = grid.panel(index, "Data and replicates", x="row", y=grid.shorten(check.outcome, 0.5))
         axes.set_xticks(range(check.rows), [str(number) for number in check.numbers])
+        _label_y(grid, axes, check)
         return draw_ranges(axes, np.arange(float(check.rows)), check.observed, check.replicates, True)
     axes = grid.panel(index, "Data and replicates", x=check.outcome)
     if (
@@ -105,6 +107,8 @@ def _first_panel(grid: PanelGrid, index: int, check: _Check, of_prior: bool) -> 
     ):
         return draw_cumulative(axes, check.observed, check.replicates)
     data = draw_outcomes(axes, check.observed, check.replicates)
+    if check.levels:
+        grid.label_ticks(axes, check.levels)
     return {
         "data, censored rows imputed" if check.censored else "data": data,
         "replicates": Line2D([], [], color=BLUE, alpha=0.5),
@@ -120,6 +124,7 @@ def _second_panel(
     name, x, labels = against or _Against("fitted value", check.fitted, None)
     if of_prior:
         axes = grid.panel(index, "Range of the replicates", x=name, y=grid.shorten(check.outcome, 0.5))
+        _label_y(grid, axes, check)
         entries = draw_ranges(axes, x, check.observed, check.replicates, labels is not None)
     else:
         axes = grid.panel(index, "Residuals", x=name, y="observed − fitted")
@@ -130,10 +135,13 @@ def _second_panel(
             "90% of replicates' means": Patch(color=PALE),
         }
     if labels is not None:
-        named = range(0, len(labels), -(-len(labels) // _MAX_TICK_LABELS))
-        short = [grid.shorten(labels[i], 1.2 / len(named)) for i in named]
-        axes.set_xticks(named, short, rotation=25 if len(short) > 5 else 0, size=7)
+        grid.label_ticks(axes, {label: code for code, label in enumerate(labels)})
     return entries
+
+
+def _label_y(grid: PanelGrid, axes: Axes, check: _Check) -> None:
+    if 0 < len(check.levels) <= _FEW_VALUES:
+        axes.set_yticks(list(check.levels.values()), [grid.shorten(label, 0.2) for label in check.levels])
 
 
 def _checks(source: PlotSource) -> tuple[list[_Check], int]:
@@ -205,6 +213,7 @@ def _replicate(source: PlotSource, outcome: str) -> _Check:
         centres,
         outcome in model.observed and bool(np.ptp(centres) > _ROUNDING * np.abs(centres).max()),
         predictor.is_nominal,
+        predictor.levels,
     )
 
 

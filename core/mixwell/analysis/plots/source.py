@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixwell.analysis.selection import select, stored_group
+from mixwell.analysis.selection import SelectedVariable, select, stored_group
 from mixwell.data import Data
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
+from mixwell.schema.ordering import ranks
 from mixwell.schema.outputs import PlotFormat
 from mixwell.schema.result import Result
 from mixwell.schema.variables import Variable
@@ -45,6 +46,23 @@ class PlotSource:
     against: str | None = None
     sample_prior: Callable[[], Floats] | None = None
     """Runs chains on the model's prior, and gives draws × columns."""
+    of: str | None = None
+    by: str | None = None
+    is_half_width: bool = False
+    """For an effect, two of which stand side by side in a report."""
+
+    def selected(self, variables: Sequence[Variable]) -> list[SelectedVariable]:
+        """Those that were asked for; or else all that must converge, and a formula's in reading order."""
+        selected = select(variables, self.variables)
+        if self.variables:
+            return selected
+        selected = [c for c in selected if c.variable.kind != "generated"] or selected
+        order = ranks([c.variable.name for c in selected], self.result.model_text or "")
+        return (
+            [selected[k] for k in sorted(range(len(order)), key=order.__getitem__)]
+            if self.result.model_text
+            else selected
+        )
 
     def scalars_to_show(
         self, default: int, most: int = MAX_PANELS, among: Sequence[Variable] | None = None
@@ -55,9 +73,7 @@ class PlotSource:
         neither crowds out the scalars nor hides its worst member.
         """
         variables = self.draws.layout.groups["posterior"].variables if among is None else among
-        selected = select(variables, self.variables)
-        if not self.variables:
-            selected = [c for c in selected if c.variable.kind != "generated"] or selected
+        selected = self.selected(variables)
         ess = {row.name: row.ess_bulk or (math.inf if row.sd == 0 else 0.0) for row in self.result.summary}
         ranked: list[tuple[int, float, int, Scalar]] = []
         for c in selected:

@@ -17,7 +17,7 @@ from mixwell.errors import refusal, suggestion
 from mixwell.model.bound_distribution import BoundDistribution
 from mixwell.model.checked import CheckedModel, Factor
 from mixwell.model.places import located
-from mixwell.model.quantities import ancestors, columns_in
+from mixwell.model.quantities import columns_in
 from mixwell.model.rows.independence import Rows
 from mixwell.model.rows.levels import levels_of, log_probabilities
 from mixwell.model.rows.new_rows import on_new_rows, outcome_distribution
@@ -54,6 +54,12 @@ class Outcomes:
     @cached_property
     def levels(self) -> Mapping[str, float]:
         return levels_of(self._block(0, 1), self.labels)
+
+    @cached_property
+    def trials(self) -> Floats | None:
+        """Of each row, if the outcome counts successes."""
+        trials = dict(zip(self.bound.distribution.arguments, self.bound.args, strict=True)).get("trials")
+        return None if trials is None or trials.varies else np.broadcast_to(trials.array(), self.rows)
 
     def draw(self, start: int, stop: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         arrays, draw = self._block(start, stop).arrays(self.given), self.bound.distribution.draw
@@ -96,7 +102,7 @@ def predictor(
     group_effects: bool = True,
 ) -> Outcomes:
     rows = Rows(model, "Prediction" if group_effects else "Prediction for the typical group")
-    factor = _predicted(rows, data)
+    factor = predicted_factor(rows, data)
     given, typical = model.given(values), [] if group_effects else group_sites(rows)
     for site in typical:
         given |= site.given(centre(rows, site, len(values), given))
@@ -137,16 +143,7 @@ def of_one_outcome(model: CheckedModel, outcome: str) -> CheckedModel:
     return replace(model, parts=tuple(part for part in model.parts if part not in others))
 
 
-def row_inputs(model: CheckedModel, data: Data | None) -> dict[str, bool]:
-    rows = Rows(model, "Prediction")
-    sources = outcome_distribution(_predicted(rows, data)).sources
-    read = [q for q in ancestors(sources, stop=lambda q: not rows.has_rows(q)) if rows.has_rows(q)]
-    indices = {lookup.index for quantity in read for lookup in quantity.lookups}
-    labelled = {quantity.column for quantity in read if quantity.grouping or quantity in indices}
-    return {quantity.column: quantity.column in labelled for quantity in read if quantity.column is not None}
-
-
-def _predicted(rows: Rows, data: Data | None) -> Factor:
+def predicted_factor(rows: Rows, data: Data | None) -> Factor:
     """The only observation, or the only one whose outcome the new data lacks."""
     factors = list(rows.model.observations)
     if len(factors) > 1 and data is not None:

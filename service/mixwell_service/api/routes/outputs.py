@@ -79,11 +79,17 @@ async def get_plot(
     against: Annotated[
         str | None, Query(description="For `predictive`: the column to plot residuals against.")
     ] = None,
+    of: Annotated[
+        str | None, Query(description="For `effect`: the column to vary. By default, each predictor.")
+    ] = None,
+    by: Annotated[
+        str | None, Query(description="For `effect`: a column that splits the rows into curves.")
+    ] = None,
 ) -> Response:
     """One picture of the fit."""
     # Not strict, since many clients ask for JSON on every call.
     image = format or negotiate(request, PLOT_MEDIA_TYPES, strict=False)
-    wanted = PlotRequest(plot=kind, format=image, variables=variables, against=against)
+    wanted = PlotRequest(plot=kind, format=image, variables=variables, against=against, of=of, by=by)
     return await request_output(request, context, [job], wanted, wait)
 
 

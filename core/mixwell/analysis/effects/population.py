@@ -13,6 +13,7 @@ from mixwell.errors import InputError, LimitError, Problem, column_refusal, refu
 from mixwell.model.columns import refuse_gaps
 from mixwell.model.graph_model import GraphModel
 from mixwell.model.interface import Model
+from mixwell.model.rows.inputs import row_weights
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.questions import MAX_EFFECT_GROUPS, MAX_EFFECT_VALUES
 from mixwell.schema.spec import Level
@@ -70,7 +71,7 @@ def row_model(model: Model) -> GraphModel:
 def population_of(
     model: Model, data: Data | None, of: str, by: Sequence[str], weights: Any, bands: int | None = None
 ) -> Population:
-    """Of `data`, or with None of the fitted rows. A `by` with more numbers than `bands` is cut into three."""
+    """Of `data`, or with None of the fitted rows. `bands` is as for `coded`."""
     graph = row_model(model)
     inputs, fitted = graph.row_inputs(data), graph.checked.data
     if of not in inputs:
@@ -89,6 +90,8 @@ def population_of(
     if isinstance(weights, str) and weights not in table:
         raise unknown_name("column", weights, table, "/weights")
     rows = _count(table, [*inputs, *by, *([weights] if isinstance(weights, str) else [])], inputs)
+    if weights is None and data is None:  # A row that stood for several in the fit does so here too.
+        weights = np.broadcast_to(row_weights(graph.checked), rows)
     shares = _weights(table, weights, rows, graph.dropped_rows if data is None else ())
     kept = np.flatnonzero(shares)
     groups, labels = _groups(
@@ -114,7 +117,7 @@ def population_of(
 def default_values(column: Column, is_number: bool, most: int = _DEFAULT_VALUES) -> list[Level]:
     """Every label; every number, if they are few; or else round numbers from the least to the greatest."""
     if not is_number:
-        levels = _levels(column)
+        levels = labels_of(column)
         if len(levels) > MAX_EFFECT_VALUES:
             raise refusal(f"`{column.name}` has {len(levels):,} labels. Choose some in `values`.", "/values")
         return levels
@@ -129,7 +132,7 @@ def default_values(column: Column, is_number: bool, most: int = _DEFAULT_VALUES)
     return list(Column(column.name, numbers).to_json())
 
 
-def _levels(column: Column) -> list[Level]:
+def labels_of(column: Column) -> list[Level]:
     """As JSON gave them: numbers, or text."""
     levels = column.labels().levels
     return list(levels if column.texts else Column("", np.unique(column.cells)).to_json())
@@ -180,7 +183,7 @@ def _groups(
     if not columns:
         return np.zeros(rows, np.int64), [{}]
     refuse_gaps(columns, list(columns), "`by` needs it.")
-    codes, levels = zip(*(_coded(column, bands) for column in columns.values()), strict=True)
+    codes, levels = zip(*(coded(column, bands) for column in columns.values()), strict=True)
     combinations, groups = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
     if len(combinations) > MAX_EFFECT_GROUPS:
         detail = f"`by` makes {len(combinations):,} groups, past the limit of {MAX_EFFECT_GROUPS:,}."
@@ -192,10 +195,11 @@ def _groups(
     return groups.ravel(), labels
 
 
-def _coded(column: Column, bands: int | None) -> tuple[Ints, list[Level]]:
+def coded(column: Column, bands: int | None) -> tuple[Ints, list[Level]]:
+    """Each row's label. A column of more numbers than `bands` is cut into thirds."""
     if bands and not column.texts and len(np.unique(column.cells)) > bands:
         cuts = np.unique(np.quantile(column.cells, (1 / 3, 2 / 3), method="lower"))
         _, codes = np.unique(np.searchsorted(cuts, column.cells), return_inverse=True)
         parts = (column.cells[codes == code] for code in range(codes.max() + 1))
         return codes, [f"{part.min():.4g} to {part.max():.4g}" for part in parts]
-    return column.labels().codes, _levels(column)
+    return column.labels().codes, labels_of(column)

@@ -1,0 +1,68 @@
+"""Small questions through the client, what they leave in the store, and the memory of 100,000 predictions.
+
+python -m benchmarks.questions
+"""
+
+import statistics
+import time
+import tracemalloc
+from collections.abc import Callable
+
+import numpy as np
+
+import mixwell
+from benchmarks.stack import running_stack
+from mixwell_service.client import Client
+from mixwell_worker.store.jobs import Jobs
+from mixwell_worker.store.opening import Store
+
+_CALLS, _MANY_ROWS = 200, 100_000
+_rng = np.random.default_rng(0)
+_x, _g = _rng.normal(size=200), np.arange(200) % 10
+DATA = {"x": _x, "g": _g, "y": 1 + 2 * _x + 0.2 * _g + _rng.normal(size=200)}
+MODEL = {"formula": "y ~ x + (1 | g)"}
+
+
+def milliseconds(call: Callable[[int], object]) -> list[float]:
+    """Each call asks something new, so that no answer can be reused."""
+    times = []
+    for number in range(_CALLS):
+        start = time.perf_counter()
+        call(number)
+        times.append(1000 * (time.perf_counter() - start))
+    return times
+
+
+def small_questions() -> None:
+    with running_stack(webhooks=False) as stack, Client(stack.url) as client:
+        job, jobs = client.fit(MODEL, DATA, seed=1), Jobs(Store(stack.settings))
+        before = jobs.stats().used_bytes
+        calls: dict[str, Callable[[int], object]] = {
+            "one-row prediction": lambda k: client.predict(job, {"x": [k], "g": [3]}),
+            "for a new group": lambda k: client.predict(job, {"x": [k], "g": [99]}),
+            "evaluation": lambda k: client.evaluate(job, {"ratio": f"x / sigma + {k}", "up": "x > 0"}),
+            "summary with an interval": lambda k: client.summary(job, "x", hdi=0.5 + k / 1000),
+            "the job itself, for scale": lambda k: client.get(job),
+        }
+        for name, call in calls.items():
+            times = milliseconds(call)
+            first, least, median = times[0], min(times), statistics.median(times)
+            print(f"{name}: first {first:.1f} ms, least {least:.1f}, median {median:.1f}")
+        print(f"The store grew by {jobs.stats().used_bytes - before} bytes.")
+
+
+def many_rows() -> None:
+    fit = mixwell.sample(MODEL, DATA, seed=1)
+    for groups in (10, _MANY_ROWS):
+        rows = {"x": _rng.normal(size=_MANY_ROWS), "g": np.arange(_MANY_ROWS) % groups}
+        tracemalloc.start()
+        start = time.process_time()
+        size = len(fit.predict(rows, format="parquet"))
+        seconds, peak = time.process_time() - start, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        print(f"{groups:,} groups: {seconds:.0f} s, {peak / 1e6:.0f} MB for {size / 1e6:.0f} MB")
+
+
+if __name__ == "__main__":
+    small_questions()
+    many_rows()
