@@ -169,14 +169,15 @@ def calibration_row(name: str, case: Case, runs: int) -> list[str]:
         names = [row.name for row in fit.result.summary]
         draws = fit.draws.array("posterior").reshape(-1, len(names))
         ranks.append([(draws[:, names.index(key)] < value).mean() for key, value in truth.items()])
-    both = np.hstack([ranks, np.abs(2 * np.array(ranks) - 1)])
+    return [name, f"{converged}/{runs}", *verdict(np.array(ranks))]
+
+
+def verdict(ranks: Floats) -> list[str]:
+    """From runs × parameters: how often the 90% interval holds the truth, and the p-value."""
+    distances = np.abs(2 * ranks - 1)
+    both = np.hstack([ranks, distances])
     p_value = min(1, stats.kstest(both, "uniform").pvalue.min() * both.shape[1])
-    return [
-        name,
-        f"{converged}/{runs}",
-        f"{np.mean(np.abs(2 * np.array(ranks) - 1) < 0.9):.2f}",
-        f"{p_value:.3f}",
-    ]
+    return [f"{np.mean(distances < 0.9):.2f}", f"{p_value:.3f}"]
 
 
 def main() -> None:

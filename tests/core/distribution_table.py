@@ -8,8 +8,10 @@ from dataclasses import dataclass, replace
 
 from mpmath import (
     atan,
+    besseli,
     betainc,
     binomial,
+    cos,
     erf,
     exp,
     gammainc,
@@ -348,5 +350,9 @@ TABLE = {
     "multi_normal_cholesky": Row(
         multi_normal_cholesky,
         [([0.3, -1.0, 2.0], [0.5, -0.8, 1.0], FACTOR), ([1e3, -1e3, 0.0], [0.0, 1.0, 2.0], FACTOR)],
+    ),
+    "von_mises": Row(
+        lambda x, m, k: k * cos(x - m) - log(2 * pi * besseli(0, k)),
+        [(0.3, 0.1, 4.0), (6.0, -3.0, 1e-8), (-3.1, 3.1, 19.9), (1.0, 2.0, 20.1), (0.5, 0.5001, 1e7)],
     ),
 }

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mixwell
+from benchmarks.term_calibration import DATA, ROWS, TERMS
 from mixwell.data import from_python, read_table
 from mixwell.errors import InputError
 from tests.core.test_formula import TABLE, design_of, expected, model_of, names_of, text_of
@@ -77,30 +78,7 @@ def test_a_wave_that_whole_numbers_cannot_show_is_left_out():
     assert [name[-5:-1] for name in names[:-2]] == ["sin1", "cos1", "cos2"]
 
 
-ROWS = 150
 rng = np.random.default_rng(0)
-X, Z, G, RANK = (
-    rng.uniform(0, 6, ROWS),
-    rng.normal(size=ROWS),
-    rng.choice(["a", "b"], ROWS),
-    rng.integers(0, 4, ROWS),
-)
-DATA = {"x": X, "z": Z, "g": G, "rank": RANK + 1, "word": np.array(["low", "mid", "high", "top"])[RANK]}
-STEPS = np.array([0, 1.5, 1.6, 2])[RANK]
-# Each term, and a curve that it must find.
-TERMS = {
-    "s(x)": np.sin(X),
-    "s(x, bs = 'cr', k = 8)": np.sin(X),
-    "s(x, bs = 'cc', knots = c(0, 6))": np.sin(np.pi * X / 3),
-    "g + s(x, by = g, k = 20)": np.where(G == "a", np.sin(X), 0.3 * X),
-    "s(x, by = z)": Z * (1 + np.sin(X)),
-    "gp(x)": np.sin(X),
-    "bs(x, df = 6)": np.sin(X),
-    "poly(x, 2) * g": 0.2 * (X - 3) ** 2 * (G == "a"),
-    "fourier(x, 3, 2)": np.sin(2 * np.pi * X / 3),
-    "mo(rank) * z": STEPS + Z * (RANK == 3),
-    "mo(word, levels = c('low', 'mid', 'high', 'top'))": STEPS,
-}
 
 
 @pytest.mark.parametrize("term", TERMS)
@@ -120,7 +98,7 @@ def test_each_term_finds_its_curve_and_serves_new_rows(term):
 
 @pytest.mark.parametrize("term", ["s(x, by = g)", "gp(x)", "bs(x, 5) + poly(x, 1):z", "mo(rank)"])
 def test_a_basis_is_that_of_the_complete_rows(term):
-    data = DATA | {"y": Z}
+    data = DATA | {"y": DATA["z"]}
     gaps = {name: [*cells, None, cells[0]] for name, cells in data.items()}
     gaps["y"][-2:], gaps["x"][-1], gaps["rank"][-1] = [1, None], 99, 9
     assert text_of(f"y ~ {term}", gaps) == text_of(f"y ~ {term}", data)
@@ -131,6 +109,29 @@ def test_a_basis_is_that_of_the_complete_rows(term):
 def test_a_row_past_what_a_basis_can_say_is_refused(term, new):
     with pytest.raises(InputError, match="only"):
         expected(model_of(f"z ~ {term}", DATA), new)
+
+
+@pytest.mark.parametrize(
+    ("cov", "kernel"),
+    [
+        ("exp_quad", lambda r: np.exp(-(r**2) / 2)),
+        ("matern52", lambda r: (1 + 5**0.5 * r + 5 * r**2 / 3) * np.exp(-(5**0.5) * r)),
+        ("matern32", lambda r: (1 + 3**0.5 * r) * np.exp(-(3**0.5) * r)),
+        ("exponential", lambda r: np.exp(-r)),
+    ],
+)
+def test_a_process_has_the_covariance_of_its_kernel(cov, kernel):
+    model, x = model_of(f"z ~ 0 + gp(x, k = 500, cov = '{cov}')", DATA), np.array([0, 0.5, 2, 6])
+    # Each draw has the sd 2, the length scale 1.5, and one weight of 1.
+    values = np.column_stack([np.full((500, 2), [2, 1.5]), np.eye(500), np.ones(500)])
+    curves = model.predictor(values, from_python({"x": x}), rng).draw(0, len(x), rng)[1]
+    np.testing.assert_allclose(curves.T @ curves, 4 * kernel(np.abs(x[:, None] - x) / 1.5), atol=0.05)
+
+
+def test_a_process_gets_enough_sines_for_a_fast_wave():
+    text = text_of("y ~ gp(x)", DATA | {"y": np.sin(12 * DATA["x"]) + 0.3 * DATA["z"]})
+    sines = int(text.split("_weights`[")[1].split("]")[0])
+    assert 12 < sines * np.pi / (2.5 * 6) < 3 * 12
 
 
 # mgcv 1.8-41 on Silverman's motorcycle data, by REML: the estimates at TIMES, and their standard errors.

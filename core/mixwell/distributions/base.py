@@ -29,6 +29,8 @@ class Domain:
     whole: bool = False
     nominal: bool = False
     """Whether the values are codes for categories, whose size and order mean nothing."""
+    circular: bool = False
+    """Whether the values are angles, of which those a whole turn apart are the same."""
     rank: Literal[0, 1, 2] = 0
     """0: a `Node`, element by element. 1: a vector, as a `Node` or as `Columns`. 2: `Columns`."""
     structure: Literal["simplex", "ordered", "cholesky", "cholesky_corr"] | None = None

@@ -90,7 +90,8 @@ def mixture(components: Sequence[Distribution], *, masses_win: bool = True) -> D
         support,
         lambda x, *args: score(x, args)[0],
         draw=draw if all(component.draw for component in components) else None,
-        mean=mean if all(component.mean for component in components) else None,
+        # Mean directions do not average by the weights alone.
+        mean=mean if all(component.mean for component in components) and not support.circular else None,
         log_cdf=partial(tail, upper=False) if has_cdf else None,
         log_ccdf=partial(tail, upper=True) if has_cdf else None,
         excess=excess if all(component.excess for component in components) else None,

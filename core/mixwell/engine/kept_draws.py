@@ -8,7 +8,8 @@ import numpy as np
 
 from mixwell.analysis.diagnostics import Statistics, summarise
 from mixwell.engine.streams import Streams
-from mixwell.numerics.arrays import Floats
+from mixwell.numerics.angles import unwrapped
+from mixwell.numerics.arrays import Flags, Floats
 
 BLOCK_VALUES = 2**24
 
@@ -28,8 +29,12 @@ class KeptDraws:
     def _each_block(self) -> Iterable[Floats]:
         return map(self._read, self._blocks) if len(self._blocks) > 1 else [self.whole]
 
-    def summarise(self) -> Statistics:
-        parts = list(map(summarise, self._each_block()))
+    def summarise(self, circular: Flags | None = None) -> Statistics:
+        """`circular` marks the columns that are angles."""
+        blocks = zip(self._each_block(), self._blocks, strict=True)
+        parts = [
+            summarise(each if circular is None else unwrapped(each, circular[at])) for each, at in blocks
+        ]
         names = (field.name for field in fields(Statistics))
         return Statistics(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
 

@@ -78,6 +78,10 @@ class Posterior:
         self._bag: tuple[int, Posterior] | None = None
 
     @cached_property
+    def circular_columns(self) -> Flags:
+        return per_column(self.model.variables, lambda variable: variable.circular)
+
+    @cached_property
     def parameter_columns(self) -> Flags:
         return per_column(self.model.variables, lambda variable: variable.kind == "parameter")
 

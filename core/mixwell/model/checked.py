@@ -78,7 +78,8 @@ class Report:
 
     @property
     def variable(self) -> Variable:
-        return Variable(name=self.name, axes=described(self.value.axes), kind="reported", dtype="float")
+        is_angle = all(line.op == "atan2" for line in self.tensor.lines)
+        return Variable(name=self.name, axes=described(self.value.axes), kind="reported", circular=is_angle)
 
 
 Part = Site | Factor | Report

@@ -16,6 +16,7 @@ _STRUCTURES = {
     "ordered": "strictly increasing",
     "simplex": "positive shares that sum to 1",
     "cholesky_corr": "the lower Cholesky factor of a correlation matrix",
+    "circular": "in radians",
     "integer": "whole",
 }
 

@@ -15,6 +15,7 @@ from mixwell.model.quantities import Quantity
 from mixwell.model.tensors.axes import described
 from mixwell.model.tensors.tensor import Tensor
 from mixwell.model.transforms import Constraint
+from mixwell.numerics.angles import wrapped
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.variables import Variable
 
@@ -56,7 +57,13 @@ class Site:
     @property
     def variable(self) -> Variable:
         dtype: Literal["integer", "float"] = "integer" if self.is_whole else "float"
-        return Variable(name=self.name, axes=described(self.tensor.axes), kind="parameter", dtype=dtype)
+        return Variable(
+            name=self.name,
+            axes=described(self.tensor.axes),
+            kind="parameter",
+            dtype=dtype,
+            circular=self.constraint.is_circular,
+        )
 
     @property
     def sources(self) -> tuple[Quantity, ...]:
@@ -113,6 +120,9 @@ class Site:
         distribution, support = prior.distribution, prior.distribution.support
         if constraint.structure == "simplex" and support.structure != "simplex":
             return np.full(shape, np.nan)
+        if support.circular:
+            lower, upper = self.bounds(given)
+            return wrapped(prior.distribution.draw(rng, shape, *prior.arrays(given)), (lower + upper) / 2)
         if constraint.bounds and not support.rank:
             lower, upper = self.bounds(given)
             if self.is_whole:

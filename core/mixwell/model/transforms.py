@@ -19,11 +19,15 @@ from mixwell.compiler.graph import Node, constant, fill
 from mixwell.model.tensors.algebra import cumsum, log_softmax, total
 from mixwell.model.tensors.axes import Axes, TensorAxis
 from mixwell.model.tensors.tensor import Tensor, elementwise
+from mixwell.numerics.angles import TURN
 from mixwell.numerics.arrays import Floats
 
-Structure = Literal["ordered", "simplex", "cholesky_corr", "integer"]
+Structure = Literal["ordered", "simplex", "cholesky_corr", "circular", "integer"]
 Transformed = tuple[Tensor, list[Node]]
 """The value, and terms whose elements add up to the log Jacobian."""
+# The sd of the log of a circular parameter's radius. A thin ring needs short steps, and a wide one is a
+# funnel.
+_RING_WIDTH = 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +45,19 @@ class Constraint:
         return self.structure == "integer"
 
     @property
+    def is_circular(self) -> bool:
+        """If so, its bounds are numbers one turn apart, where the circle is cut."""
+        return self.structure == "circular"
+
+    @property
     def bounds(self) -> list[Tensor]:
         return [bound for bound in (self.lower, self.upper) if bound]
 
     def coordinates(self, shape: tuple[int, ...]) -> int:
         if self.structure == "cholesky_corr":
             return math.comb(shape[0], 2)
+        if self.is_circular:
+            return 2 * math.prod(shape)
         return math.prod(shape) - (math.prod(shape[:-1]) if self.structure == "simplex" else 0)
 
     def constrain(self, free: Node, axes: Axes) -> Transformed:
@@ -55,6 +66,9 @@ class Constraint:
                 return _cholesky_corr(free, axes)
             case "simplex":
                 return _simplex(free, axes)
+            case "circular":
+                assert self.lower and self.upper
+                return _circular(free, axes, self.lower.node, self.upper.node)
             case "integer":
                 return self._integer(shaped(free, axes))
             case "ordered":
@@ -70,6 +84,8 @@ class Constraint:
                 remaining = 1 - (np.cumsum(values**2, axis=-1) - values**2)
                 column, row = np.triu_indices(values.shape[-1], 1)
                 return np.asarray(np.arctanh(values / np.sqrt(remaining))[:, row, column])
+            if self.is_circular:
+                return _on_ring(np.asarray(TURN * ((values - lower) / (upper - lower) - 0.5)))
             if self.structure == "simplex":
                 ratios, root = np.log(values[..., :-1] / values[..., -1:]), math.sqrt(values.shape[-1])
                 values = ratios - ratios.sum(axis=-1, keepdims=True) / (root * (root + 1))
@@ -108,6 +124,26 @@ class Constraint:
 def shaped(free: Node, axes: Axes) -> Tensor:
     rows = axes[0].size if axes else 1
     return Tensor(tuple(ops.part(free, start, rows) for start in range(0, free.size, rows)), axes)
+
+
+def _circular(free: Node, axes: Axes, lower: Node, upper: Node) -> Transformed:
+    """The angle of a point near a ring, which has no ends. Its radius is lognormal and independent."""
+    size = free.size // 2
+    x, y = ops.part(free, 0, size), ops.part(free, size, size)
+    stretch = (upper - lower) / TURN
+    # The radius's density and the Jacobian, as one square, which is -inf and not NaN at the origin.
+    gap = ops.log(x * x + y * y) / (2 * _RING_WIDTH) + 2 * _RING_WIDTH
+    log_constant = ops.log(stretch) + 2 * _RING_WIDTH**2 - math.log(_RING_WIDTH * math.sqrt(TURN))
+    return shaped((lower + upper) / 2 + stretch * ops.atan2(y, x), axes), [
+        log_constant - 0.5 * ops.square(gap)
+    ]
+
+
+def _on_ring(angles: Floats) -> Floats:
+    """With radii drawn from their distribution, so that draws of the angles become draws of the points."""
+    angles = angles.reshape(len(angles), -1, order="F")
+    radii = np.random.default_rng(0).lognormal(0, _RING_WIDTH, angles.shape)
+    return np.hstack([radii * np.cos(angles), radii * np.sin(angles)])
 
 
 def _ordered(u: Tensor) -> Transformed:

@@ -25,6 +25,8 @@ class Variable(BaseModel, frozen=True):
     dtype: Literal["float", "integer", "boolean"] = "float"
     first_index: int = 0
     """1 for Stan."""
+    circular: bool = False
+    """Whether it is an angle, whose summary is of its draws within half a turn of their mean direction."""
 
     @property
     def shape(self) -> tuple[int, ...]:

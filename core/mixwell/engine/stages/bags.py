@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from mixwell.analysis.diagnostics import summarise
+from mixwell.engine.groups import per_column
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.stages.base import Stage, Task, Work
 from mixwell.engine.stages.fitting import Fitted
@@ -14,6 +15,7 @@ from mixwell.engine.stages.results import summary_rows
 from mixwell.engine.stages.search.found import Found
 from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
+from mixwell.numerics.angles import unwrapped
 from mixwell.schema.result import BagDiagnostics, Bagging
 from mixwell.schema.spec import BAG_DRAWS
 from mixwell.schema.variables import column_names, spans
@@ -65,6 +67,7 @@ class Bags(Stage):
         done = [outcome for outcome in outcomes[: [*outcomes, None].index(None)] if outcome is not None]
         names = column_names(resampler.variables)
         draws = streams.array("bagged", len(done), BAG_DRAWS, len(names))
+        draws = unwrapped(draws, per_column(resampler.variables, lambda variable: variable.circular))
         pooled = summarise(draws.reshape(1, -1, len(names)))
         ordinary_sd = {row.name: row.sd for row in result.summary}
         sds = np.array([ordinary_sd.get(name) for name in names], dtype=float)

@@ -54,7 +54,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     criteria, found, kernel = posterior.criteria, attempt.found, attempt.method.kernel
     draws, steps = min(task.draws for task in tasks), sum(task.chain.step for task in tasks)
     values = KeptDraws(streams, len(tasks), draws, posterior.width)
-    statistics = values.summarise()
+    statistics = values.summarise(posterior.circular_columns)
     sample_stats = streams.array("sample_stats", len(tasks), draws, len(kernel.statistics))
     chains = [_chain_diagnostics(task, kernel.acceptance, sample_stats[task.number]) for task in tasks]
     totals = np.sum([task.chain.totals for task in tasks], axis=0)
@@ -105,7 +105,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         unfinished_search=found.ended == "out_of_budget" or (found.ended == "too_many_modes" and not tempers),
         few_round_trips=int(trips) if needs_trips and trips < criteria.round_trips else None,
         rests_on_rare_draws=posterior.sampler.draws is None
-        and thin_regions.rests_on_rare_draws(values, statistics, moving),
+        and thin_regions.rests_on_rare_draws(values, statistics, moving & ~posterior.circular_columns),
         stuck=among(_stuck(posterior, attempt, float(log_densities.mean()), values, statistics)),
         not_finite=among(not_finite),
         # Written so that NaN fails.

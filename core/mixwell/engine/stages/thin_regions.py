@@ -83,6 +83,7 @@ def scout(
     reached = np.sort(distances(heated), axis=0)
     has_heavy_tail = ~(reached[-1] < _HEAVY_RATIO * reached[-_HEAVY_RANK])
     columns = posterior.checked_columns & ~has_heavy_tail & (reached[-1] > radius) & (radius > 0)
+    columns &= ~posterior.circular_columns  # Across the cut, a near angle would look far.
     if not columns.any():
         return nothing
     sd = np.maximum(statistics.sd, least_sd)[columns]

@@ -11,6 +11,7 @@ from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, fill, placeholder
 from mixwell.distributions.base import Bound
 from mixwell.errors import suggestion
+from mixwell.frontends.text import angles
 from mixwell.frontends.text.checks import check_domains
 from mixwell.frontends.text.distributions import RECORDINGS, bound_distribution
 from mixwell.frontends.text.expressions import quantity_of
@@ -33,6 +34,7 @@ CONSTRAINTS = {
     "ordered": [],
     "simplex": [],
     "cholesky_corr": [],
+    "circular": [],
     "integer": ["lower", "upper"],
 }
 
@@ -91,7 +93,9 @@ def _site(scope: Scope, statement: Statement, axes: Axes, dimensions: tuple[Quan
             prior = _prior(scope, statement.distribution, tensor)
             constraint = _within_support(written, prior, tensor)
         constraint = _checked(scope, constraint, tensor)
-        if prior and not scope.binding.has_gaps:
+        if statement.name in scope.directions:
+            constraint = angles.as_direction(constraint, prior)
+        if prior and not scope.binding.has_gaps and not constraint.is_circular:
             masses = _log_masses(written, constraint, prior, tensor)
     least = constraint.lower.node.number if constraint.lower and not constraint.lower.rank else None
     if constraint.structure == "simplex" or (least is not None and least >= 0 and not constraint.structure):
@@ -115,6 +119,8 @@ def _written_constraint(scope: Scope, call: Expression, x: Tensor) -> Constraint
     for bound in bounds.values():
         if len(common_axes(x.axes, bound.axes)) > x.rank:
             raise Misuse(f"A bound of shape {bound.shape} does not fit a parameter of shape {x.shape}.")
+    if call.value == "circular":
+        return angles.CIRCLE
     lower = scalar(0) if call.value == "positive" else bounds.get("lower")
     is_structure = call.value in ("ordered", "simplex", "cholesky_corr", "integer")
     return Constraint(call.value if is_structure else None, lower, bounds.get("upper"))
@@ -134,6 +140,8 @@ def _prior(scope: Scope, call: Expression, x: Tensor) -> BoundDistribution:
 
 def _within_support(written: Constraint, prior: BoundDistribution, x: Tensor) -> Constraint:
     name, support = prior.distribution.name, prior.distribution.support
+    if support.circular or written.is_circular:
+        return angles.on_circle(written, prior)
     if support.structure in ("simplex", "cholesky_corr"):
         if written.structure not in (None, support.structure) or written.bounds:
             raise Misuse(f"{name} is for a {support.structure}, and takes no other constraint.")

@@ -7,6 +7,7 @@ import numpy as np
 
 from mixwell.compiler.graph import fill
 from mixwell.errors import InputError, Problem
+from mixwell.frontends.text.angles import directions
 from mixwell.frontends.text.checks import check_defined, check_domains
 from mixwell.frontends.text.declarations import declare
 from mixwell.frontends.text.distributions import as_predicted, bound_distribution
@@ -26,6 +27,7 @@ def lower(
     statements: Sequence[Statement], limits: Limits, language_version: int, binding: Binding
 ) -> CheckedModel:
     scope = Scope(binding, limits, language_version)
+    scope.directions = directions(statements)
     wanted = None if binding.only is None else {part.place for part in binding.only}
     parts: list[Part] = []
     for statement in statements:

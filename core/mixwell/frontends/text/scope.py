@@ -43,6 +43,8 @@ class Scope:
         self.groupings: dict[Place, Quantity] = {}
         """Those read as labels. A named column may be read both ways."""
         self.sites: dict[str, Site] = {}
+        self.directions: set[str] = set()
+        """The parameters that are used as angles."""
         self._operations = self._site_elements = 0
 
     def grouping(self, written: Expression) -> Quantity:

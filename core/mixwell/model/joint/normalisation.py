@@ -43,7 +43,7 @@ def log_prior_mass(site: Site) -> LogMass:
         return _simulated(site, _integral_over_simplex)
     if site.is_whole and not support.whole:
         return LogMass(_log_sum_over_range(site))
-    if not constraint.bounds:
+    if not constraint.bounds or constraint.is_circular:
         return LogMass(0)
     masses = prior.log_masses(site.tensor, constraint.lower, constraint.upper)
     if masses is None:

@@ -1,0 +1,69 @@
+"""An angle's posterior lies across the ends of its range here, and is judged against the conjugate one."""
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import mixwell
+from mixwell.numerics.angles import wrapped
+from tests.core.text_models import build, refused
+
+Y = stats.vonmises(2).rvs(30, random_state=np.random.default_rng(0))
+Y = wrapped(Y - np.angle(np.exp(1j * Y).sum()) + 3.1)
+LIKELIHOOD = "\ny ~ von_mises(mu, 2)"
+RESULTANT = 2 * np.abs(np.exp(1j * Y).sum())
+POSTERIOR = stats.vonmises(RESULTANT, 3.1)
+
+
+def assert_is_the_posterior(row):
+    turn = round((row.mean - 3.1) / (2 * np.pi)) * 2 * np.pi
+    assert abs(row.mean - turn - 3.1) < 4 * row.mcse_mean
+    assert row.sd == pytest.approx(RESULTANT**-0.5, rel=0.1)
+    np.testing.assert_allclose(np.array([row.q5, row.q95]) - turn, POSTERIOR.ppf([0.05, 0.95]), atol=0.04)
+
+
+@pytest.mark.parametrize(
+    "declaration",
+    ["mu: circular", "mu ~ von_mises(0, 0)", "mu ~ uniform(-pi, pi)", "mu: interval(-3.14, 3.14)"],
+)
+def test_the_summary_is_right_across_the_wrap(declaration):
+    text = f"param {declaration}{LIKELIHOOD}\nreport same = atan2(sin(mu), cos(mu))"
+    fit = mixwell.sample(text, {"y": Y}, seed=1)
+    assert fit.converged and len(fit.result.modes) == 1
+    assert np.abs(fit["mu"]).max() <= np.pi and (fit["mu"] < 0).mean() > 0.2
+    for row in fit.result.summary:
+        assert_is_the_posterior(row)
+
+
+def test_the_analyses_go_round_the_circle():
+    fit = mixwell.sample(
+        f"param mu: circular{LIKELIHOOD}", {"y": Y}, seed=1, bagging={"bags": 10}, init={"mu": -3}
+    )
+    (bagged,) = fit.result.bagging.summary
+    assert abs(wrapped(bagged.mean - 3.1)) < 0.3 and bagged.sd < 0.4
+    exact = np.log(special.i0(RESULTANT)) - len(Y) * np.log(2 * np.pi * special.i0(2))
+    assert fit.evidence().log_evidence == pytest.approx(exact, abs=0.05)
+
+
+def test_an_angle_that_the_data_says_little_of_is_sampled():
+    fit = mixwell.sample("param mu[2] ~ von_mises([3, 0], [0.5, 0])", seed=1)
+    assert fit.converged
+    lengths = np.exp(1j * (fit["mu"] - [3, 0])).mean(axis=(0, 1))
+    np.testing.assert_allclose(lengths, [special.i1(0.5) / special.i0(0.5), 0], atol=0.12)
+
+
+def test_a_range_that_is_not_a_turn_or_not_a_direction_stays_a_line():
+    text = "param mu ~ uniform(-3, 3); param k ~ uniform(0, 2 * pi); y ~ von_mises(mu, k)"
+    assert [variable.circular for variable in build(text, {"y": Y}).variables] == [False, False]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("param mu: circular ~ normal(0, 1)", "von_mises"),
+        ("param mu: positive ~ von_mises(0, 1)", "whole circle"),
+        ("param mu: circular; 57 * y ~ von_mises(mu, 1)", "radians"),
+    ],
+)
+def test_refusals(text, message):
+    assert message in refused(text, {"y": Y}).detail
