@@ -41,6 +41,10 @@ def test_the_analyses_go_round_the_circle():
     )
     (bagged,) = fit.result.bagging.summary
     assert abs(wrapped(bagged.mean - 3.1)) < 0.3 and bagged.sd < 0.4
+    (row,) = fit.predict({"y": [0]}, seed=1).predictions
+    assert row.expected.mean == pytest.approx(3.1, abs=0.03) and row.expected.sd < 0.2 < row.sd < 1.1
+    (row,) = fit.summary(hdi=0.9)
+    np.testing.assert_allclose(wrapped(np.array(row.hdi) - POSTERIOR.ppf([0.05, 0.95])), 0, atol=0.06)
     exact = np.log(special.i0(RESULTANT)) - len(Y) * np.log(2 * np.pi * special.i0(2))
     assert fit.evidence().log_evidence == pytest.approx(exact, abs=0.05)
 

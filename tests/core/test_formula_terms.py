@@ -5,6 +5,7 @@ import pytest
 
 import mixwell
 from benchmarks.term_calibration import DATA, ROWS, TERMS
+from mixwell.analysis.diagnostics import summarise
 from mixwell.data import from_python, read_table
 from mixwell.errors import InputError
 from tests.core.test_formula import TABLE, design_of, expected, model_of, names_of, text_of
@@ -126,6 +127,35 @@ def test_a_process_has_the_covariance_of_its_kernel(cov, kernel):
     values = np.column_stack([np.full((500, 2), [2, 1.5]), np.eye(500), np.ones(500)])
     curves = model.predictor(values, from_python({"x": x}), rng).draw(0, len(x), rng)[1]
     np.testing.assert_allclose(curves.T @ curves, 4 * kernel(np.abs(x[:, None] - x) / 1.5), atol=0.05)
+
+
+@pytest.mark.parametrize(("sd", "ell"), [(0.01, 4), (1, 4), (1, 7)])
+def test_sines_with_no_variance_are_not_centred_by_rounding_error(sd, ell):
+    """That would keep the length scale from ever falling again."""
+    model = model_of("z ~ gp(x)", DATA)
+    starts = np.random.default_rng(0).normal(size=(8, model.dimension))
+    init = {"gp(x)_sigma": sd, "gp(x)_ell": ell, "sigma": 1}
+    positions = np.array([model.place(init, start, model.first_centring) for start in starts])
+    # A centring holds the roots of the weights' precisions, and no sine exceeds 1.
+    assert np.abs(model.recentre(positions, model.first_centring)[1]).max() < np.sqrt(ROWS)
+
+
+def test_a_length_scale_that_the_data_says_little_of_has_its_exact_posterior():
+    priors = {"gp(x)_sigma": "lognormal(-1, 0.01)", "gp(x)_ell": "lognormal(2, 1)"}
+    fit = mixwell.sample({"formula": ["z ~ 0 + gp(x)", "sigma = 1"], "priors": priors}, DATA, seed=1)
+    logs, span = np.linspace(-3, 7, 200), np.ptp(DATA["x"])
+    frequencies = np.arange(1, 41) * np.pi / (2.5 * span)
+    sines = np.sin((DATA["x"] - DATA["x"].min() + 0.75 * span)[:, None] * frequencies) / np.sqrt(1.25 * span)
+    log_posterior = -0.5 * (logs - 2) ** 2
+    for place, ell in enumerate(np.exp(logs)):
+        basis = sines * np.exp(-1 - (ell * frequencies) ** 2 / 4) * (2 * np.pi * ell**2) ** 0.25
+        precision, pull = np.eye(40) + basis.T @ basis, basis.T @ DATA["z"]
+        log_posterior[place] += (
+            pull @ np.linalg.solve(precision, pull) - np.linalg.slogdet(precision)[1]
+        ) / 2
+    exact = np.average(logs, weights=np.exp(log_posterior - log_posterior.max()))
+    found = summarise(np.log(fit["gp(x)_ell"])[..., None])
+    assert fit.converged and abs(found.mean[0] - exact) < 4 * found.mcse_mean[0]
 
 
 def test_a_process_gets_enough_sines_for_a_fast_wave():

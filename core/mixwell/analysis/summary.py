@@ -7,6 +7,7 @@ import numpy as np
 
 from mixwell.analysis.selection import select
 from mixwell.analysis.spreads import headers, intervals, spreads
+from mixwell.numerics.angles import unwrapped
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
 from mixwell.schema.questions import IntervalOptions, SummaryOptions
@@ -37,10 +38,11 @@ def summary(result: Result, draws: Draws, options: SummaryOptions, limits: Limit
     names, places = list(columns.values()), list(columns)
     count = group.chains * group.draws
     limits.enforce_output(len(names) * len(headers(options)), count * len(names) * SUMMARY_OPERATIONS)
+    circular = np.repeat([each.circular for each in group.variables], [each.size for each in group.variables])
     rows: list[Row] = []
     for start in range(0, len(places), step := max(1, HELD_VALUES // max(1, count))):
         part = places[start : start + step]
-        chains = draws.array("posterior", part)
+        chains = unwrapped(draws.array("posterior", part), circular[part])
         if stored.keys() >= set(part):
             known = [stored[column].model_dump() for column in part]
             rows += _with_intervals(known, chains, options)

@@ -21,6 +21,8 @@ _MOST_POSITIONS = 8
 _DISAGREEMENT = 0.25
 _NEGLIGIBLE_CURVATURE = 0.01
 _MANY_ROWS, _RANDOM_DIRECTIONS, _FEW_DISAGREEING = 128, 8, 0.1
+# A curvature below this share of the prior's is lost in the gradient's rounding.
+_MEASURABLE = 1e-5
 # Coupled rows cost a gradient each at each position.
 _MOST_COUPLED_GRADIENTS = 1024
 
@@ -46,6 +48,9 @@ def estimate(
         signs = np.random.default_rng(0).choice([-1.0, 1.0], (_RANDOM_DIRECTIONS, rows))
         precisions, disagreeing = _precisions(probe, signs)
         precision = precisions.mean(axis=0) if disagreeing < _FEW_DISAGREEING else None
+    if partial.hierarchy.is_spectrum and rows <= _MOST_COUPLED_GRADIENTS:
+        curvatures = precisions[0, ..., 0, 0] * probe.scale[..., 0, 0] ** 2
+        precision = precision if (curvatures > _MEASURABLE).all() else None
     if precision is not None:
         root = _root(precision.mean(axis=0))
         h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.scale, probe.z))
@@ -97,8 +102,15 @@ def _conditional(probe: "_Probe") -> tuple[Floats, Floats]:
     The data pins down sums of a spectrum's weights and hardly any one of them. By their marginal spreads
     they would stay non-centred, and the sums would then make a thin, curved ridge with the scales.
     """
-    q = np.median(np.diagonal(_coupled_precision(probe), axis1=1, axis2=2), axis=0)
-    return np.sqrt(np.maximum(q, 0))[:, None, None], np.zeros_like(probe.z)
+    each = np.diagonal(_coupled_precision(probe), axis1=1, axis2=2)
+    # Under a tiny scale the estimate is rounding error over its square. Centred by that, a number would keep
+    # its scale from ever growing, so it takes the precision of the others.
+    measured = each * probe.scale[..., 0, 0] ** 2 > _MEASURABLE
+    known, q = measured.any(axis=0), np.zeros(each.shape[1])
+    if known.any():
+        q[known] = np.nanmedian(np.where(measured, each, np.nan)[:, known], axis=0)
+        q[~known] = np.median(q[known])
+    return np.sqrt(q)[:, None, None], np.zeros_like(probe.z)
 
 
 def _marginal(probe: "_Probe") -> tuple[Floats, Floats]:

@@ -24,7 +24,10 @@ from mixwell.model.rows.new_rows import on_new_rows, outcome_distribution
 from mixwell.model.rows.typical import centre, group_sites, with_any_group
 from mixwell.model.tensors.axes import TensorAxis
 from mixwell.model.tensors.tensor import Tensor
+from mixwell.numerics.angles import mean_direction, wrapped
 from mixwell.numerics.arrays import Floats
+
+_BLOCK_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,8 @@ class Outcomes:
         arrays, draw = self._block(start, stop).arrays(self.given), self.bound.distribution.draw
         assert draw is not None
         with np.errstate(all="ignore"):
-            return draw(rng, (self.draws, stop - start), *arrays), self._mean(arrays, stop - start)
+            drawn = draw(rng, (self.draws, stop - start), *arrays)
+        return self._uncut(drawn, arrays), self._mean(arrays, stop - start)
 
     def expected(self, start: int, stop: int) -> Floats:
         return self._mean(self._block(start, stop).arrays(self.given), stop - start)
@@ -91,7 +95,16 @@ class Outcomes:
     def _mean(self, arrays: list[Floats], rows: int) -> Floats:
         mean = self.bound.distribution.mean
         with np.errstate(all="ignore"):
-            return np.broadcast_to(mean(*arrays) if mean else np.nan, (self.draws, rows)).astype(float)
+            means = np.broadcast_to(mean(*arrays) if mean else np.nan, (self.draws, rows)).astype(float)
+        return self._uncut(means, arrays)
+
+    def _uncut(self, values: Floats, arrays: list[Floats]) -> Floats:
+        """Angles within half a turn of their row's mean direction, so that they can be averaged."""
+        distribution = self.bound.distribution
+        if not distribution.support.circular:
+            return values
+        means = np.broadcast_to(distribution.mean(*arrays), values.shape) if distribution.mean else values
+        return wrapped(values, mean_direction(means))
 
 
 def predictor(
@@ -116,6 +129,11 @@ def predictor(
         bound = bound.over(Tensor((fill(0, count),), (TensorAxis(count),)))
     observed = np.broadcast_to(value_of(factor.value.tensor.node), count)
     outcomes = Outcomes(factor.name, count, observed, None, len(values), bound, given)
+    if bound.distribution.support.circular:
+        # Observed angles are compared with their replicates, so they must lie in the same turn.
+        blocks = (outcomes.draw(at, min(at + _BLOCK_ROWS, count), rng) for at in range(0, count, _BLOCK_ROWS))
+        centres = [mean_direction(np.where(np.isnan(means), drawn, means)) for drawn, means in blocks]
+        outcomes = replace(outcomes, observed=wrapped(observed, np.concatenate(centres)))
     return _as_recorded(outcomes, factor)
 
 
