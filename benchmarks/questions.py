@@ -8,13 +8,12 @@ import time
 import tracemalloc
 from collections.abc import Callable
 
+import httpx
 import numpy as np
 
 import mixwell
-from benchmarks.stack import running_stack
+from benchmarks.stack import metric, running_stack
 from mixwell_service.client import Client
-from mixwell_worker.store.jobs import Jobs
-from mixwell_worker.store.opening import Store
 
 _CALLS, _MANY_ROWS = 200, 100_000
 _rng = np.random.default_rng(0)
@@ -34,9 +33,13 @@ def milliseconds(call: Callable[[int], object]) -> list[float]:
 
 
 def small_questions() -> None:
-    with running_stack(webhooks=False) as stack, Client(stack.url) as client:
-        job, jobs = client.fit(MODEL, DATA, seed=1), Jobs(Store(stack.settings))
-        before = jobs.stats().used_bytes
+    with (
+        running_stack(webhooks=False) as stack,
+        Client(stack.url) as client,
+        httpx.Client(base_url=stack.url) as http,
+    ):
+        job = client.fit(MODEL, DATA, seed=1)
+        before = metric(http, "store_used_bytes")
         calls: dict[str, Callable[[int], object]] = {
             "one-row prediction": lambda k: client.predict(job, {"x": [k], "g": [3]}),
             "for a new group": lambda k: client.predict(job, {"x": [k], "g": [99]}),
@@ -48,7 +51,8 @@ def small_questions() -> None:
             times = milliseconds(call)
             first, least, median = times[0], min(times), statistics.median(times)
             print(f"{name}: first {first:.1f} ms, least {least:.1f}, median {median:.1f}")
-        print(f"The store grew by {jobs.stats().used_bytes - before} bytes.")
+        growth = metric(http, "store_used_bytes") - before
+        print(f"The store grew by {growth:.0f} bytes.")
 
 
 def many_rows() -> None:

@@ -111,7 +111,7 @@ class Fit:
     def effects(self, of: str, data: Any = None, **options: Any) -> Effects:
         """The expected outcome as a column varies, averaged over the fitted rows or those of `data`.
 
-        It takes `values`, `by` and `weights`, and all that `predict` does but `outcome`.
+        It takes `values`, `by` and `weights`, and all that `predict` does.
         """
         return Effects.model_validate_json(self._asked(EffectOptions, data, of=of, **options))
 

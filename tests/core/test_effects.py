@@ -125,3 +125,16 @@ def test_unordered_categories_have_an_effect_on_each_level():
     assert [each.mean for each in answer.contrasts[0].levels.values()] == pytest.approx(exact - 1 / 3)
     assert answer.contrasts[0].mean is answer.slope.mean is None
     assert sum(each.mean for each in answer.slope.levels.values()) == pytest.approx(0, abs=1e-8)
+
+
+def test_one_of_several_outcomes_is_named():
+    model = "param a ~ normal(0, 1); y ~ normal(a * x, 1); w ~ normal(2 * a * x, 1)"
+    fit = mixwell.sample(model, {"x": AGE, "y": AGE, "w": AGE}, seed=1, draws=50)
+    assert fit.effects("x", outcome="w").slope.mean == pytest.approx(2 * fit["a"].mean())
+
+
+def test_rows_count_as_often_as_they_did_in_the_fit():
+    data = {"x": [0, 1, 0, 1], "z": [0, 0, 1, 1], "y": [1, 2, 4, 6], "n": [9, 9, 1, 1]}
+    fit = mixwell.sample({"formula": "y | weights(n) ~ x + z"}, data, seed=1, draws=50)
+    (row,) = fit.effects("x", values=[0]).predictions
+    assert row.mean == pytest.approx(fit["Intercept"].mean() + 0.1 * fit["z"].mean())

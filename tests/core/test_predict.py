@@ -75,6 +75,20 @@ def test_an_unseen_group_gets_one_population_draw_shared_by_its_rows():
     assert seen.sd < 0.2 < 2 < new[0].sd
 
 
+def test_many_new_groups_are_drawn_in_parts_that_keep_each_group_whole(monkeypatch):
+    fit = mixwell.sample(
+        {"formula": "y ~ x + (1 | g) + (1 | h)"}, DATA | {"h": np.arange(120) % 5}, seed=1, draws=50
+    )
+    monkeypatch.setattr("mixwell.analysis.predict._NEW_GROUP_VALUES", 1000)
+    fit.model.checked.limits.max_array_elements = 4000  # All 40 groups at once would be refused.
+    g = np.arange(120) % 40
+    rows = {"x": X, "g": [f"new{k}" for k in g], "h": np.where(g < 2, 99, 0)}
+    draws = np.array(fit.predict(rows, draws=200).expected_draws) - fit["x"].reshape(-1, 1) * X
+    assert draws[:, :40] == pytest.approx(draws[:, 80:]) and len(np.unique(draws[0, :40])) == 40
+    with pytest.raises(InputError, match="row 119"):
+        fit.predict(rows | {"x": [*X[:119], None]})
+
+
 def test_a_binary_outcome_is_drawn_and_its_expectation_is_a_probability():
     fit = mixwell.sample(
         "param p ~ beta(1, 1); y ~ bernoulli_logit(logit(p) + o)", {"y": [1, 1, 1, 0], "o": [0] * 4}, seed=1

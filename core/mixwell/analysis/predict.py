@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,10 @@ from mixwell.analysis.rows import fitted_rows, row_ranges
 from mixwell.analysis.selection import predictive_draws
 from mixwell.analysis.spreads import chosen_draws, fields, headers, spreads
 from mixwell.data import Data
-from mixwell.model.interface import Model
+from mixwell.model.columns import Subset
+from mixwell.model.graph_model import GraphModel
+from mixwell.model.interface import Model, Predictor
+from mixwell.model.rows.parts import separate_parts
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.limits import Limits
 from mixwell.schema.questions import PredictionOptions, Predictions
@@ -19,6 +23,7 @@ from mixwell.storage.draws import Draws
 
 _OPERATIONS = 8  # What drawing and sorting an outcome costs, as a count of sums.
 _ROWS_AS_OBJECTS = 1000
+_NEW_GROUP_VALUES = 2**21
 
 
 @dataclass(frozen=True)
@@ -89,34 +94,52 @@ def prediction_table(
     chains = predictive_draws(draws, options.draws)
     values = chains.reshape(-1, chains.shape[2])
     chosen, rng = chosen_draws(options.draws, len(values), seed), np.random.default_rng(seed)
-    predictor = model.predictor(
-        values, data, rng, group_effects=options.group_effects, outcome=options.outcome
+    bind = partial(
+        model.predictor, values, rng=rng, group_effects=options.group_effects, outcome=options.outcome
     )
-    rows, levels = predictor.rows, predictor.levels
+    parts = _parts(model, data, len(values))
+    first = bind(parts[0][1] if parts else data)
+    rows, levels = sum(len(places) for places, _ in parts) or first.rows, first.levels
     check_size(rows, options, limits, len(values), len(levels))
-    figures = np.full((2, rows, len(headers(options))), np.nan)
-    probabilities, joint = np.empty((rows, len(levels))), np.full((2, len(chosen), rows), np.nan)
-    for start, stop in row_ranges(rows, len(values)):
-        outcomes, expected = predictor.draw(start, stop, rng)
-        joint[0, :, start:stop] = outcomes[chosen]
-        # Any mean or quantile of unordered categories would change if they were numbered otherwise.
-        if not predictor.is_nominal:
-            figures[:, start:stop] = spreads(outcomes, options), spreads(expected, options)
-            joint[1, :, start:stop] = expected[chosen]
-        for level, chances in enumerate(predictor.probabilities(start, stop)):
-            probabilities[start:stop, level] = chances.mean(axis=0)
-    numbers = fitted_rows(model, rows) if data is None else np.arange(rows)
-    return PredictionTable(
+    table = PredictionTable(
         options,
-        predictor.outcome,
+        first.outcome,
         levels,
         len(values),
-        numbers,
-        figures,
-        probabilities,
-        joint,
-        predictor.names,
+        fitted_rows(model, rows) if data is None else np.arange(rows),
+        np.full((2, rows, len(headers(options))), np.nan),
+        np.empty((rows, len(levels))),
+        np.full((2, len(chosen), rows), np.nan),
+        first.names,
     )
+    _fill(table, parts[0][0] if parts else np.arange(rows), first, chosen, rng)
+    for places, part in parts[1:]:
+        _fill(table, places, bind(part), chosen, rng)
+    return table
+
+
+def _parts(model: Model, data: Data | None, draws: int) -> list[tuple[Ints, Data]]:
+    """The rows and the data of each part, if there are too many new groups to draw them all at once."""
+    if data is None or not isinstance(model, GraphModel):
+        return []
+    parts = separate_parts(model.checked, data, max(1, _NEW_GROUP_VALUES // draws))
+    count = sum(map(len, parts))
+    by_row = [name for name, column in data.items() if column.shape[:1] == (count,)]
+    return [(places, Subset(data, by_row, places)) for places in parts]
+
+
+def _fill(
+    table: PredictionTable, places: Ints, predictor: Predictor, chosen: Ints, rng: np.random.Generator
+) -> None:
+    for start, stop in row_ranges(len(places), table.posterior_draws):
+        (outcomes, expected), rows = predictor.draw(start, stop, rng), places[start:stop]
+        table.draws[0][:, rows] = outcomes[chosen]
+        # Any mean or quantile of unordered categories would change if they were numbered otherwise.
+        if not predictor.is_nominal:
+            table.figures[:, rows] = spreads(outcomes, table.options), spreads(expected, table.options)
+            table.draws[1][:, rows] = expected[chosen]
+        for level, chances in enumerate(predictor.probabilities(start, stop)):
+            table.probabilities[rows, level] = chances.mean(axis=0)
 
 
 def predict(model: Model, draws: Draws, data: Data | None, seed: int) -> Predictions:

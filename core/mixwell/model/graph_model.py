@@ -193,22 +193,24 @@ class GraphModel:
         outcome: str | None = None,
     ) -> Predictor:
         with rewording(self._reword):
-            # A single outcome may go by the name that a front end gives it back.
-            several = len(self.checked.observations) > 1
-            checked = of_one_outcome(self.checked, outcome) if outcome and several else self.checked
-            found = self._as_written(predictor(checked, values, data, rng, group_effects))
+            found = self._as_written(predictor(self._explaining(outcome), values, data, rng, group_effects))
             if outcome not in (None, found.outcome, *self.observed):
                 raise refusal(f"The model's outcome is `{found.outcome}`, not `{outcome}`.", "/outcome")
             return found
 
-    def row_inputs(self, data: Data | None) -> dict[str, bool]:
+    def row_inputs(self, data: Data | None, outcome: str | None = None) -> dict[str, bool]:
         """The columns that a prediction for `data` reads in each row, and whether it reads each as labels."""
         with rewording(self._reword):
-            return inputs.row_inputs(self.checked, data)
+            return inputs.row_inputs(self._explaining(outcome), data)
 
     def predictors(self, *, need_coefficients: bool) -> list[str]:
         with rewording(self._reword):
             return inputs.predictors(self.checked, need_coefficients)
+
+    def _explaining(self, outcome: str | None) -> CheckedModel:
+        # A single outcome may go by the name that a front end gives it back.
+        several = len(self.checked.observations) > 1
+        return of_one_outcome(self.checked, outcome) if outcome and several else self.checked
 
     def _as_written(self, outcomes: Outcomes) -> Outcomes:
         """A front end that recodes the outcome gives it back its own name and labels."""

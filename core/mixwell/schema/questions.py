@@ -74,17 +74,14 @@ class EvaluationOptions(DrawOptions):
     """By name. Each is in the model language, and may use the names of those before it."""
 
 
-class RowOptions(DrawOptions):
+class PredictionOptions(DrawOptions):
     group_effects: bool = True
     """If false, predict for the typical group. No group column is then needed."""
-
-
-class PredictionOptions(RowOptions):
     outcome: str | None = Field(None, max_length=1000)
     """Which of several outcomes to predict, or which of a Stan program's generated quantities."""
 
 
-class EffectOptions(RowOptions):
+class EffectOptions(PredictionOptions):
     of: str
     """The column to vary."""
     values: Annotated[list[Level] | None, BeforeValidator(_listed)] = Field(

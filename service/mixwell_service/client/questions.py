@@ -23,15 +23,12 @@ class DrawKeywords(TypedDict, total=False):
     seed: int | None
 
 
-class RowKeywords(DrawKeywords, total=False):
+class PredictionKeywords(DrawKeywords, total=False):
     group_effects: bool
-
-
-class PredictionKeywords(RowKeywords, total=False):
     outcome: str
 
 
-class EffectKeywords(RowKeywords, total=False):
+class EffectKeywords(PredictionKeywords, total=False):
     values: Sequence[Level] | None
     by: Sequence[str] | str | None
     weights: Sequence[float] | str | None

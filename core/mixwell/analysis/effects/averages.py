@@ -27,11 +27,14 @@ class Averager:
     population: Population
     seed: int
     group_effects: bool = True
+    outcome: str | None = None
 
     def predictor(self, column: Column) -> Predictor:
         # The same seed each time, so that a new group has the same effects at every value.
         data, rng = {**self.population.data, self.population.of: column}, np.random.default_rng(self.seed)
-        return self.model.predictor(self.values, data, rng, group_effects=self.group_effects)
+        return self.model.predictor(
+            self.values, data, rng, group_effects=self.group_effects, outcome=self.outcome
+        )
 
     def at(self, values: Sequence[Level], place: int) -> Predictor:
         """With every row at one of the values."""

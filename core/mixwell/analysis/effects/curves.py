@@ -11,7 +11,6 @@ from mixwell.analysis.selection import thinned_posterior
 from mixwell.data import Column
 from mixwell.errors import InputError, refusal
 from mixwell.model.interface import Model, Predictor
-from mixwell.model.rows.inputs import row_weights
 from mixwell.model.rows.prediction import Outcomes
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.storage.draws import Draws
@@ -48,7 +47,7 @@ def curves(model: Model, draws: Draws, of: str, by: str | None, seed: int) -> Cu
     values = np.concatenate(thinned_posterior(draws, _DRAWS))
     fitted = model.predictor(values[:_PROBED_DRAWS], None, np.random.default_rng(seed))
     assert isinstance(fitted, Outcomes) and fitted.observed is not None
-    weights = row_weights(table) * np.ones(fitted.rows)
+    weights = np.ones(fitted.rows) if fitted.weights is None else np.array(fitted.weights, float)
     if fitted.rows > _SAMPLED_ROWS:
         weights *= np.random.default_rng(0).random(fitted.rows) < _SAMPLED_ROWS / fitted.rows
     population = population_of(model, None, of, [by] if by else [], weights, MAX_GROUPS)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.analysis.effects.averages import Averager, average_slopes
-from mixwell.analysis.effects.population import Population, default_values, population_of
+from mixwell.analysis.effects.population import Population, default_values, population_of, row_model
 from mixwell.analysis.selection import predictive_draws
 from mixwell.analysis.spreads import chosen_draws, headers
 from mixwell.analysis.summary import summary_rows
@@ -28,11 +28,18 @@ def effects(
     model: Model, draws: Draws, data: Data | None, options: EffectOptions, seed: int, limits: Limits
 ) -> dict[str, Any]:
     """The fields of an `Effects`, over the rows of `data` or, with None, the fitted ones."""
-    population = population_of(model, data, options.of, options.by, options.weights)
-    values = options.values or default_values(population.fitted, population.is_number)
     chains = predictive_draws(draws, options.draws)
-    posterior = chains.reshape(-1, chains.shape[2])
-    averager = Averager(model, posterior, population.without(options.of), seed, options.group_effects)
+    posterior, weights = chains.reshape(-1, chains.shape[2]), options.weights
+    if weights is None and data is None:  # A row that stood for several in the fit does so here too.
+        fitted = row_model(model).predictor(
+            posterior[:1], None, np.random.default_rng(seed), outcome=options.outcome
+        )
+        weights = fitted.weights
+    population = population_of(model, data, options.of, options.by, weights, outcome=options.outcome)
+    values = options.values or default_values(population.fitted, population.is_number)
+    averager = Averager(
+        model, posterior, population.without(options.of), seed, options.group_effects, options.outcome
+    )
     first = averager.at(values, 0)
     _check_size(averager, population, len(values), len(first.levels), options, limits)
     describer = _Describer(

@@ -13,7 +13,6 @@ from mixwell.errors import InputError, LimitError, Problem, column_refusal, refu
 from mixwell.model.columns import refuse_gaps
 from mixwell.model.graph_model import GraphModel
 from mixwell.model.interface import Model
-from mixwell.model.rows.inputs import row_weights
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.questions import MAX_EFFECT_GROUPS, MAX_EFFECT_VALUES
 from mixwell.schema.spec import Level
@@ -69,11 +68,17 @@ def row_model(model: Model) -> GraphModel:
 
 
 def population_of(
-    model: Model, data: Data | None, of: str, by: Sequence[str], weights: Any, bands: int | None = None
+    model: Model,
+    data: Data | None,
+    of: str,
+    by: Sequence[str],
+    weights: Any,
+    bands: int | None = None,
+    outcome: str | None = None,
 ) -> Population:
     """Of `data`, or with None of the fitted rows. `bands` is as for `coded`."""
     graph = row_model(model)
-    inputs, fitted = graph.row_inputs(data), graph.checked.data
+    inputs, fitted = graph.row_inputs(data, outcome), graph.checked.data
     if of not in inputs:
         if of in fitted:
             listed = ", ".join(f"`{name}`" for name in list(inputs)[:20]) or "no column"
@@ -90,8 +95,6 @@ def population_of(
     if isinstance(weights, str) and weights not in table:
         raise unknown_name("column", weights, table, "/weights")
     rows = _count(table, [*inputs, *by, *([weights] if isinstance(weights, str) else [])], inputs)
-    if weights is None and data is None:  # A row that stood for several in the fit does so here too.
-        weights = np.broadcast_to(row_weights(graph.checked), rows)
     shares = _weights(table, weights, rows, graph.dropped_rows if data is None else ())
     kept = np.flatnonzero(shares)
     groups, labels = _groups(

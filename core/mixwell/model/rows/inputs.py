@@ -2,8 +2,6 @@
 
 from collections.abc import Iterable
 
-import numpy as np
-
 from mixwell.data import Data
 from mixwell.model.checked import CheckedModel
 from mixwell.model.quantities import Quantity, ancestors
@@ -11,7 +9,6 @@ from mixwell.model.rows.effects import population_draws
 from mixwell.model.rows.independence import Rows
 from mixwell.model.rows.new_rows import outcome_distribution
 from mixwell.model.rows.prediction import predicted_factor
-from mixwell.numerics.arrays import Floats
 
 
 def row_inputs(model: CheckedModel, data: Data | None) -> dict[str, bool]:
@@ -35,13 +32,6 @@ def predictors(model: CheckedModel, need_coefficients: bool) -> list[str]:
     used = {quantity.column for quantity in _by_row(rows, met)}
     names = dict.fromkeys(quantity.column for quantity in read if quantity.column in used)
     return [name for name in names if name is not None and len(model.data[name].shape) == 1]
-
-
-def row_weights(model: CheckedModel) -> Floats:
-    """How often each fitted row counts in the likelihood, or one number for all."""
-    bound = predicted_factor(Rows(model, "Prediction"), None).distribution
-    weights = bound.recorded(bound.args).get("weights") if bound else None
-    return np.ones(1) if weights is None or weights.varies else weights.array()
 
 
 def _by_row(rows: Rows, roots: Iterable[Quantity]) -> list[Quantity]:
