@@ -26,6 +26,7 @@ from mixwell.numerics.arrays import Floats
 ABI_VERSION = 2
 """The version of stanli's C interface that `_Options` and `_SIGNATURES` describe."""
 _MESSAGE_BYTES = 2**16
+_KEPT_PROGRAMS = 16
 _REPORT_SWITCH = "STANLI_EXECUTION_REPORT"
 _REPORT_START = b'{"schema_version"'
 _STDERR_LOCK = threading.Lock()
@@ -33,7 +34,7 @@ _ERROR = (c_char_p, c_size_t)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
     # The result, then the arguments.
     "stanli_model_opts_init": (None, c_void_p),
-    "stanli_model_new_from_stan_with_opts": (c_void_p, c_char_p, c_char_p, c_void_p, *_ERROR),
+    "stanli_model_new_with_opts": (c_void_p, c_char_p, c_char_p, c_void_p, *_ERROR),
     "stanli_stan_to_mir_with_opts": (c_void_p, c_char_p, c_void_p, c_size_t, c_int, *_ERROR),
     "stanli_string_free": (None, c_void_p),
     "stanli_build_id": (c_char_p,),
@@ -100,10 +101,12 @@ def compiler_error(text: str) -> str:
     return ""
 
 
-def _compile(text: str) -> str:
+@functools.lru_cache(maxsize=_KEPT_PROGRAMS)
+def _compile(text: str, fast: bool = False) -> str:
+    """To the intermediate form, which does not depend on the data."""
     stan, error = library(), ctypes.create_string_buffer(_MESSAGE_BYTES)
     with _STDERR_LOCK:
-        mir = stan.stanli_stan_to_mir_with_opts(text.encode(), None, 0, False, error, len(error))
+        mir = stan.stanli_stan_to_mir_with_opts(text.encode(), None, 0, fast, error, len(error))
     if not mir:
         raise StanError(_text(error.value))
     compiled = ctypes.string_at(mir).decode()
@@ -121,9 +124,10 @@ class Program:
         stan.stanli_model_opts_init(ctypes.byref(options))
         options.seed, options.fast_math = seed, fast
         error = ctypes.create_string_buffer(_MESSAGE_BYTES)
+        compiled = _compile(text, fast)
         with _graph_report() as report:
-            self.handle: int = stan.stanli_model_new_from_stan_with_opts(
-                text.encode(), data, ctypes.byref(options), error, len(error)
+            self.handle: int = stan.stanli_model_new_with_opts(
+                compiled.encode(), data, ctypes.byref(options), error, len(error)
             )
             if not self.handle:
                 raise StanError(_text(error.value))
