@@ -21,7 +21,7 @@ from mixwell.numerics.density import Density
 # The code holds no data, and of a table's length only the power of two above it. So it serves many models.
 _machine_code = lru_cache(maxsize=64)(MachineCode)
 
-_KEPT_PROGRAMS = 128
+_KEPT_PROGRAMS = 256
 _LARGEST_KEPT_TEMPLATE = 5000
 
 

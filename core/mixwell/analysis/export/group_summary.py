@@ -47,6 +47,7 @@ def _csv(blocks: Iterator[Rows]) -> Iterator[bytes]:
 
 def _parquet(blocks: Iterator[Rows], label_types: set[type]) -> Iterator[bytes]:
     import pyarrow as pa
+    import pyarrow.json
     import pyarrow.parquet as pq
 
     types = {name: pa.string() if name in _TEXT_COLUMNS else pa.float64() for name in _COLUMNS}
@@ -56,7 +57,11 @@ def _parquet(blocks: Iterator[Rows], label_types: set[type]) -> Iterator[bytes]:
     schema, sink = pa.schema(types), io.BytesIO()
     with pq.ParquetWriter(sink, schema) as writer:
         for block in blocks:
-            writer.write_table(pa.Table.from_pylist(block, schema))
+            # Through JSON, since `from_pylist` imports pandas where it is installed, which takes a second.
+            lines = b"\n".join(map(orjson.dumps, block))
+            whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
+            typed = pyarrow.json.ParseOptions(explicit_schema=schema)
+            writer.write_table(pyarrow.json.read_json(pa.BufferReader(lines), whole, typed))
             yield sink.getvalue()
             sink.seek(0)
             sink.truncate()
