@@ -141,8 +141,8 @@ def rough_log_volumes(density: Density, near: Preconditioner, optima: Floats) ->
     for start in range(0, len(optima), count):
         points = near.whiten(optima[start : start + count])[:, None] + steps
         gradients = evaluate_rows(target, points.reshape(-1, d))[1].reshape(points.shape)
-        precisions = np.nan_to_num(gradients[:, :1] - gradients[:, 1:], posinf=0, neginf=0) / _FIRST_REACH
-        curvatures = np.linalg.eigvalsh((precisions + precisions.mT) / 2)
+        precisions = (gradients[:, :1] - gradients[:, 1:]) / _FIRST_REACH
+        curvatures = np.linalg.eigvalsh(np.nan_to_num((precisions + precisions.mT) / 2, posinf=0, neginf=0))
         volumes[start : start + count] = (
             near.log_volume - np.log(np.where(curvatures > 0, curvatures, np.nan)).sum(axis=1) / 2
         )
