@@ -29,6 +29,7 @@ from benchmarks.stack import (
 KINDS = ("child", "worker", "api", "redis", "everything")
 STORES = ("folder", "redis", "s3")
 _CLIENTS = 4
+_MISHAPS = ("different", "lost", "stuck", "failed")
 _GROUPS = 12
 
 
@@ -54,9 +55,14 @@ def is_batch(number: int) -> bool:
     return number % 8 == 5
 
 
+def is_extended(number: int) -> bool:
+    """Among these are long jobs, bagged ones, and those that write blobs as they go."""
+    return number % 9 in (1, 3) and not is_batch(number)
+
+
 def fits_in(jobs: int) -> int:
     """How many the store should hold in the end. Each of a batch's groups is one."""
-    return sum(_GROUPS if is_batch(number) else 1 for number in range(jobs))
+    return sum(_GROUPS if is_batch(number) else 1 + is_extended(number) for number in range(jobs))
 
 
 def _create(client: httpx.Client, path: str, body: dict[str, Any], key: str) -> str:
@@ -100,6 +106,20 @@ def _digest(client: httpx.Client, job: dict[str, Any]) -> str:
 def _follow(client: httpx.Client, number: int) -> str:
     """A digest of what came of it, or what went wrong."""
     path = _submit(client, number)
+    outcome = _outcome(client, path)
+    if outcome in _MISHAPS or not is_extended(number):
+        return outcome
+    first = persist(client, "GET", f"{path}/draws").json()
+    count = len(next(iter(first.values()))[0])
+    longer = _create(client, f"{path}/extend", {"draws": 2 * count}, f"{number} more")
+    if (extended := _outcome(client, longer)) in _MISHAPS:
+        return extended
+    draws = persist(client, "GET", f"{longer}/draws").json()
+    begins_alike = first == {name: [chain[:count] for chain in chains] for name, chains in draws.items()}
+    return outcome + extended if begins_alike and _outcome(client, path) == outcome else "different"
+
+
+def _outcome(client: httpx.Client, path: str) -> str:
     deadline = time.monotonic() + PATIENCE_SECONDS
     while time.monotonic() < deadline:
         response = persist(client, "GET", path, headers={"Prefer": "wait=5"})
@@ -185,7 +205,7 @@ def run(twins: list[str], kills: int, seed: int, lease_seconds: float, store: st
             recoveries = metric(client, "recoveries_total")
         seconds = time.monotonic() - began
     verdicts = Counter(
-        digest if digest in ("lost", "stuck", "failed") else "same" if digest == twin else "different"
+        digest if digest in _MISHAPS else "same" if digest == twin else "different"
         for digest, twin in zip(digests, twins, strict=True)
     )
     return Outcome(Counter(kinds), verdicts, int(stored), int(recoveries), seconds)
@@ -201,7 +221,7 @@ def main() -> None:
     options = parser.parse_args()
     with running_stack() as calm:
         twins = undisturbed(calm, options.jobs)
-    verdicts = ("same", "different", "lost", "stuck", "failed")
+    verdicts = ("same", *_MISHAPS)
     names = " | ".join(map(str.capitalize, verdicts))
     print(f"| Blobs in | Kills | Jobs stored | Units requeued | {names} | Seconds |")
     print("|---|---|" + "--:|" * (len(verdicts) + 3))

@@ -136,7 +136,7 @@ class Stack:
     def start(self) -> None:
         with self.log.open("ab") as log:
             self.process = self._closing.enter_context(launch("serve", self.settings, log))
-        self.url = wait_until_ready(self.settings, self.process)
+        self.url = wait_until_ready(self.settings, self.process, 6 * PATIENCE_SECONDS)  # It may compile.
 
     def client(self) -> httpx.Client:
         return self._closing.enter_context(httpx.Client(base_url=self.url, timeout=2 * PATIENCE_SECONDS))

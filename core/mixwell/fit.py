@@ -18,6 +18,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from mixwell.analysis.notebook import IMAGES, Page
 from mixwell.data import Data, from_python
+from mixwell.engine.keeping import check_keep, kept_in_memory
 from mixwell.engine.prepare import load_model
 from mixwell.engine.prior import sample_prior
 from mixwell.engine.run import Run
@@ -280,6 +281,7 @@ def sample(
     bagging: BaggingSpec | dict[str, Any] | None = None,
     prior_only: bool = False,
     gradient: Callable[[Any], Any] | bool | None = None,
+    keep: Sequence[str] | None = None,
     limits: Limits | None = None,
     **sampler: Any,
 ) -> Fit:
@@ -313,6 +315,7 @@ def sample(
                 "sampler": sampler,
                 "bagging": bagging,
                 "prior_only": prior_only,
+                "keep": keep,
             }
         )
     except ValidationError as error:
@@ -321,7 +324,11 @@ def sample(
 
     def fit() -> Fit:
         run = Run(spec, columns, limits, function)
-        return Fit(*run.finish(), spec, columns, limits, partial(_itself, run.model))
+        check_keep(run.model.variables, spec.keep)
+        result, draws = run.finish()
+        return Fit(
+            result, kept_in_memory(draws, spec.keep), spec, columns, limits, partial(_itself, run.model)
+        )
 
     return function.sampled_by(fit, can_switch=spec.sampler.method == "auto") if function else fit()
 

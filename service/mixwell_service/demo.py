@@ -49,7 +49,7 @@ class _Studies:
     def _fit(self, name: str, example: str, data: Path, **options: Any) -> _Fit:
         model = _EXAMPLES / example / "model.txt"
         job = follow(
-            self._client, self._client.submit(model, data, seed=1, ttl_seconds=_KEPT_SECONDS, **options)
+            self._client.wait, self._client.submit(model, data, seed=1, ttl_seconds=_KEPT_SECONDS, **options)
         )
         if job.result is None:
             raise NoResult(f"The {name} job has no result. {job.error.detail if job.error else ''}")

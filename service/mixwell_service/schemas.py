@@ -4,7 +4,15 @@ import base64
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    HttpUrl,
+    WithJsonSchema,
+    model_validator,
+)
 
 from mixwell.errors import Problem
 from mixwell.schema.batches import Label
@@ -51,13 +59,9 @@ def _url_as_webhook(webhook: Any) -> Any:
     return {"url": webhook} if isinstance(webhook, str) else webhook
 
 
-class JobRequest(FitSpec):
-    """A model to fit. Only `model` is required."""
+class JobOptions(Strict):
+    """The fields that do not decide the draws."""
 
-    data: Table = None
-    """Named scalars, vectors and matrices; or a list of row objects."""
-    dataset: str | None = None
-    """The id of a stored data set, in place of `data`."""
     time_limit_seconds: float | None = Field(None, gt=0)
     """Running time, an hour by default, at which the job ends with the draws so far."""
     ttl_seconds: float | None = Field(None, gt=0, le=10**9)
@@ -75,9 +79,63 @@ class JobRequest(FitSpec):
         """Generated clients send null for what was not set."""
         if not isinstance(fields, dict):
             return fields
-        return {
-            name: value for name, value in fields.items() if value is not None or name not in cls.model_fields
-        }
+        known = {field.alias or name for name, field in cls.model_fields.items()}
+        return {name: value for name, value in fields.items() if value is not None or name not in known}
+
+
+def _model_may_be_inherited(schema: dict[str, Any]) -> None:
+    if required := [name for name in schema.pop("required") if name != "model"]:
+        schema["required"] = required
+
+
+class JobRequest(JobOptions, FitSpec):
+    """A model to fit. Only `model` is required, or `from`."""
+
+    model_config = ConfigDict(json_schema_extra=_model_may_be_inherited)
+
+    data: Table = None
+    """Named scalars, vectors and matrices; or a list of row objects."""
+    dataset: str | None = None
+    """The id of a stored data set, in place of `data`."""
+    repeats: str | None = Field(None, alias="from")
+    """A job to repeat, with its data and seed. A field that is given replaces its own, or if null goes back
+    to the default. So does each field of `sampler`."""
+
+
+class ExtensionRequest(JobOptions):
+    """How far a job's chains are to go on. Its other fields are inherited, except for its time limit."""
+
+    draws: int | None = Field(None, ge=1, le=10**9)
+    """For each chain, counting those that it has."""
+    target_ess: float | None = Field(None, ge=1, le=10**9)
+    """What every variable must reach. Without `draws`, sampling goes on until it has."""
+    keep: list[str] | None = None
+
+
+class ShownWebhook(Documented):
+    url: str
+    """Without any user, password or query."""
+
+
+class RequestAsRun(FitSpec):
+    """What a job was asked, with every default filled in."""
+
+    model_config = ConfigDict(extra="ignore", validate_by_name=True, serialize_by_alias=True)
+
+    time_limit_seconds: float
+    ttl_seconds: float | None
+    webhook: ShownWebhook | None
+    metadata: dict[str, Any]
+    dataset: str | None
+    """The data set that it named, which may have been deleted since."""
+    data_digest: str
+    """The SHA-256 of its data as stored. It is a data set's `digest` if the data is the same."""
+    mixwell_version: str
+    """Of the worker that ran it."""
+    repeats: str | None = Field(alias="from")
+    extends: str | None
+    """The job whose chains it continued."""
+    batch: str | None
 
 
 class _WithData(Strict):

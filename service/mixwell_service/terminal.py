@@ -2,7 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import typer
 from rich.cells import cell_len, set_cell_size
@@ -10,8 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from mixwell.schema.result import Estimate
-from mixwell_service.client import Client
-from mixwell_service.schemas import Job
+from mixwell_service.client.base import Followed
 
 # What could move the cursor, start a line or reorder one.
 _CONTROL_CATEGORIES = ("Cc", "Cs", "Zl", "Zp")
@@ -65,14 +64,14 @@ def spread(row: Estimate) -> list[str]:
 SPREAD_HEADERS = ("mean", "sd", "5%", "95%")
 
 
-def follow(client: Client, job: Job) -> Job:
-    """Wait for a job to end, with a progress bar if stderr is a terminal."""
+def follow(wait: Callable[..., Followed], work: Followed) -> Followed:
+    """`wait` for a job or a batch to end, with a progress bar if stderr is a terminal."""
     console = Console(stderr=True)
     columns = (TextColumn("{task.description:8}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(job.progress.phase, total=1)
-        return client.wait(
-            job,
+        task = bar.add_task(work.progress.phase, total=1)
+        return wait(
+            work,
             on_progress=lambda now: bar.update(
                 task, completed=now.progress.fraction, description=now.progress.phase
             ),

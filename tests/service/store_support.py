@@ -13,9 +13,11 @@ from mixwell_worker.store.uploads import Dataset
 DONE = Commit.of_finish("succeeded", {"result": b"{}"})
 
 
-def accept(store, data=b"data", **fields):
+def accept(store, data=b"data", spec=None, **fields):
     usual = {"id": secrets.token_hex(16), "kind": "fit", "owner": "o", "fingerprint": "", "time_limit": 10**6}
-    return Jobs(store).accept(NewJob(**usual | fields), FitSpec(model=""), Notification(), Dataset.of(data))
+    return Jobs(store).accept(
+        NewJob(**usual | fields), spec or FitSpec(model=""), Notification(), Dataset.of(data)
+    )
 
 
 def round_of(count, expected_bytes=0):

@@ -12,7 +12,7 @@ from benchmarks.stack import PATIENCE_SECONDS
 from mixwell.schema.result import Estimate
 from mixwell_service.cli import app
 from mixwell_service.terminal import spread
-from tests.service.support import SMALL, newest_job
+from tests.service.support import ENDLESS, SMALL, newest_job, submit
 
 PAIRS = "x,y\n" + "".join(f"{x},{2 * x + (-1) ** x}\n" for x in range(30))
 
@@ -34,6 +34,32 @@ def test_a_fit_is_shown_and_saved(run):
     assert [line.split()[0] for line in lines if line] == ["mean", "mu", "sigma", "Converged:"]
     assert Path("d.csv").read_text().startswith("chain,draw,mu,sigma")
     assert "sigma" in Path("r.html").read_text()
+
+
+def test_a_job_is_submitted_without_waiting_and_fetched_by_its_id(run, api, tidy):
+    dataset = api.post("/v1/datasets", files={"data": ("a.csv", PAIRS)}).json()["id"]
+    arguments = ["submit", "--formula", "y ~ x", "--dataset", dataset, "--no-wait", "--keep", "x"]
+    arguments += ["--metadata", "url=a=b", "--metadata", '{"n": 1}', "--idempotency-key", dataset]
+    first, again = run(*arguments), run(*arguments)
+    assert (first.exit_code, first.stdout) == (0, again.stdout)
+    job_id = first.stdout.strip()
+    fetched = run("get", job_id, "--save-draws", "d.csv")
+    assert (fetched.exit_code, fetched.stdout.splitlines()[-1][:10]) == (0, "Converged:")
+    assert Path("d.csv").read_text().startswith("chain,draw,x\n")
+    assert json.loads(run("get", job_id, "--json").stdout)["metadata"] == {"url": "a=b", "n": 1}
+    assert run("get", submit(api, ENDLESS)[-32:], "--no-wait").exit_code == 5
+    assert run("get", "0" * 32).exit_code == 2
+
+
+def test_groups_are_shown_each_with_its_status(run):
+    Path("groups.csv").write_text("g,y\n" + "a,1\na,2\nb,5\nb,7\n" * 5 + "c,-1\n")
+    Path("counts.txt").write_text("param rate ~ gamma(2, 1); y ~ poisson(rate)")
+    done = run("submit", "counts.txt", "groups.csv", "--by", "g", "--keep", "")
+    rows = [line.split()[:3] for line in done.stdout.splitlines()[1:4]]
+    assert rows == [["a", "succeeded", "rate"], ["b", "succeeded", "rate"], ["c", "failed", "-"]]
+    assert (done.exit_code, "1 of 3 groups failed" in done.stderr) == (1, True)
+    assert "2 succeeded, 1 failed" in run("get", done.stderr.split()[1], "--save-summary", "s.csv").stdout
+    assert len(Path("s.csv").read_text().splitlines()) == 4
 
 
 def test_options_come_from_the_environment_too(run):
@@ -73,6 +99,10 @@ def test_exit_statuses_tell_the_endings_apart(run):
         ("submit model.txt data.csv --save-draws ./data.csv", "would be overwritten"),
         ("submit model.txt data.csv --save-draws draws.xls", ".parquet"),
         ("submit model.txt data.csv --save-report absent/r.html", "missing or read-only"),
+        ("submit model.txt data.csv --dataset any", "stands for the data file"),
+        ("submit model.txt data.csv --metadata plain", "KEY=VALUE"),
+        ("submit model.txt data.csv --no-wait --save-draws d.csv", "nothing to save yet"),
+        ("submit model.txt data.csv --by x --save-draws d.csv", "A batch has no draws"),
         ("worker --workers 0", "--workers or MIXWELL_WORKERS"),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 import redis
 
 import mixwell
-from benchmarks.stack import eventually, family, kill_all, metric, persist
+from benchmarks.stack import PATIENCE_SECONDS, eventually, family, kill_all, metric, persist
 from mixwell_service.entrypoints import with_free_port
 from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
@@ -51,7 +51,7 @@ def cluster(external_redis, start_api, tmp_path_factory):
         apis = [closing.enter_context(start_api(log, **shared)) for _ in range(2)]
         for api in apis:
             api.headers.update(bearer(KEYS[0]))
-        eventually(lambda: metric(apis[0], "worker_processes") == 2, 600)
+        eventually(lambda: metric(apis[0], "worker_processes") == 2, 6 * PATIENCE_SECONDS)
         client = closing.enter_context(redis.from_url(shared["redis_url"], socket_timeout=None))
         yield SimpleNamespace(redis=client, apis=apis, workers=workers, log=folder / "log")
 

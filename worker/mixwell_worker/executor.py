@@ -5,27 +5,22 @@ import logging
 import time
 from typing import Any
 
-import numpy as np
-import orjson
-
 from mixwell.engine.messages import Round
 from mixwell.engine.refits.base import Refits
-from mixwell.engine.run import Run
 from mixwell.errors import InputError, LimitError, MixwellError, Problem
-from mixwell.schema.result import Notice
 from mixwell.storage.draws import Reader
+from mixwell_worker.last_commit import last_commit
 from mixwell_worker.outputs import REQUEST, make_output
 from mixwell_worker.refits import refits_of
 from mixwell_worker.run_cache import RunCache
 from mixwell_worker.store.blobs.base import BlobMissing, BlobStoreFull
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.faults import STORE_FAULTS, FaultLog
-from mixwell_worker.store.jobs import OUTPUT_STREAM, Jobs, observed_stream
-from mixwell_worker.store.leases import COORDINATE, Claim, Commit, Leases, Unit, chunks_of
+from mixwell_worker.store.jobs import OUTPUT_STREAM, Jobs
+from mixwell_worker.store.leases import COORDINATE, Claim, Commit, Leases, Unit
 from mixwell_worker.store.opening import check_marker
-from mixwell_worker.store.records import Failure, Status, Stop, StoreError
+from mixwell_worker.store.records import Failure, Stop, StoreError
 from mixwell_worker.store.streams import StreamChanges
-from mixwell_worker.store.uploads import widths_of
 
 SLICE_SECONDS = 0.1
 _LONGEST_SLICE_SECONDS = 0.3
@@ -38,12 +33,6 @@ _ROTATIONS_PER_TIME_LIMIT = 50
 _FAULT_PAUSE_SECONDS = 1.0
 _GROUPS_PER_WAKE_UP = 50  # Bounded, since Celery replaces a process after so many wake-ups.
 
-_STORE_FULL = Notice(
-    code="store_full",
-    message="Sampling stopped early because the store is full, not at the time limit. "
-    "Delete old jobs, and submit the job again.",
-)
-
 log = logging.getLogger(__name__)
 
 
@@ -51,24 +40,6 @@ def _failure_of(error: MixwellError, stop: Stop | None) -> Failure:
     if isinstance(error, LimitError):
         return "limit-exceeded"
     return "invalid-input" if isinstance(error, InputError) else stop or "sampling-failed"
-
-
-def _finish_commit(run: Run, last: Round, stop: Stop | None) -> Commit:
-    assert last.result is not None and last.layout is not None
-    diagnostics = last.result.diagnostics
-    if stop == "store-full":
-        diagnostics.warnings.insert(0, _STORE_FULL)
-    observed = {name: np.asarray(values, "<f8") for name, values in run.model.observed.items()}
-    fields = {
-        "result": last.result.model_dump_json().encode(),
-        "diagnostics": diagnostics.model_dump_json().encode(),
-        "layout": last.layout.model_dump_json().encode(),
-        "observed": orjson.dumps({name: values.shape for name, values in observed.items()}),
-    }
-    chunks = [(observed_stream(index), values.tobytes()) for index, values in enumerate(observed.values())]
-    status: Status = "succeeded" if diagnostics.converged else "unconverged"
-    changes = StreamChanges(last.discard, [*chunks_of(last), *chunks], widths_of(last.layout))
-    return Commit.of_finish(status, fields, changes)
 
 
 class Executor:
@@ -171,11 +142,13 @@ class Executor:
         plan, *tasks = unit.states
         # A small job ends in its first unit, and need not ask the store for streams that it has not made.
         read: Reader = self._jobs.streams(claim.job.id) if plan or claim.job.stream_bytes else lambda _: ()
-        decided = run.coordinate(plan, tasks, read, SLICE_SECONDS, stop=unit.lease.stop is not None)
+        decided = run.coordinate(
+            plan, tasks, read, SLICE_SECONDS, stop=unit.lease.stop is not None, extends=claim.job.inherits
+        )
         return (
             Commit.of_round(decided, widths)
             if decided.result is None
-            else _finish_commit(run, decided, unit.lease.stop)
+            else last_commit(claim.job, run, decided, read, unit.lease.stop)
         )
 
     def _refit(self, run: Refits[Any, Any], claim: Claim, unit: Unit, seconds: float) -> Commit:

@@ -2,9 +2,12 @@
 
 import hashlib
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 
 import mixwell
+
+VERSION = version("mixwell")
 
 
 @cache

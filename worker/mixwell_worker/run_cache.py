@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 from mixwell import data as tables
+from mixwell.engine.keeping import check_keep
 from mixwell.engine.refits.base import Refits
 from mixwell.engine.run import Run
 from mixwell.fit import Fit
@@ -36,7 +37,9 @@ class RunCache:
         def build() -> Run:
             # A batch's group is checked here for the first time.
             data = tables.decode(self._jobs.data(claim.job), as_written=claim.job.batch is None)
-            return Run(FitSpec.model_validate_json(claim.request), data, self._limits)
+            run = Run(FitSpec.model_validate_json(claim.request), data, self._limits)
+            check_keep(run.model.variables, run.keep)  # A Stan program's are not known before.
+            return run
 
         return self._kept(claim.job.id, lambda: claim.job.data_bytes, build)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixwell.errors import InputError, refusal
 from mixwell.model.interface import Model
-from mixwell.numerics.arrays import Floats
+from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.variables import Variable, column_names, spans
 from mixwell.storage.draws import Draws, Group, Layout
 
@@ -83,6 +83,16 @@ def select(variables: Sequence[Variable], names: Sequence[str] | None) -> list[S
     return [find(name) for name in dict.fromkeys(names)]
 
 
+def among_stored(group: Group, selected: list[SelectedVariable], *, named: bool) -> list[SelectedVariable]:
+    """What `keep` dropped is refused if it was asked for by name, and otherwise left out."""
+    if not group.dropped:
+        return selected
+    dropped = set(group.dropped)
+    stored = selected if named else [each for each in selected if each.variable.name not in dropped]
+    group.places([column for each in stored or selected for column in each.columns[:1]])
+    return stored
+
+
 def select_proposals(variables: Sequence[Variable], names: Sequence[str] | None) -> list[SelectedVariable]:
     """As `select`, but a parameter's name stands for its current and proposed values."""
     if not names:
@@ -109,8 +119,15 @@ class Selection:
     def whole(
         cls, draws: Draws, group: str, chains: Sequence[int] | None = None, thin: int = 1
     ) -> "Selection":
-        """Every column, hidden ones too."""
+        """Every column, hidden ones too.
+
+        A model needs only the parameters, so those are refused if `keep` dropped them, and the rest are NaN.
+        """
         stored = draws.layout.groups[group]
+        dropped = set(stored.dropped)
+        needed = [v.name for v in stored.variables if v.name in dropped and v.kind == "parameter"]
+        if needed or (dropped and not stored.stored_width):
+            raise stored.refusal(needed or stored.dropped)
         selected = select(stored.variables, [variable.name for variable in stored.variables])
         return cls(draws, group, selected, chains or range(stored.chains), thin)
 
@@ -133,7 +150,7 @@ class Selection:
         total, height = len(self.draw_numbers), max(1, values // max(1, len(columns)))
         seen = start = filled = 0
         block = np.empty((min(height, total), len(columns)))
-        for stored in self.draws.blocks(self.group, chain, columns):
+        for stored in self._stored_blocks(chain, columns):
             rows = stored[-seen % self.thin :: self.thin]
             seen += len(stored)
             while len(rows):
@@ -146,6 +163,16 @@ class Selection:
                     block = np.empty((min(height, total - start), len(columns)))
         if start < total:
             raise EOFError(f"chain {chain} of {self.group} ended early, as it does when its job is deleted")
+
+    def _stored_blocks(self, chain: int, columns: Ints) -> Iterator[Floats]:
+        is_stored = self.draws.layout.groups[self.group].stored_columns[columns]
+        for block in self.draws.blocks(self.group, chain, columns[is_stored]):
+            if is_stored.all():
+                yield block
+            else:
+                whole = np.full((len(block), len(columns)), np.nan)
+                whole[:, is_stored] = block
+                yield whole
 
     def array(self) -> Floats:
         """Chains × kept draws × selected columns."""

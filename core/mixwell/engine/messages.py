@@ -1,5 +1,6 @@
 """What passes between a run and whatever stores it. States are opaque bytes, never pickles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -49,3 +50,5 @@ class Round:
     """What the job's streams will hold once the tasks are done."""
     result: Result | None = None
     layout: Layout | None = None
+    save_ending: Callable[[], bytes] | None = None
+    """Gives the stream from which another job can extend this one."""

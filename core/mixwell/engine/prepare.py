@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from mixwell.data import Data
 from mixwell.engine.groups import count_values, kept_groups
+from mixwell.engine.keeping import check_keep, dropped_names
 from mixwell.engine.posterior import as_sampled
 from mixwell.errors import refusal
 from mixwell.frontends.text.text_model import TextModel
@@ -31,6 +32,13 @@ class Checked(BaseModel):
     dropped_rows: list[int] = []
     expected_bytes: int
 
+    def kept_bytes(self, spec: FitSpec) -> int:
+        """The part of those that stays once the job has ended."""
+        dropped = dropped_names(self.variables, spec.keep)
+        values = sum(variable.size for variable in self.variables if variable.name in dropped)
+        draws = spec.sampler.chains * (spec.sampler.draws or LEAST_DRAWS)
+        return 0 if spec.keep == [] else self.expected_bytes - 8 * draws * values
+
 
 def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
     """Raises `InputError` for all that can be refused without running anything of the user's."""
@@ -43,6 +51,7 @@ def check(spec: FitSpec, data: Data, limits: Limits) -> Checked:
         _check_settings(spec)
         return Checked(expected_bytes=8 * _expected_values(spec, [], limits))
     model, text = model_and_text(spec, data, limits)
+    check_keep(model.variables, spec.keep)
     return Checked(
         variables=list(model.variables),
         dimension=model.dimension,
@@ -67,6 +76,7 @@ def load_model(
         from mixwell.frontends.stan import StanModel
 
         model = StanModel(spec.model.stan, data, limits, spec.sampler.seed or 0, language_version)
+        model.dropped = dropped_names(model.variables, spec.keep)
     model.prior_only = spec.prior_only
     return model
 

@@ -5,10 +5,12 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import cast
 
 from mixwell.analysis import diagnostics
 from mixwell.data import Data, from_python
+from mixwell.engine.extension import resume, save_ending
 from mixwell.engine.groups import count_values, kept_groups, statistics
 from mixwell.engine.messages import SLICE_BYTES, Phase, Round, Slice
 from mixwell.engine.posterior import Posterior
@@ -52,6 +54,8 @@ class Run:
         started = time.perf_counter()
         self.model, self._model_text = (model, None) if model else model_and_text(spec, data, limits)
         check_model(self.model, spec, limits)
+        self.keep = spec.keep
+        """For whoever stores the draws to apply. A run makes them all."""
         self._posterior = Posterior(self.model, spec.sampler, limits, spec.bagging)
         with one_thread():
             self._posterior.compile()
@@ -60,17 +64,24 @@ class Run:
         self._compile_seconds = time.perf_counter() - started
 
     def coordinate(
-        self, plan: bytes | None, tasks: Sequence[bytes], read: Reader, seconds: float, stop: bool = False
+        self,
+        plan: bytes | None,
+        tasks: Sequence[bytes],
+        read: Reader,
+        seconds: float,
+        stop: bool = False,
+        extends: bool = False,
     ) -> Round:
         """Decide what follows the last round, and work on it for about `seconds` before handing it out.
 
         First call it with no plan and no tasks. `stop` ends the job with the draws so far, and raises
-        `SamplingError` if there are none.
+        `SamplingError` if there are none. With `extends` it goes on from an earlier job's streams, if
+        `read` has them.
         """
         deadline, streams = time.perf_counter() + seconds, Streams(read)
         with one_thread():
             if plan is None:
-                work, before = self._first_work(), 0.0
+                work, before = self._first_work(streams, extends), 0.0
                 after = self._progress(before, work.stage)
             else:
                 stored: Plan = states.load(plan)
@@ -112,8 +123,8 @@ class Run:
         assert end.result is not None and end.layout is not None
         return end.result, Draws(end.layout, lambda name: [end.chunks[name]] if name in end.chunks else [])
 
-    def _first_work(self) -> Work:
-        first = search.begin(self._posterior)
+    def _first_work(self, streams: Streams, extends: bool) -> Work:
+        first = (resume(self._posterior, streams) if extends else None) or search.begin(self._posterior)
         timing = Timing(compile_seconds=self._compile_seconds, sampling_seconds=0, diagnostics_seconds=0)
         return Work(Fitting(first.stage, timing, self._printed_on_building), first.tasks)
 
@@ -155,6 +166,7 @@ class Run:
             expected_bytes=8 * count_values(groups),
             result=result,
             layout=Layout(groups=groups),
+            save_ending=partial(save_ending, fitted),
         )
 
     def _progress(self, before: float, stage: Stage) -> float:

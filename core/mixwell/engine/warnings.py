@@ -73,8 +73,8 @@ MESSAGES = {
         "them as a constraint."
     ),
     "time_limit": (
-        "The time limit ended the job, and each chain was cut to {draws} draws. Raise `time_limit_seconds` "
-        "for more."
+        "The time limit ended the job, and each chain was cut to {draws} draws. Extend the job, or raise "
+        "`time_limit_seconds`, for more."
     ),
     "bags_unconverged": (
         "{count} of {bags} bags did not converge, so the bagged summary cannot be trusted. Leave out "

@@ -129,5 +129,7 @@ class FitSpec(Strict):
     """What to do with rows that lack a value which the model uses."""
     sampler: SamplerSpec = Field(default_factory=SamplerSpec)
     bagging: BaggingSpec | None = None
+    keep: list[str] | None = Field(None, max_length=100_000)
+    """The variables whose draws are stored: all by default, and with `[]` none. All are still checked."""
     prior_only: bool = False
     """Leave out the likelihood, to see what the priors alone predict."""

@@ -16,7 +16,7 @@ _UNION_TAGS = {"ModelText", "Formula", "StanProgram"}
 def problems_in(error: ValidationError, bodies: Iterable[type[BaseModel]] = ()) -> list[Problem]:
     """A misspelt field is compared with those of a fit's spec, and of these further `bodies`."""
     known: list[type[BaseModel]] = [FitSpec, SamplerSpec, BaggingSpec, Formula, *bodies]
-    fields = {name for body in known for name in body.model_fields}
+    fields = {field.alias or name for body in known for name, field in body.model_fields.items()}
     return [
         problem_of(each, each["loc"], fields) for each in error.errors(include_input=False)[:_MOST_PROBLEMS]
     ]

@@ -9,15 +9,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
-from mixwell.numerics.arrays import Floats, Ints
+from mixwell.errors import InputError, refusal
+from mixwell.numerics.arrays import Flags, Floats, Ints
 from mixwell.schema.variables import Variable
 
 Reader = Callable[[str], Iterable[bytes]]
 """Gives the chunks of the named stream, and none for a stream that does not exist."""
 
 Columns = Sequence[int] | Ints | slice
+_MAX_NAMES = 5
 
 
 class ColumnReader(ABC):
@@ -37,10 +39,47 @@ class Group(BaseModel):
     variables: list[Variable]
     chains: int
     draws: int
+    dropped: list[str] = Field([], exclude_if=lambda names: not names)
+    """The variables that `keep` left out of the streams. Columns are numbered as if they were there."""
 
     @property
     def width(self) -> int:
         return sum(variable.size for variable in self.variables)
+
+    @property
+    def stored_columns(self) -> Flags:
+        dropped = set(self.dropped)
+        is_stored = np.array([variable.name not in dropped for variable in self.variables], bool)
+        return is_stored.repeat([variable.size for variable in self.variables])
+
+    @property
+    def stored_width(self) -> int:
+        return int(self.stored_columns.sum()) if self.dropped else self.width
+
+    def places(self, columns: Columns) -> Columns:
+        """Where the columns are in a stream's rows. Raises `InputError` if any was dropped."""
+        if not self.dropped:
+            return columns
+        wanted, is_stored = np.arange(self.width)[columns], self.stored_columns
+        if len(absent := wanted[~is_stored[wanted]]):
+            ends = np.cumsum([variable.size for variable in self.variables])
+            raise self.refusal(
+                [self.variables[k].name for k in np.unique(ends.searchsorted(absent, "right"))]
+            )
+        return np.asarray(is_stored.cumsum()[wanted] - 1)
+
+    def refusal(self, needed: Sequence[str]) -> InputError:
+        # Hidden variables stay only with all the others, so it is those that `keep` lacks.
+        has_hidden = any(name.startswith(".") for name in needed)
+        return not_kept([name for name in (self.dropped if has_hidden else needed) if name[:1] != "."])
+
+
+def not_kept(names: Sequence[str]) -> InputError:
+    listed = ", ".join(f"`{name}`" for name in names[:_MAX_NAMES]) + (
+        ", …" if len(names) > _MAX_NAMES else ""
+    )
+    detail = f"This needs the draws of {listed or 'the job'}, which `keep` left out. Fit again and keep them."
+    return refusal(detail, "/keep")
 
 
 class Layout(BaseModel):
@@ -114,9 +153,13 @@ class Draws:
     def blocks(self, group: str, chain: int, columns: Columns = slice(None)) -> Iterator[Floats]:
         """One chain as successive blocks of draws × the chosen columns, in bounded memory."""
         shape = self.layout.groups[group]
-        return column_blocks(self.read, stream_name(group, chain), shape.width, shape.draws, columns)
+        return column_blocks(
+            self.read, stream_name(group, chain), shape.stored_width, shape.draws, shape.places(columns)
+        )
 
     def array(self, group: str, columns: Columns = slice(None)) -> Floats:
         """Chains × draws × the chosen columns."""
         shape = self.layout.groups[group]
-        return read_array(self.read, group, (shape.chains, shape.draws, shape.width), columns)
+        return read_array(
+            self.read, group, (shape.chains, shape.draws, shape.stored_width), shape.places(columns)
+        )

@@ -14,14 +14,16 @@ from typing import BinaryIO, cast
 from anyio import to_thread
 from fastapi import Request
 from pydantic import BaseModel
+from pydantic_core import to_json
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
 from mixwell.errors import Problem
 from mixwell_service.api.access import find_job
 from mixwell_service.api.context import Context
+from mixwell_service.api.lineage import source_job
 from mixwell_service.api.problems import ApiError
-from mixwell_service.checks.parsing import Body, NamesDataset
+from mixwell_service.checks.parsing import Body, NamesDataset, NamesJob
 from mixwell_service.checks.pool import SpooledPart
 from mixwell_service.checks.process import Check, T
 from mixwell_worker.store.records import StoredJob, StoreError
@@ -145,12 +147,20 @@ async def read_body(
     is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
     async with AsyncExitStack() as closing:
         parts = await (_form_parts(request, stream, closing) if is_form else _whole_body(stream, closing))
-        try:
-            return await _run_check(context, owner, shape, check, parts, stream.size)
-        except NamesDataset as named:
-            body, dataset_id = named.args
-    dataset = await named_dataset(context, owner, dataset_id, body, "/dataset")
-    return await check_stored(context, owner, check, body, context.jobs.dataset(dataset.state))
+        source = None
+        while True:
+            try:
+                return await _run_check(context, owner, shape, check, parts, stream.size)
+            except NamesJob as named:
+                source, inherited = await source_job(context, owner, named.args[0], "/from")
+                parts.append(SpooledPart.of(None, None, io.BytesIO(to_json(inherited))))
+            except NamesDataset as named:
+                body, dataset_id = named.args
+                break
+    if dataset_id is not None:
+        source = await named_dataset(context, owner, dataset_id, body, "/dataset")
+    assert source is not None
+    return await check_stored(context, owner, check, body, context.jobs.dataset(source.state))
 
 
 async def check_fields(context: Context, owner: str, body: Body, check: Check[Body, T]) -> tuple[T, Dataset]:

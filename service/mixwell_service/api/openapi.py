@@ -12,6 +12,7 @@ from mixwell_service.schemas import (
     ComparisonRequest,
     EffectsRequest,
     EvaluationRequest,
+    ExtensionRequest,
     JobRequest,
     PredictionRequest,
     ProblemDocument,
@@ -97,6 +98,7 @@ EFFECTS_BODY = _body(
     "spec",
     "data",
 )
+EXTENSION_BODY = _body(ExtensionRequest, {"draws": {"summary": "To 2,000 draws", "value": {"draws": 2000}}})
 COMPARISON_BODY = _body(ComparisonRequest, {})
 
 
@@ -114,6 +116,7 @@ def _schema_for(media_type: str) -> dict[str, Any]:
 def add_body_schemas(document: dict[str, Any]) -> dict[str, Any]:
     shapes = (
         JobRequest,
+        ExtensionRequest,
         BatchRequest,
         DatasetRequest,
         EvaluationRequest,

@@ -13,8 +13,11 @@ from mixwell_service.api.access import FinishedJob
 from mixwell_service.api.context import AppContext
 from mixwell_service.api.problems import ApiError
 from mixwell_service.api.waiting import preferred_wait
+from mixwell_worker.store.tags import tag
 
 Format = TypeVar("Format", bound=str)
+_METADATA, _ANY_METADATA = "metadata.", "metadata.KEY"
+_MAX_FILTERS = 20
 
 
 async def _wait(
@@ -50,6 +53,23 @@ def _variables(
     return [name.strip() for listed in variables for name in re.findall(pattern, listed)] or None
 
 
+async def _tags(
+    request: Request,
+    _: Annotated[
+        str | None,
+        Query(
+            alias=_ANY_METADATA,
+            description="Only those whose `metadata` has this value at KEY, which stands for a name or a "
+            "path with dots. Several must all hold.",
+        ),
+    ] = None,
+) -> list[str]:
+    pairs = {pair for pair in request.query_params.multi_items() if pair[0].startswith(_METADATA)}
+    if len(pairs) > _MAX_FILTERS:
+        raise ApiError("invalid-input", f"A list takes at most {_MAX_FILTERS} filters on `metadata`.")
+    return [tag(name.removeprefix(_METADATA), value) for name, value in pairs]
+
+
 def _with_plus(time: str) -> str:
     """In a query, the `+` of a time zone arrives as a space."""
     return re.sub(r"(?<=:\d\d)(\.\d+)? (?=\d\d:?\d\d$)", r"\1+", time)
@@ -62,6 +82,7 @@ IdempotencyKey = Annotated[
     str | None,
     Header(alias="Idempotency-Key", description="A repeat with this key gives the first, while that exists."),
 ]
+Tags = Annotated[list[str], Depends(_tags)]
 Wait = Annotated[float | None, Depends(_wait)]
 Variables = Annotated[list[str] | None, Depends(_variables)]
 
@@ -69,8 +90,13 @@ Variables = Annotated[list[str] | None, Depends(_variables)]
 async def refuse_unknown_parameters(request: Request) -> None:
     """A misspelt filter would otherwise select, or delete, everything."""
     known = request.state.query_names[request.scope["route"].name]
+    unknown = [
+        name
+        for name in request.query_params
+        if (_ANY_METADATA if name.startswith(_METADATA) else name) not in known
+    ]
     # A report's link travels through mail and chat, which add parameters of their own.
-    if "token" not in known and (unknown := [name for name in request.query_params if name not in known]):
+    if "token" not in known and unknown:
         listed = ", ".join(known) or "none"
         raise ApiError(
             "invalid-input", f"`{unknown[0][:100]}` is no parameter of this call, which takes: {listed}."

@@ -37,6 +37,11 @@ PROBLEM_TYPES = {
     "not-acceptable": (406, "No format on offer matches the Accept header. Choose one with `format`."),
     "not-ended": (409, "The job has not ended. Poll it, or GET it with `Prefer: wait=60`."),
     "no-result": (409, "The job failed or was cancelled, so it has no result. Its `error` says why."),
+    "not-extendable": (
+        409,
+        "Another release of Mixwell made this job, and only that can continue its chains. Repeat it with "
+        "`from` and more draws.",
+    ),
     "newer-format": (409, "A newer release of Mixwell wrote this. Upgrade to use it; nothing was changed."),
     "part-of-batch": (409, "The job is one of a batch's groups, and is deleted only with that batch."),
     "cancelled": (409, "The job was cancelled."),

@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from mixwell.schema.spec import FitSpec
 from mixwell_service.api.context import Context
+from mixwell_service.api.lineage import MissingJob
 from mixwell_service.api.problems import ApiError
 from mixwell_service.checks.batches import CheckedBatch
 from mixwell_service.checks.requests import fit_spec
@@ -57,6 +58,8 @@ def _new_job(context: Context, owner: str, idempotency_key: str | None, request:
         report_token=secrets.token_urlsafe(24),
         webhook=DeliveryRecord() if request.webhook else None,
         share=context.share,
+        dataset=request.dataset,
+        repeats=request.repeats,
     )
 
 
@@ -84,6 +87,20 @@ def submit(
     job = _new_job(context, owner, idempotency_key, request)
     job.reserved_bytes = reserved_bytes
     return _accept(context, job, request, fit_spec(request), data)
+
+
+def submit_extension(
+    context: Context,
+    owner: str,
+    idempotency_key: str | None,
+    source: StoredJob,
+    request: JobRequest,
+    reserved_bytes: int,
+) -> StoredJob:
+    job = _new_job(context, owner, idempotency_key, request)
+    job.fingerprint += source.state.id
+    job.reserved_bytes, job.extends, job.dataset = reserved_bytes, source.state.id, source.state.dataset
+    return _accept(context, job, request, fit_spec(request), context.jobs.dataset(source.state))
 
 
 def submit_batch(
@@ -116,6 +133,21 @@ async def repeat_of(
     first = await run_in_threadpool(context.jobs.repeated, owner, key, fingerprint) if key else None
     if first is None:
         raise refusal
+    return first
+
+
+async def made_from(
+    context: Context, owner: str, idempotency_key: str | None, missing: MissingJob
+) -> StoredJob:
+    """What a request with this key made from the job, before that was deleted. Otherwise raises `missing`."""
+    key = key_digest(idempotency_key)
+    first = await run_in_threadpool(context.jobs.with_key, owner, key) if key else None
+    if (
+        first is None
+        or first.state.kind != "fit"
+        or missing.job_id not in (first.state.repeats, first.state.extends)
+    ):
+        raise missing
     return first
 
 

@@ -45,10 +45,16 @@ def overview(context: Context, job: StoredJob) -> JobOverview:
 
 
 def page_of(
-    context: Context, owner: str, kind: Kind, status: Status | None, cursor: str | None, limit: int
+    context: Context,
+    owner: str,
+    kind: Kind,
+    status: Status | None,
+    cursor: str | None,
+    limit: int,
+    tags: list[str],
 ) -> tuple[list[StoredJob], str | None]:
     """With the cursor of the next page, if there is one."""
-    found = context.jobs.page(owner, status, int(cursor) if cursor else None, limit + 1, kind)
+    found = context.jobs.page(owner, status, int(cursor) if cursor else None, limit + 1, kind, tags)
     return found[:limit], str(found[limit - 1].state.number) if len(found) > limit else None
 
 

@@ -49,7 +49,7 @@ def _check_some(spec: FitSpec, data: Data, grouping: Grouping, counts: set[str],
     count, errors = len(grouping.labels), []
     for number in np.linspace(0, count - 1, min(count, _TRIED_GROUPS), dtype=int).tolist():
         try:
-            return check(spec, grouping.table(number, counts, numbered=True), settings).expected_bytes
+            return check(spec, grouping.table(number, counts, numbered=True), settings).kept_bytes(spec)
         except InputError as error:
             errors.append(error)
     try:

@@ -18,13 +18,20 @@ Body = TypeVar("Body", bound=BaseModel)
 
 class Part(NamedTuple):
     name: str | None
-    """None for a whole body that is JSON."""
+    """None for a whole body that is JSON, and for the fields of the job that it repeats."""
     filename: str | None
     content: bytes
 
 
 class NamesDataset(Exception):
-    """Its arguments are a valid body and the id of its data set, which the API must fetch for the check."""
+    """Its arguments are a valid body and the id of its data set, which the API must fetch for the check.
+
+    With None for the id, the data is that of the job in `from`.
+    """
+
+
+class NamesJob(Exception):
+    """Its argument is the id in `from`. The API must send the body again, followed by that job's fields."""
 
 
 def _part_error(part: str, detail: str) -> InputError:
@@ -59,6 +66,21 @@ def _model_from(part: Part) -> Any:
     return {"stan": text} if (part.filename or "").lower().endswith(".stan") else text
 
 
+def _inheriting(shape: type[Body], fields: Any, inherited: dict[str, Any] | None) -> Any:
+    """The fields of the job in `from`, replaced by those that are given."""
+    if not (issubclass(shape, schemas.JobRequest) and isinstance(fields, dict)) or fields.get("from") is None:
+        return fields
+    if not isinstance(fields["from"], str):
+        raise InputError(Problem(detail="`from` is the id of a job.", pointer="/from"))
+    if inherited is None:
+        raise NamesJob(fields["from"])
+    merged = inherited | fields | ({"model": inherited["model"]} if fields.get("model") is None else {})
+    if isinstance(given := fields.get("sampler"), dict):
+        sampler = inherited["sampler"] | given
+        merged["sampler"] = {name: value for name, value in sampler.items() if value is not None}
+    return merged
+
+
 def _validate(shape: type[Body], fields: Any) -> Body:
     try:
         return shape.model_validate(fields)
@@ -71,7 +93,8 @@ def _from_json(shape: type[Body], fields: Any, limits: Settings) -> tuple[Body, 
     return body.model_copy(update={"data": None}), tables.from_python(getattr(body, "data", None), limits)
 
 
-def _from_form(shape: type[Body], parts: Sequence[Part], limits: Settings) -> tuple[Body, tables.Data]:
+def _form_fields(shape: type[Body], parts: Sequence[Part], limits: Settings) -> tuple[Any, Part | None]:
+    """With the part that holds the data, if one does."""
     known = ["spec", *(name for name in ("model", "data") if name in shape.model_fields)]
     form: dict[str, Part] = {}
     for part in parts:
@@ -88,20 +111,28 @@ def _from_form(shape: type[Body], parts: Sequence[Part], limits: Settings) -> tu
         raise _part_error(name, f"`{name}` is both a part and a field of `spec`. Give it once.")
     if "model" in form:
         fields["model"] = _model_from(form["model"])
-    if "data" not in form:
-        return _from_json(shape, fields, limits)
-    body, table = _validate(shape, fields | {"data": {}}), form["data"]
-    return body.model_copy(update={"data": None}), tables.read_table(table.content, table.filename, limits)
+    return fields, form.get("data")
 
 
 def parse(shape: type[Body], parts: Sequence[Part], limits: Settings) -> tuple[Body, tables.Data]:
-    """Raises `NamesDataset` if the data is not in the body."""
+    """Raises `NamesJob` or `NamesDataset` if it needs something from the store."""
+    inherited = None
+    if len(parts) > 1 and parts[-1].name is None:
+        parts, inherited = parts[:-1], from_json(parts[-1].content)
     if parts and parts[0].name is None:
-        body, data = _from_json(shape, _parse_json(parts[0].content, "The body", limits), limits)
+        fields, table = _parse_json(parts[0].content, "The body", limits), None
     else:
-        body, data = _from_form(shape, parts, limits)
+        fields, table = _form_fields(shape, parts, limits)
+    fields = _inheriting(shape, fields, inherited)
+    if table:
+        body = _validate(shape, fields | {"data": {}}).model_copy(update={"data": None})
+        data = tables.read_table(table.content, table.filename, limits)
+    else:
+        body, data = _from_json(shape, fields, limits)
     if (dataset := getattr(body, "dataset", None)) is not None:
         if data:
             raise InputError(Problem(detail="Give `data` or `dataset`, not both.", pointer="/dataset"))
         raise NamesDataset(body, dataset)
+    if inherited and not table and fields.get("data") is None:
+        raise NamesDataset(body, None)
     return body, data

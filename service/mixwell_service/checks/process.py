@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from mixwell import data as tables
 from mixwell.errors import MixwellError
-from mixwell_service.checks.parsing import Body, NamesDataset, Part, parse
+from mixwell_service.checks.parsing import Body, NamesDataset, NamesJob, Part, parse
 from mixwell_service.settings import Settings
 from mixwell_worker.logs import configure_logging
 from mixwell_worker.processes import name_process
@@ -56,7 +56,7 @@ def _answer(pipe: Connection, settings: Settings) -> None:
         outcome, kept = check(body, data, settings)
         if kept is not None and not (is_stored and kept is data):
             encoded = kept if isinstance(kept, bytes) else tables.encode(kept)
-    except (MixwellError, MemoryError, NamesDataset) as error:
+    except (MixwellError, MemoryError, NamesDataset, NamesJob) as error:
         outcome = error
     except Exception:
         log.exception("check failed")

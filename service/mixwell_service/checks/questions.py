@@ -80,8 +80,8 @@ class _RecentFits:
 
 
 def _in_memory(draws: Draws) -> Draws:
-    chains = draws.array("posterior")
-    streams = {stream_name("posterior", k): [chain.tobytes()] for k, chain in enumerate(chains)}
+    names = (stream_name("posterior", chain) for chain in range(draws.layout.groups["posterior"].chains))
+    streams = {name: [b"".join(draws.read(name))] for name in names}
     return Draws(draws.layout, streams.__getitem__)
 
 

@@ -18,6 +18,7 @@ for command in (
     servers.api,
     servers.worker,
     submit.submit,
+    submit.get,
     demo.demo,
     admin.backup,
     admin.restore,

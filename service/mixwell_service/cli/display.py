@@ -1,13 +1,18 @@
 """A job's result, or what was wrong with it, as text."""
 
 import json
+from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from mixwell.schema.batches import GroupSummaryRow
 from mixwell.schema.ordering import in_reading_order
 from mixwell.schema.result import Result, SummaryRow
+from mixwell_service.batch_schemas import Batch
 from mixwell_service.schemas import ProblemDocument
 from mixwell_service.terminal import SPREAD_HEADERS, figure, say, spread, table
+
+_SUMMARY_HEADERS = (*SPREAD_HEADERS, "ESS bulk", "ESS tail", "R-hat")
 
 
 def print_json(body: BaseModel) -> None:
@@ -32,7 +37,7 @@ def print_result(result: Result) -> None:
     """The verdict comes last, where a long table cannot push it off the screen."""
     summary = in_reading_order(result.summary, result.model_text)
     say(
-        *table(["", *SPREAD_HEADERS, "ESS bulk", "ESS tail", "R-hat"], map(_summary_cells, summary)),
+        *table(["", *_SUMMARY_HEADERS], map(_summary_cells, summary)),
         "",
     )
     if result.bagging:
@@ -48,3 +53,17 @@ def print_result(result: Result) -> None:
         say(f"Converged: {run}", colour="green")
     else:
         say(f"NOT converged, so do not rely on these figures: {run}", colour="red")
+
+
+def print_batch(batch: Batch, rows: Sequence[GroupSummaryRow]) -> None:
+    def cells(row: GroupSummaryRow) -> list[str]:
+        figures = _summary_cells(SummaryRow(**dict(row) | {"name": row.name or "-"}))
+        return [str(row.group), row.status, *figures]
+
+    if rows:
+        say(*table([batch.by, "status", "", *_SUMMARY_HEADERS], map(cells, rows)), "")
+    counts = ", ".join(f"{count:,} {status}" for status, count in batch.counts if count)
+    if batch.status == "succeeded":
+        say(f"Groups: {counts}.", colour="green")
+    else:
+        say(f"Groups: {counts}. Rely only on those that succeeded.", colour="red")

@@ -20,6 +20,7 @@ class Exit(IntEnum):
     REFUSED = 2  # Also what a mistyped option gives.
     UNCONVERGED = 3
     UNAVAILABLE = 4
+    NOT_ENDED = 5
     INTERRUPTED = 130
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 from urllib.parse import quote
 
 from pydantic import BaseModel
+from pydantic_core import to_json
 
 from mixwell_service.client.payload import request_body
 from mixwell_service.client.transport import LONGEST_WAIT_SECONDS, ServiceError, Transport
@@ -93,8 +94,12 @@ class BaseCalls:
         headers = {"Idempotency-Key": idempotency_key or str(uuid.uuid4())}
         return await self._ask(answer, "POST", path, headers=headers, **options)
 
-    async def _pages(self, answer: type[Body], path: str, **query: Any) -> AsyncIterator[Body]:
+    async def _pages(
+        self, answer: type[Body], path: str, metadata: Mapping[str, Any] | None = None, **query: Any
+    ) -> AsyncIterator[Body]:
         """Each page of a list."""
+        for name, value in (metadata or {}).items():
+            query[f"metadata.{name}"] = value if isinstance(value, str) else to_json(value).decode()
         while True:
             page = await self._ask(answer, "GET", path, params=given(**query))
             yield page

@@ -1,7 +1,7 @@
 """Calls that make, follow and read batches."""
 
 import math
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,9 +51,11 @@ class BatchCalls(BaseCalls):
         return await self._ask(Batch, "GET", path_of("batches", batch))
 
     @listing
-    async def batches(self, status: Status | None = None) -> AsyncIterator[Batch]:
+    async def batches(
+        self, status: Status | None = None, *, metadata: Mapping[str, Any] | None = None
+    ) -> AsyncIterator[Batch]:
         """All your batches, newest first."""
-        async for page in self._pages(BatchPage, "/v1/batches", status=status):
+        async for page in self._pages(BatchPage, "/v1/batches", metadata, status=status):
             for batch in page.batches:
                 yield batch
 

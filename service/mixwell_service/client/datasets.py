@@ -28,9 +28,9 @@ class DatasetCalls(BaseCalls):
         return await self._ask(Dataset, "GET", path_of("datasets", dataset))
 
     @listing
-    async def datasets(self) -> AsyncIterator[Dataset]:
+    async def datasets(self, *, metadata: Mapping[str, Any] | None = None) -> AsyncIterator[Dataset]:
         """All your data sets, newest first."""
-        async for page in self._pages(DatasetPage, "/v1/datasets"):
+        async for page in self._pages(DatasetPage, "/v1/datasets", metadata):
             for dataset in page.datasets:
                 yield dataset
 

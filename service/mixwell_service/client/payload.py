@@ -8,6 +8,9 @@ from typing import Any
 
 from pydantic_core import to_json
 
+NULL = object()
+"""A field's value that is sent as null, where None leaves the field out."""
+
 
 def _categories(value: Any) -> dict[str, Any] | None:
     """The JSON form of a column whose type is categorical."""
@@ -39,6 +42,8 @@ def _label(category: Any) -> Any:
 
 def _plain(value: Any) -> Any:
     """An array, series or other container as plain lists and dicts."""
+    if value is NULL:
+        return None
     if declared := _categories(value):
         return declared
     is_time = getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M")

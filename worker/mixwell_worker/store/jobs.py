@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,7 @@ from mixwell_worker.store.records import (
     key,
 )
 from mixwell_worker.store.streams import StoredStreams
+from mixwell_worker.store.tags import TAG_BYTES, tags_field, tags_of
 from mixwell_worker.store.uploads import Dataset, digest, with_dataset
 
 OUTPUT_STREAM = "output"
@@ -53,6 +54,12 @@ def _with_data(fingerprint: str, data_digest: str) -> str:
     return digest((fingerprint + data_digest).encode())
 
 
+def _matches(job: StoredJob, status: Status | None, tags: Collection[str]) -> bool:
+    return status in (None, job.state.status) and (
+        not tags or tags_of(job.notification.metadata) >= set(tags)
+    )
+
+
 class Jobs:
     """What is missing raises `StoreError("not-found")`. So does another owner's job."""
 
@@ -67,13 +74,16 @@ class Jobs:
         fields = {
             "request": request.model_dump_json().encode(),
             "notice": notification.model_dump_json().encode(),
+            **tags_field(notification.metadata),
         }
         payloads = [*fields.values(), *more.values()]
         record = job.model_dump(exclude_none=True) | {
             "fingerprint": _with_data(job.fingerprint, data.digest),
             "data": data.digest,
             "data_bytes": data.whole_size,
-            "fixed_bytes": RECORD_BYTES + sum(map(len, payloads)),
+            "fixed_bytes": RECORD_BYTES
+            + sum(map(len, payloads))
+            + TAG_BYTES * len(fields.get("tags", b"").split()),
         }
 
         def attempt(content: Sequence[bytes], **upload: Any) -> dict[str, Any]:
@@ -81,10 +91,13 @@ class Jobs:
 
         return JobState.model_validate(with_dataset(self._connection, data, attempt)["job"])
 
+    def with_key(self, owner: str, idempotency_key: str) -> StoredJob | None:
+        job_id = self._redis.hget(key("idempotency", owner), idempotency_key)
+        return self.get_many([job_id.decode()])[0] if job_id else None
+
     def repeated(self, owner: str, idempotency_key: str, fingerprint: str) -> StoredJob | None:
         """The job that has this key and was asked for in the same words, whatever its data."""
-        job_id = self._redis.hget(key("idempotency", owner), idempotency_key)
-        job = self.get_many([job_id.decode()])[0] if job_id else None
+        job = self.with_key(owner, idempotency_key)
         return job if job and job.state.fingerprint == _with_data(fingerprint, job.state.data) else None
 
     def _accept(self, payloads: list[bytes], **arguments: Any) -> dict[str, Any]:
@@ -142,22 +155,31 @@ class Jobs:
         return [self._stored_job(*fields) if fields[0] else None for fields in pipeline.execute()]
 
     def page(
-        self, owner: str, status: Status | None, before: int | None, count: int, kind: Kind = "fit"
+        self,
+        owner: str,
+        status: Status | None,
+        before: int | None,
+        count: int,
+        kind: Kind = "fit",
+        tags: Collection[str] = (),
     ) -> list[StoredJob]:
-        """The owner's newest jobs with numbers below `before`."""
-        index = key(LISTS[kind], owner, status) if status else key(LISTS[kind], owner)
+        """The owner's newest jobs with numbers below `before`, and with all of the `tags`."""
+        indexes = [key(LISTS[kind], owner, part) for part in (status, *tags) if part] or [
+            key(LISTS[kind], owner)
+        ]
+        index = min(indexes, key=self._redis.zcard) if len(indexes) > 1 else indexes[0]
         jobs: list[StoredJob] = []
         while len(jobs) < count:
             top = "+inf" if before is None else f"({before}"
-            wanted = count - len(jobs)
+            wanted = _PAGE if len(indexes) > 1 else count - len(jobs)
             entries = self._redis.zrevrangebyscore(index, top, "-inf", 0, wanted, withscores=True)
             before = int(entries[-1][1]) if entries else before
             # A job may have been deleted, or moved on, since the index was read.
             found = self.get_many([job_id.decode() for job_id, _ in entries])
-            jobs += [job for job in found if job and status in (None, job.state.status)]
+            jobs += [job for job in found if job and _matches(job, status, tags)]
             if len(entries) < wanted:
                 break
-        return jobs
+        return jobs[:count]
 
     def owners(self) -> list[str]:
         self._connection.location()

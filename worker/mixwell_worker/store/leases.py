@@ -6,7 +6,7 @@ from typing import Any
 
 from mixwell.engine.messages import Round, Slice
 from mixwell.errors import Problem
-from mixwell_worker.release import release_fingerprint
+from mixwell_worker.release import VERSION, release_fingerprint
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.records import PROBLEMS, Failure, JobState, Lease, Status
 from mixwell_worker.store.streams import StreamChanges, Widths, write_changes
@@ -96,7 +96,11 @@ class Leases:
 
     def __init__(self, connection: Connection, holder: str, release: str | None = None) -> None:
         self._connection = connection
-        self._holder: dict[str, Any] = {"holder": holder, "release": release or release_fingerprint()}
+        self._holder: dict[str, Any] = {
+            "holder": holder,
+            "release": release or release_fingerprint(),
+            "version": VERSION,
+        }
 
     def claim(self, *, starved: bool = False) -> Claim | None:
         """Lease a unit of the job with the highest priority; with `starved`, of one that has no process."""

@@ -9,6 +9,7 @@ import orjson
 
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.records import key
+from mixwell_worker.store.tags import tags_field
 from mixwell_worker.store.uploads import Dataset, import_job
 
 _CHUNKS_AT_ONCE = 8
@@ -30,7 +31,7 @@ def _migrate_job(connection: Connection, name: str) -> bool:
     state = orjson.loads(stored) if stored else {}
     if state.get("format") != 1:
         return False
-    layout, result = connection.redis.hmget(name, "layout", "result")
+    layout, result, notice = connection.redis.hmget(name, "layout", "result", "notice")
     fields = {}
     if result:
         fields = {"layout": layout, "diagnostics": orjson.dumps(orjson.loads(result)["diagnostics"])}
@@ -41,6 +42,7 @@ def _migrate_job(connection: Connection, name: str) -> bool:
     dataset = Dataset(
         state["data"], state["data_bytes"], partial(_chunks, connection, key("data", state["data"]))
     )
+    fields |= tags_field(orjson.loads(notice).get("metadata", {}))
     return import_job(connection, "migrate_job", state, fields, streams, dataset)
 
 

@@ -103,6 +103,11 @@ class NewJob(BaseModel):
     by: str | None = None
     groups: int | None = None
     per_group: PerGroup | None = None
+    dataset: str | None = None
+    repeats: str | None = None
+    """The job that it named in `from`."""
+    extends: str | None = None
+    """The job whose streams it starts with."""
 
 
 class JobState(NewJob):
@@ -122,6 +127,11 @@ class JobState(NewJob):
     data_bytes: int
     size_bytes: int
     stream_bytes: int = Field(0, exclude=True)
+    release: str | None = None
+    """The fingerprint of the code that last worked on it."""
+    version: str | None = None
+    inherits: bool = False
+    """Whether it has the streams of the job that it extends, which it loses if it starts over."""
     batch: str | None = None
     group: Json[Label] | None = None
     counts: dict[Status, int] = {}

@@ -79,6 +79,8 @@ class StreamChanges:
     """To append, after discarding."""
     widths: Widths = field(default_factory=dict)
     is_last: bool = False
+    rewritten: Mapping[str, Iterable[bytes]] = field(default_factory=dict)
+    """Whole streams, which need not fit in memory. Each must also be discarded."""
 
 
 def write_changes(
@@ -104,8 +106,8 @@ def write_changes(
     for name, tail in zip(flushed, pipeline.execute(), strict=True):
         due[name].insert(0, tail or b"")  # If it is gone so is the lease, and the commit will be ignored.
     segments: Segments = {}
-    if due:
-        location.blobs.put(lease.blob, pack(lease.blob, due.items(), changes.widths, segments))
+    if streams := [*due.items(), *changes.rewritten.items()]:
+        location.blobs.put(lease.blob, pack(lease.blob, streams, changes.widths, segments))
     arguments = {
         "blob": lease.blob,
         "discard": list(changes.discard),

@@ -66,7 +66,7 @@ def with_dataset(
 
 
 def widths_of(layout: Layout) -> dict[str, int]:
-    return {name: group.width for name, group in layout.groups.items()}
+    return {name: group.stored_width for name, group in layout.groups.items()}
 
 
 def import_job(

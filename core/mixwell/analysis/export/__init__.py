@@ -4,7 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from mixwell.analysis.export.replication import Replication
 from mixwell.analysis.export.text import write_csv, write_json
-from mixwell.analysis.selection import Selection, select, select_proposals, stored_group, unknown_name
+from mixwell.analysis.selection import (
+    Selection,
+    among_stored,
+    select,
+    select_proposals,
+    stored_group,
+    unknown_name,
+)
 from mixwell.errors import refusal
 from mixwell.model.interface import Pointwise
 from mixwell.numerics.arrays import Floats
@@ -45,6 +52,7 @@ def export_draws(
     if thin < 1:
         raise refusal(f"thin must be 1 or more, not {thin}.", "/thin")
     selected = (select_proposals if group == "proposals" else select)(stored.variables, variables)
+    selected = among_stored(stored, selected, named=bool(variables))
     wanted = list(dict.fromkeys(chains or range(stored.chains)))
     selection = Selection(draws, group, selected, wanted, min(thin, max(stored.draws, 1)))
     match format:

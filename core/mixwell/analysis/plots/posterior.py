@@ -31,7 +31,7 @@ def histogram(source: PlotSource) -> PanelGrid:
         gaps=(0.4 if count > 1 else 0, 0.65),
     )
     target = None
-    if source.model.dimension == 1:
+    if source.model.dimension == 1 and not source.draws.layout.groups["posterior"].dropped:
         sampled = source.model.prior() if source.model.prior_only else source.model
         target = exact_posterior(sampled, np.concatenate(thinned_posterior(source.draws, _SAMPLED_DRAWS)))
     entries: dict[str, Artist] = {"draws": Patch(color=PALE)}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mixwell.analysis.selection import SelectedVariable, select, stored_group
+from mixwell.analysis.selection import SelectedVariable, among_stored, select, stored_group
 from mixwell.data import Data
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
@@ -56,6 +56,7 @@ class PlotSource:
         selected = select(variables, self.variables)
         if self.variables:
             return selected
+        selected = among_stored(self.draws.layout.groups["posterior"], selected, named=False)
         selected = [c for c in selected if c.variable.kind != "generated"] or selected
         order = ranks([c.variable.name for c in selected], self.result.model_text or "")
         return (

@@ -42,6 +42,8 @@ class Attempt:
     """How far along `policy.CAUTIOUS_ACCEPTANCE` divergences have pushed the target."""
     windows_done: int = 0
     steps_done: int = 0
+    inherited_draws: int = 0
+    """Those of an earlier job, which no restart may discard."""
     # These run on from one attempt to the next.
     warmup_steps: int = 0
     trace_rows: int = 0

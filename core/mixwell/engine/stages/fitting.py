@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass, field, replace
+from typing import cast
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from mixwell.engine import policy
 from mixwell.engine.posterior import CHAIN_KEY, SEARCH_KEY, Posterior
 from mixwell.engine.stages import sampling, warmup
 from mixwell.engine.stages.base import OUTPUT_CHARACTERS, Stage, Task, Work
-from mixwell.engine.stages.chains import Attempt, ChainStates
+from mixwell.engine.stages.chains import Attempt, ChainStates, DrawTask
 from mixwell.engine.stages.checks import Review
 from mixwell.engine.stages.results import result_of
 from mixwell.engine.stages.search.chain_starts import around_modes, away_from_modes, reference_for
@@ -41,6 +42,7 @@ class Fitted:
     result: Result
     attempt: Attempt
     """With the chains' last positions as its starts."""
+    chains: list[DrawTask]
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class Fitting(Stage):
         if isinstance(following, Work):
             return Work(replace(fitting, current=following.stage), following.tasks)
         assert isinstance(outcome, Review)
-        return Fitted(result_of(posterior, following, outcome, fitting.timing, fitting.output), following)
+        return fitting._ended(posterior, following, outcome, tasks)
 
     def cut_short(self, posterior: Posterior, tasks: list[Task], streams: Streams) -> Fitted:
         """End at the time limit, with the draws that there are."""
@@ -82,8 +84,13 @@ class Fitting(Stage):
         review, fitting = stage.conclude(posterior, tasks, streams), self._adding(posterior, tasks, 0.0, 0.0)
         ending = policy.Accept if review.findings.converged else policy.GiveUp
         attempt = stage.attempt.noting(ending("The time limit came.").decision)
-        result = result_of(posterior, attempt, review, fitting.timing, fitting.output)
-        return Fitted(result, attempt)
+        return fitting._ended(posterior, attempt, review, tasks)
+
+    def _ended(self, posterior: Posterior, attempt: Attempt, review: Review, tasks: list[Task]) -> Fitted:
+        chains = cast(list[DrawTask], tasks)
+        result = result_of(posterior, attempt, review, self.timing, self.output)
+        result.tuning.thin = chains[0].chain.window.thin  # Inherited chains keep their own.
+        return Fitted(result, attempt, chains)
 
     def _adding(self, posterior: Posterior, tasks: list[Task], seconds: float, checking: float) -> "Fitting":
         """With the time that a round took, and what the model printed in it."""
@@ -178,10 +185,10 @@ def _situation(
     sampler = posterior.sampler
     return policy.Situation(
         method=attempt.method,
-        automatic=posterior.method is None,
+        automatic=posterior.method is None and not attempt.inherited_draws,
         chains=sampler.chains,
         target_ess=sampler.target_ess,
-        first_draws=sampling.first_draws(posterior, attempt.method),
+        first_draws=max(sampling.first_draws(posterior, attempt.method), attempt.inherited_draws),
         most_draws=sampler.draws or sampling.storable_draws(posterior),
         caution=attempt.caution,
         restarts=attempt.restarts,

@@ -42,10 +42,10 @@ def begin(posterior: Posterior, attempt: Attempt, states: ChainStates, draws: in
 
 
 def extend(stage: Sampling, tasks: list[Task]) -> Work:
-    """The same chains go on to the stage's new length."""
+    """The same chains go on to the stage's new length. One that a time limit left beyond it stays."""
     longer: list[Task] = []
     for task in cast(list[DrawTask], tasks):
-        window = replace(task.chain.window, steps=stage.draws * task.chain.window.thin)
+        window = replace(task.chain.window, steps=max(stage.draws * task.chain.window.thin, task.chain.step))
         longer.append(replace(task, chain=replace(task.chain, window=window), seconds=0.0, output=""))
     return Work(stage, longer)
 

@@ -37,6 +37,7 @@ from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
 from mixwell.schema.result import LANGUAGE_VERSION, Notice
 from mixwell.schema.variables import Variable, column_names, spans
+from mixwell.storage.draws import not_kept
 
 # What the samplers are given for a program without parameters. No variable shows its coordinate.
 _STAND_IN = "parameters { real z; } model { z ~ std_normal(); }"
@@ -80,6 +81,8 @@ class StanModel:
             data_values=sample_of(data, self._source.data_names),
         )
         self._spans = spans(self.variables)
+        self.dropped: set[str] = set()
+        """The variables whose draws `keep` leaves out."""
         self._replicated = replicated(self.variables, data, self._source.data_names)
         self._density_data = trampolines.DensityData(self._sampled.handle, ctypes.addressof(self._output))
         self._check_sizes()
@@ -199,6 +202,11 @@ class StanModel:
         notes, self._outputs.notes = self._outputs.notes, ""
         return notes + self._output.take()
 
+    def _stored_span(self, name: str) -> slice:
+        if name in self.dropped:
+            raise not_kept([name])
+        return self._spans[name]
+
     def pointwise(self) -> Pointwise:
         if LOG_LIKELIHOOD not in self._spans:
             raise refusal(
@@ -206,7 +214,7 @@ class StanModel:
                 "program's generated quantities.",
                 POINTER,
             )
-        columns = self._spans[LOG_LIKELIHOOD]
+        columns = self._stored_span(LOG_LIKELIHOOD)
         data = orjson.loads(self._program.data)
         outcomes = self._source.variates_of(LOG_LIKELIHOOD)
         # Where the text does not show which data is the outcome, all of it has to match.
@@ -245,6 +253,10 @@ class StanModel:
             raise refusal(f"`{names[0]}` has no elements. Send `data` with the rows to predict.", "/data")
         columns = np.r_[tuple(model._spans[variable.name] for variable in chosen)]
         self._limits.enforce("max_array_elements", len(values) * len(columns), "Draws times rows", "/data")
+        read = np.zeros(values.shape[1], bool)
+        read[columns if data is None else coordinates] = True
+        if absent := sorted(name for name in self.dropped if read[self._spans[name]].any()):
+            raise not_kept(absent)
         drawn = values[:, columns] if data is None else model._generate(values[:, coordinates], columns, rng)
         return Generated(", ".join(variable.name for variable in chosen), None, drawn, elements)
 
@@ -273,7 +285,7 @@ class StanModel:
 
     def replicator(self, outcome: str, values: Floats) -> Predictor:
         observed = np.array(self._data[outcome].to_json(), np.float64).ravel()
-        return Generated(outcome, observed, values[:, self._spans[self._replicated[outcome].name]])
+        return Generated(outcome, observed, values[:, self._stored_span(self._replicated[outcome].name)])
 
     def row_units(self, by: str | None) -> NoReturn:
         raise _rows_unknown("Fitting again without some rows")

@@ -20,7 +20,7 @@ from mixwell_service.api.context import AppContext
 from mixwell_service.api.downloads import Download
 from mixwell_service.api.openapi import BATCH_BODY, LOCATION, PREDICTION_BODY, contents
 from mixwell_service.api.output_jobs import enqueue_output, output_response, output_responses
-from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Wait, negotiate
+from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Tags, Wait, negotiate
 from mixwell_service.api.problems import describe, problem_responses
 from mixwell_service.api.submission import fingerprint_of, free_room, repeat_of, submit_batch
 from mixwell_service.api.views import POLL_AGAIN, json_response, page_of, work_fields
@@ -98,12 +98,13 @@ async def create_batch(
 def list_batches(
     context: AppContext,
     owner: Owner,
+    tags: Tags,
     status: Annotated[Status | None, Query(description="Only batches with this status.")] = None,
     limit: PageLimit = 50,
     cursor: Cursor = None,
 ) -> BatchPage:
     """Your batches, newest first."""
-    found, next_cursor = page_of(context, owner, "batch", status, cursor, limit)
+    found, next_cursor = page_of(context, owner, "batch", status, cursor, limit, tags)
     return BatchPage(batches=list(map(_view, found)), next_cursor=next_cursor)
 
 

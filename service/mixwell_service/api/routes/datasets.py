@@ -13,7 +13,7 @@ from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, OwnDataset, Ow
 from mixwell_service.api.bodies import BODY_ERRORS, MissingDataset, check_stored, named_dataset, read_body
 from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.openapi import DATASET_BODY, LOCATION
-from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit
+from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Tags
 from mixwell_service.api.problems import problem_responses
 from mixwell_service.api.submission import fingerprint_of, free_room, key_digest, repeat_of
 from mixwell_service.api.views import as_time, json_response, page_of
@@ -99,10 +99,10 @@ async def create_dataset(
 
 @router.get("", responses=problem_responses(*CALLER_ERRORS))
 def list_datasets(
-    context: AppContext, owner: Owner, limit: PageLimit = 50, cursor: Cursor = None
+    context: AppContext, owner: Owner, tags: Tags, limit: PageLimit = 50, cursor: Cursor = None
 ) -> DatasetPage:
     """Your data sets, newest first."""
-    found, next_cursor = page_of(context, owner, "dataset", None, cursor, limit)
+    found, next_cursor = page_of(context, owner, "dataset", None, cursor, limit, tags)
     views = []
     for dataset in found:
         with contextlib.suppress(StoreError):  # It was deleted meanwhile.

@@ -5,22 +5,39 @@ import logging
 import time
 from collections.abc import AsyncIterator
 from datetime import UTC
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
-from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, Owner, OwnJob
+from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, JobId, Owner, OwnJob, with_result
 from mixwell_service.api.bodies import BODY_ERRORS, MissingDataset, read_body
 from mixwell_service.api.context import AppContext, Context
-from mixwell_service.api.openapi import JOB_BODY, LOCATION
-from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Time, Wait
+from mixwell_service.api.lineage import MissingJob, extended_request, request_as_run, source_job
+from mixwell_service.api.openapi import EXTENSION_BODY, JOB_BODY, LOCATION
+from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Tags, Time, Wait
 from mixwell_service.api.problems import ApiError, problem_responses
-from mixwell_service.api.submission import fingerprint_of, free_room, repeat_of, submit
+from mixwell_service.api.submission import (
+    fingerprint_of,
+    free_room,
+    made_from,
+    repeat_of,
+    submit,
+    submit_extension,
+)
 from mixwell_service.api.views import accepted_response, job_response, json_response, overview, page_of
 from mixwell_service.checks import requests
-from mixwell_service.schemas import Deleted, Job, JobPage, JobRequest, ModelCheck, Status
+from mixwell_service.schemas import (
+    Deleted,
+    ExtensionRequest,
+    Job,
+    JobPage,
+    JobRequest,
+    ModelCheck,
+    RequestAsRun,
+    Status,
+)
 from mixwell_worker.store.faults import STORE_FAULTS
 from mixwell_worker.store.records import StoredJob, StoreError
 
@@ -31,16 +48,21 @@ _LAST_EVENT = "end"
 _KEEP_ALIVE_SECONDS = 15
 
 
+def _submission_responses(*more_errors: str) -> dict[int | str, dict[str, Any]]:
+    errors = (*JOB_ERRORS, *BODY_ERRORS, "idempotency-key-reused", "queue-full", "store-full", *more_errors)
+    return {
+        201: {"model": Job, "description": "The job, which has ended.", "headers": LOCATION},
+        202: {"description": "The job, stored and still to end.", "headers": LOCATION},
+        **problem_responses(*errors),
+    }
+
+
 @router.post(
     "/jobs",
     status_code=202,
     response_model=Job,
     openapi_extra=JOB_BODY,
-    responses={
-        201: {"model": Job, "description": "The job, which has ended.", "headers": LOCATION},
-        202: {"description": "The job, stored and still to end.", "headers": LOCATION},
-        **problem_responses(*JOB_ERRORS, *BODY_ERRORS, "idempotency-key-reused", "queue-full", "store-full"),
-    },
+    responses=_submission_responses(),
 )
 async def submit_job(
     request: Request,
@@ -57,11 +79,50 @@ async def submit_job(
         )
     except MissingDataset as missing:
         accepted = await repeat_of(context, owner, idempotency_key, fingerprint_of(missing.body), missing)
+    except MissingJob as missing:
+        accepted = await made_from(context, owner, idempotency_key, missing)
     else:
         accepted = await run_in_threadpool(
             submit, context, owner, idempotency_key, body, reserved_bytes, data
         )
         del data  # It may be a large temporary file, and the wait may be long.
+    return await _answer_submission(request, context, accepted, wait)
+
+
+@router.post(
+    "/jobs/{job_id}/extend",
+    status_code=202,
+    response_model=Job,
+    openapi_extra=EXTENSION_BODY,
+    responses=_submission_responses("not-ended", "no-result", "not-extendable"),
+)
+async def extend_job(
+    request: Request,
+    context: AppContext,
+    owner: Owner,
+    job_id: JobId,
+    wait: Wait,
+    idempotency_key: IdempotencyKey = None,
+) -> Response:
+    """Make a new job that continues this one's chains, with no new warm-up. Its first draws are this job's,
+    and all its draws are checked anew. This job stays as it is."""
+    try:
+        source, fields = await source_job(context, owner, job_id, "")
+    except MissingJob as missing:
+        accepted = await made_from(context, owner, idempotency_key, missing)
+    else:
+        await with_result(source)
+        wanted, _ = await read_body(request, context, owner, ExtensionRequest, requests.as_sent)
+        extension = await run_in_threadpool(extended_request, context, source, fields, wanted)
+        accepted = await run_in_threadpool(
+            submit_extension, context, owner, idempotency_key, source, *extension
+        )
+    return await _answer_submission(request, context, accepted, wait)
+
+
+async def _answer_submission(
+    request: Request, context: Context, accepted: StoredJob, wait: float | None
+) -> Response:
     log.info("job accepted", extra={"job": accepted.state.id})
     try:
         job = await context.watcher.wait(request, accepted, wait)
@@ -89,12 +150,13 @@ async def check_model(request: Request, context: AppContext, owner: Owner) -> Re
 def list_jobs(
     context: AppContext,
     owner: Owner,
+    tags: Tags,
     status: Annotated[Status | None, Query(description="Only jobs with this status.")] = None,
     limit: PageLimit = 50,
     cursor: Cursor = None,
 ) -> JobPage:
     """Your jobs, newest first, without their results."""
-    jobs, next_cursor = page_of(context, owner, "fit", status, cursor, limit)
+    jobs, next_cursor = page_of(context, owner, "fit", status, cursor, limit, tags)
     return JobPage(jobs=[overview(context, job) for job in jobs], next_cursor=next_cursor)
 
 
@@ -115,6 +177,12 @@ def delete_ended_jobs(
 async def get_job(request: Request, context: AppContext, job: OwnJob, wait: Wait) -> Response:
     """The job, with its result once it has one. Until it ends, `Retry-After` says when to ask again."""
     return await run_in_threadpool(job_response, context, await context.watcher.wait(request, job, wait))
+
+
+@router.get("/jobs/{job_id}/request", responses=problem_responses(*JOB_ERRORS))
+def get_request(context: AppContext, job: OwnJob) -> RequestAsRun:
+    """The request as it was run: with its seed, the data's digest and Mixwell's version, and no secrets."""
+    return request_as_run(context, job)
 
 
 @router.delete("/jobs/{job_id}", status_code=204, responses=problem_responses(*JOB_ERRORS, "part-of-batch"))

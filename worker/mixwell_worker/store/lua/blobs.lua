@@ -101,6 +101,21 @@ local function append_segments(job)
   end
 end
 
+-- Starts a job with the streams of one that has ended. They share the blobs, so either can be deleted.
+local function share_streams(job, source)
+  local index = redis.call('HGETALL', key('job', source, 'segments'))
+  for place = 1, #index, 2 do
+    local name, lines = index[place], index[place + 1]
+    if not name:find('^observed/') then -- Each job writes these as it ends.
+      redis.call('HSET', key('job', job.id, 'segments'), name, lines)
+      for blob, size in lines:gmatch('(%S+) %d+ (%d+) %d+\n') do
+        add_reference(blob)
+        job.stream_bytes = job.stream_bytes + tonumber(size)
+      end
+    end
+  end
+end
+
 -- Whether the tails that a commit copied into its segments are still as it read them.
 local function tails_unchanged(job)
   for name, size in pairs(args.flushed) do

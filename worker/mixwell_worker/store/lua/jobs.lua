@@ -60,7 +60,7 @@ local function start_over(job)
   stop_work(job)
   discard_streams(job)
   job.ran, job.spent, job.fraction, job.tasks, job.served, job.ticked = 0, 0, 0, 0, now, now
-  job.phase, job.stop, job.release = job.started and 'starts' or 'queued', nil, nil
+  job.phase, job.stop, job.release, job.inherits = job.started and 'starts' or 'queued', nil, nil, nil
   redis.call('RPUSH', key('job', job.id, 'ready'), 'coordinate')
 end
 
@@ -78,6 +78,16 @@ local function queue_webhook(job)
   local notice = redis.call('HGET', key('job', job.id), 'notice')
   redis.call('HSET', key('webhook', job.id), 'notice', notice, 'status', job.status, 'ended', job.ended, 'kind', job.kind)
   redis.call('ZADD', key('webhooks'), 'NX', now, job.id)
+end
+
+-- The lists that the job is in, whatever its status: its owner's, and one for each tag of its metadata.
+local function lists_of(job)
+  if not list_of(job) then return {} end
+  local lists = {key(list_of(job), job.owner)}
+  for tag in (redis.call('HGET', key('job', job.id), 'tags') or ''):gmatch('%x+') do
+    lists[#lists + 1] = key(list_of(job), job.owner, tag)
+  end
+  return lists
 end
 
 -- The only way for a job to end.
@@ -105,7 +115,8 @@ local function remove(job)
   discard_streams(job)
   set_status(job, nil)
   update_queue(job)
-  for _, index in ipairs({'ended', 'outputs', list_of(job) or nil}) do redis.call('ZREM', key(index, job.owner), job.id) end
+  for _, index in ipairs({'ended', 'outputs'}) do redis.call('ZREM', key(index, job.owner), job.id) end
+  for _, list in ipairs(lists_of(job)) do redis.call('ZREM', list, job.id) end
   redis.call('ZREM', key('expiries'), job.id)
   local keys = key('idempotency', job.owner)
   if job.idempotency_key and redis.call('HGET', keys, job.idempotency_key) == job.id then
@@ -148,7 +159,7 @@ local function insert(job, data)
   for _, id in ipairs(job.sources or {}) do redis.call('SADD', key('job', id, 'outputs'), job.id) end
   if list_of(job) then
     job.number = job.number or redis.call('HINCRBY', key('numbers'), job.owner, 1)
-    redis.call('ZADD', key(list_of(job), job.owner), job.number, job.id)
+    for _, list in ipairs(lists_of(job)) do redis.call('ZADD', list, job.number, job.id) end
   end
   set_status(job, status)
   if job.kind == 'batch' then batches.begin(job) end
@@ -181,6 +192,7 @@ function operations.accept()
   for _, id in ipairs(job.sources or {}) do
     if not load(id) then return {refused = 'not-found'} end
   end
+  if job.extends and not load(job.extends) then return {refused = 'not-found'} end
   local limit = job.kind ~= 'dataset' and limit_passed(job, 'jobs', 1, {args.max_queued_jobs, 'max_queued_jobs'})
   if limit then return {refused = 'queue-full', limit = limit} end
   local data_bytes = has_dataset(job) and 0 or data.size
@@ -200,6 +212,11 @@ function operations.accept()
     job.status, job.phase, job.fraction, job.ended, job.expires = 'succeeded', 'queued', 1, now, job.ttl and now + job.ttl
   end
   insert(job, data)
+  if job.extends then
+    share_streams(job, job.extends)
+    job.inherits, job.release = true, load(job.extends).release
+    save(job)
+  end
   return {job = job, wakeups = wakeups_needed()}
 end
 

@@ -187,7 +187,6 @@ end
 function commits.round(job)
   discard_tasks(job)
   redis.call('HSET', key('job', job.id), 'plan', next_payload())
-  job.release = args.release
   job.phase, job.low, job.high, job.working_bytes = args.phase, args.low, args.high, args.working_bytes
   job.tasks, job.tasks_left, job.tasks_done = #args.fractions, #args.fractions, 0
   for index, fraction in ipairs(args.fractions) do store_task(job, index - 1, fraction, 'RPUSH') end
@@ -229,6 +228,7 @@ function operations.commit()
   end
   if (args.stalled or 0) > 0 then refund_time(lease, args.stalled) end
   local job = end_lease(lease)
+  job.release, job.version = args.release, args.version
   update_streams(job)
   commits[args.kind](job, lease)
   reschedule(job)
