@@ -79,6 +79,21 @@ CASES = [
             ".loc[t.index.repeat(t.Freq)]",
         },
     ),
+    Case(
+        "mcycle",
+        {"formula": ["accel ~ bs(times, df = 10)", "sigma ~ bs(times, df = 5)"]},
+        {"formula": ["accel ~ bs(times, df=10)", "sigma ~ bs(times, df=5)"], "family": "gaussian"},
+    ),
+    Case(
+        "mcycle",
+        {"formula": "accel ~ gp(times)"},
+        {"formula": ["accel ~ hsgp(times, m=40, c=2.5)"], "family": "gaussian"},
+    ),
+    Case(
+        "ChickWeight",
+        {"formula": "weight ~ poly(Time, 2) + S(Diet) + (1 | Chick)"},
+        {"formula": ["weight ~ poly(Time, 2) + S(Diet) + (1 | Chick)"], "family": "gaussian"},
+    ),
 ]
 
 

@@ -14,6 +14,13 @@ def seconds(formula, family, table):
     start = sum(os.times()[:4])  # With the compilers that it starts.
     try:
         model = bmb.Model(bmb.Formula(*formula), table, family=family, dropna=True)
+        # nutpie cannot return the draws of a term with a comma in its name.
+        aliases = {
+            name: {term: f"{name}_term{k}" for k, term in enumerate(component.terms) if "," in term}
+            for name, component in model.distributional_components.items()
+        }
+        if any(aliases.values()):
+            model.set_alias(aliases if len(aliases) > 1 else next(iter(aliases.values())))
         model.fit(inference_method="nutpie", chains=4, cores=1, random_seed=1, progressbar=False)
     except Exception:
         traceback.print_exc()
