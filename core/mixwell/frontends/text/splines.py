@@ -1,7 +1,6 @@
 """Spline bases, as functions of model text. Each row depends on its own x and on the knots alone."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from mixwell.model.tensors.axes import TensorAxis
 from mixwell.model.tensors.tensor import Tensor, of_array
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.blas import one_thread
+from mixwell.numerics.splines import Splines
 
 MOST_KNOTS = 1_000
 HIGHEST_DEGREE = 10
@@ -17,17 +17,18 @@ _CUBIC = 3
 
 
 def bspline(x: Tensor, knots: Tensor, degree: Tensor) -> Tensor:
-    """All B-splines on these knots (de Boor 1978). Past the ends, the last polynomials go on, as in R."""
+    """All B-splines on these knots. Past the ends, the last polynomials go on, as in R."""
     order = _whole(degree, "The degree", 1, HIGHEST_DEGREE)
-    return _basis(x, _bsplines(_knots(knots, ties=True), order)(_values(x)))
+    return _basis(x, Splines.basis(_knots(knots, ties=True), order).at(_values(x)))
 
 
 def natural_spline(x: Tensor, knots: Tensor) -> Tensor:
     """The cubic splines that are 0 at the first knot and straight past both ends, as R's `ns` has them."""
     places = _knots(knots, ties=True)
-    splines, ends = _bsplines(places, _CUBIC), places[[0, -1]]
-    uncurved = np.linalg.qr(splines(ends, 2)[:, 1:].T, mode="complete").Q[:, 2:]
-    return _basis(x, _straight_past(ends, splines, _values(x))[:, 1:] @ uncurved)
+    bends = Splines.basis(places, _CUBIC).derivative().derivative().at(places[[0, -1]])
+    uncurved = np.linalg.qr(bends[:, 1:].T, mode="complete").Q[:, 2:]
+    splines = Splines(places, _CUBIC, np.pad(uncurved, ((1, 0), (0, 0))))
+    return _basis(x, splines.straight_past_ends(_values(x)))
 
 
 def thin_plate(x: Tensor, knots: Tensor, k: Tensor) -> Tensor:
@@ -38,7 +39,7 @@ def thin_plate(x: Tensor, knots: Tensor, k: Tensor) -> Tensor:
     """
     places = _knots(knots, ties=False)
     splines = _smoothest(places.tobytes(), _whole(k, "`k`", 3, len(places)))
-    return _basis(x, _straight_past(places[[0, -1]], splines, _values(x)))
+    return _basis(x, splines.straight_past_ends(_values(x)))
 
 
 def elements(x: Tensor, knots: Tensor, *_: Tensor) -> int:
@@ -55,10 +56,8 @@ def knot_count(x: Tensor, knots: Tensor, *_: Tensor) -> int:
 
 
 @lru_cache(maxsize=32)
-def _smoothest(knot_bytes: bytes, k: int) -> Any:
+def _smoothest(knot_bytes: bytes, k: int) -> Splines:
     """The leading eigenvectors of the cubic spline's kernel, less straight lines, as natural splines."""
-    from scipy.interpolate import CubicSpline
-
     knots = np.frombuffer(knot_bytes)
     unit = (knots - knots[0]) / (knots[-1] - knots[0])
     with one_thread():
@@ -71,21 +70,8 @@ def _smoothest(knot_bytes: bytes, k: int) -> Any:
     first = np.argmax(np.abs(vectors) > 0.1 * np.abs(vectors).max(axis=0), axis=0)
     signs = np.sign(vectors[first, np.arange(k - 2)])
     heights = vectors * signs * np.sqrt(len(knots) * variances / variances.sum())
-    return CubicSpline(knots, heights, bc_type="natural")
-
-
-def _bsplines(knots: Floats, degree: int) -> Any:
-    from scipy.interpolate import BSpline
-
-    return BSpline(np.pad(knots, degree, mode="edge"), np.eye(len(knots) + degree - 1), degree)
-
-
-def _straight_past(ends: Floats, splines: Any, x: Floats) -> Floats:
-    inside = np.clip(x, *ends)
-    values: Floats = splines(inside)
-    outside = np.flatnonzero(inside != x)
-    values[outside] += (x - inside)[outside, None] * splines(inside[outside], 1)
-    return values
+    with one_thread():
+        return Splines.natural(knots, heights)
 
 
 def _basis(x: Tensor, values: Floats) -> Tensor:
