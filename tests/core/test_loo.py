@@ -193,3 +193,33 @@ def test_memory_stays_level_as_rows_grow():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 5000 * 4000 * 8 / 10
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"formula": "y ~ x + (x | g)", "family": "student_t"},
+        {"formula": "k ~ x + C(g)", "family": "ordinal"},
+        "param n ~ poisson(3); param a; k ~ poisson(n + 1); y ~ normal(a * x, 1)",
+    ],
+)
+def test_machine_code_and_a_choice_of_rows_give_the_same_log_likelihood(model, monkeypatch):
+    from mixwell.model.rows import native_terms, pointwise
+
+    rng = np.random.default_rng(0)
+    data = {
+        "x": rng.normal(size=61),
+        "y": rng.normal(size=61),
+        "g": np.arange(61) % 5,
+        "k": np.arange(61) % 3,
+    }
+    fit = mixwell.sample(model, data, seed=1, draws=50, warmup=50)
+    rows, values = fit.model.pointwise(), np.concatenate(fit.draws.array("posterior"))
+    exact = rows.log_likelihood(values, 0, 61)
+    monkeypatch.setattr(pointwise, "_WORTH_COMPILING", 0)
+    for block_values in (200 * 25, 1):
+        monkeypatch.setattr(native_terms, "_BLOCK_VALUES", block_values)
+        np.testing.assert_allclose(np.vstack([b.copy() for b in rows.by_row(values, 8)]).T, exact, rtol=1e-10)
+    for chosen in ([60, 3, 4], [7]):
+        some = rows.only(np.array(chosen))
+        np.testing.assert_allclose(some.log_likelihood(values, 0, len(chosen)), exact[:, chosen])

@@ -15,7 +15,7 @@ import numpy as np
 from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.psis import leave_one_out
 from mixwell.analysis.r_squared import left_out_expectations, r_squared
-from mixwell.analysis.rows import fitted_rows, row_ranges
+from mixwell.analysis.rows import fitted_rows, rows_per_block
 from mixwell.analysis.selection import refuse_prior_only, select, thinned_posterior
 from mixwell.errors import refusal
 from mixwell.model.interface import Model
@@ -92,11 +92,12 @@ def psis_scores(model: Model, draws: Draws) -> RowScores:
     # Most of a random walk's draws repeat the one before, and need no evaluation of their own.
     moved = np.concatenate([[True], (values[1:] != values[:-1]).any(axis=1)])
     distinct, origins = values if moved.mean() > _MAX_SHARE_DISTINCT else values[moved], moved.cumsum() - 1
-    for start, stop in row_ranges(pointwise.rows, len(values), _BLOCK_VALUES):
-        block = np.ascontiguousarray(pointwise.log_likelihood(distinct, start, stop).T)
+    stop = 0
+    for block in pointwise.by_row(distinct, rows_per_block(pointwise.rows, len(values), _BLOCK_VALUES)):
+        start, stop = stop, stop + len(block)
         if len(distinct) < len(values):
             block = block.take(origins, axis=1)
-        if not (finite := np.isfinite(block).all(axis=1)).all():
+        if not (finite := np.isfinite(block.sum(axis=1))).all():
             row = numbers[start + finite.argmin()]
             raise refusal(f"The log likelihood of row {row} (from 0) is not finite.")
         figures[:, start:stop] = leave_one_out(block, efficiency)

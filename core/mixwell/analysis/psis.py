@@ -15,7 +15,8 @@ _TINY = float(np.finfo(float).tiny)
 _LOG_TINY, _LOG_2 = math.log(_TINY), math.log(2)
 _EXP_SERIES = tuple(1 / math.factorial(power) for power in range(11, -1, -1))
 _MIN_TAIL_LENGTH = 5
-_FACTORS_PER_LOG = 64
+_FACTORS_PER_LOG = 256
+_SMALL_SHAPE, _LARGE_SHAPE = 1e-3, 30  # Between these, exp(shape × depth) - 1 neither cancels nor overflows.
 _ROUNDING = 1e-8  # Weights that differ by less are equal for every purpose here.
 
 
@@ -53,7 +54,7 @@ def _tail_length(count: int, efficiency: float) -> int:
 
 @jit_inline
 def _exp(x: float) -> float:
-    """For x ≤ 0, to a relative 1e-13. Unlike the C library's, it vectorises; the weights take most of LOO."""
+    """For x below 700, to a relative 1e-13. Unlike the C library's, it vectorises."""
     clipped = x if x > _LOG_TINY else _LOG_TINY
     power = np.rint(clipped / _LOG_2)
     r = clipped - power * _LOG_2
@@ -92,8 +93,8 @@ def _mean_log1p(factor: float, values: Floats) -> float:
         chunk, product = values[start : start + _FACTORS_PER_LOG], 1.0
         for i in range(len(chunk)):
             product *= 1 + factor * chunk[i]
-        # Near 1 a product has lost the digits that matter, and far from it it may overflow.
-        if 1e-3 < abs(product - 1) < 1e300:
+        # Near 1 a product has lost the digits that matter, and far from it it may leave the doubles.
+        if abs(product - 1) > 1e-3 and 1e-300 < product < 1e300:
             total += math.log(product)
         else:
             for value in chunk:
@@ -154,12 +155,19 @@ def _smooth_rows(weights: Floats, largest: Floats, scratch: Floats, log_ratio: F
             known_length = length
             for i in range(length):
                 depths[i] = -math.log1p(-(i + 0.5) / length)
-        for i, raw in enumerate(tail):
-            smoothed = raw
-            if math.isfinite(shape):
-                depth = depths[i]
-                smoothed = min(cutoff + scale * (math.expm1(shape * depth) / shape if shape else depth), 1.0)
-            total += smoothed
-            ratios += smoothed / raw
-            tail[i] = smoothed
+        smoothed = excess[:length]
+        if not math.isfinite(shape):
+            for i in range(length):
+                smoothed[i] = tail[i]
+        elif _SMALL_SHAPE < abs(shape) < _LARGE_SHAPE:
+            for i in range(length):
+                smoothed[i] = cutoff + scale / shape * (_exp(shape * depths[i]) - 1)
+        else:
+            for i in range(length):
+                smoothed[i] = cutoff + scale * (math.expm1(shape * depths[i]) / shape if shape else depths[i])
+        for i in range(length):
+            weight = smoothed[i] if smoothed[i] < 1 else 1.0
+            total += weight
+            ratios += weight / tail[i]
+            tail[i] = weight
         log_ratio[row], k[row] = math.log(ratios) - math.log(total), shape

@@ -11,11 +11,15 @@ _BLOCK_VALUES = 2**17  # A megabyte, so that a model's temporaries stay in the c
 _TEMPORARIES = 4
 
 
-def row_ranges(rows: int, draws: int, block_values: int = _BLOCK_VALUES) -> Iterator[tuple[int, int]]:
+def rows_per_block(rows: int, draws: int, block_values: int = _BLOCK_VALUES) -> int:
     # Once glibc has freed a large array, it keeps smaller ones for reuse. Until then it returns each block's
     # temporaries to the system, and faulting them in again takes longer than the arithmetic.
     np.empty(_TEMPORARIES * min(block_values, rows * draws))
-    step = max(8, block_values // draws)
+    return max(8, block_values // draws)
+
+
+def row_ranges(rows: int, draws: int, block_values: int = _BLOCK_VALUES) -> Iterator[tuple[int, int]]:
+    step = rows_per_block(rows, draws, block_values)
     return ((start, min(start + step, rows)) for start in range(0, rows, step))
 
 

@@ -24,6 +24,7 @@ from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
 from mixwell.inference.methods import METHODS
 from mixwell.model.interface import Model
+from mixwell.model.rows import native_terms
 from mixwell.numerics.blas import one_thread
 from mixwell.schema.limits import Limits
 from mixwell.schema.result import Result, Timing
@@ -204,6 +205,7 @@ def _running(stage: Stage) -> Stage:
 def warm_up() -> None:
     """Compile or load everything that a job needs, so that the first one is as quick as the rest."""
     diagnostics.warm_up()
+    native_terms.warm_up()
     importlib.import_module("mixwell.frontends.stan.centring.native")
     # `gibbs` and the walk move the whole number, and the other methods sum it out.
     model = "param mu ~ normal(0, 1); param k ~ bernoulli(0.5); y ~ skew_normal(mu, 1, k)"

@@ -39,6 +39,9 @@ class Pointwise(Protocol):
     def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
         """Draws × rows, for the rows from `start` to `stop`."""
 
+    def by_row(self, values: Floats, most_rows: int) -> Iterable[Floats]:
+        """All rows × draws, in contiguous blocks. Each may be overwritten by the next."""
+
     def only(self, rows: Ints) -> "Pointwise":
         """With `rows` and `log_likelihood` for these rows alone."""
 

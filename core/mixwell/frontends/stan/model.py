@@ -1,7 +1,7 @@
 """A Stan program as a `Model`."""
 
 import ctypes
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NoReturn
@@ -321,6 +321,9 @@ class _StoredLikelihood:
 
     def log_likelihood(self, values: Floats, start: int, stop: int) -> Floats:
         return values[:, self.columns[start:stop]]
+
+    def by_row(self, values: Floats, most_rows: int) -> Iterator[Floats]:
+        return (values.T[self.columns[at : at + most_rows]].copy() for at in range(0, self.rows, most_rows))
 
     def only(self, rows: Ints) -> "_StoredLikelihood":
         return replace(self, columns=self.columns[rows])

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,7 @@ from mixwell.model.scoring import (
 )
 from mixwell.numerics.arrays import Floats, Ints
 
+_WORTH_COMPILING = 2**25  # Rows times draws: about a third of a second in NumPy.
 _CENSORED = {"left": LEFT_CENSORED, "right": RIGHT_CENSORED, "interval": INTERVAL_CENSORED}
 _KINDS = (DENSITY, PROBABILITY, *_CENSORED.values())
 
@@ -60,6 +61,18 @@ class RowLikelihood:
         terms = value_of(window([self._terms], start, stop)[0], self._model.given(values))
         shape = (len(values), stop - start)
         return terms if terms.shape == shape else np.broadcast_to(terms, shape).copy()
+
+    def by_row(self, values: Floats, most_rows: int) -> Iterator[Floats]:
+        if self.rows * len(values) < _WORTH_COMPILING or self._terms.size < self.rows:
+            for start in range(0, self.rows, most_rows):
+                yield np.ascontiguousarray(
+                    self.log_likelihood(values, start, min(start + most_rows, self.rows)).T
+                )
+            return
+        from mixwell.model.rows.native_terms import native_blocks
+
+        for block in native_blocks(self._terms, self._model.given(values), len(values)):
+            yield from np.split(block, range(most_rows, len(block), most_rows))
 
     def only(self, rows: Ints) -> "RowLikelihood":
         some = copy.copy(self)
