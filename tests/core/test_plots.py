@@ -214,7 +214,7 @@ def test_a_count_with_a_long_tail_keeps_a_bar_for_each_value():
     axes = panels(predictive.predictive, fit)[0]
     rows = {round(bar.get_center()[0]): round(200 * bar.get_height()) for bar in axes.patches}
     assert [rows[value] for value in (0, 1, 2, 3, max(rows))] == [140, 30, 20, 1, 1]
-    assert axes.get_xticklabels()[-1].get_text() == f"≥{max(rows)}"
+    assert axes.xaxis.get_major_formatter().seq[-1] == f"≥{max(rows)}"
 
 
 def test_zeros_stay_apart_among_counts_too_spread_for_bars():
@@ -228,3 +228,12 @@ def test_unordered_categories_have_no_residuals():
     fit = mixwell.sample("param p[3]: simplex; y ~ categorical(p)", {"y": [0, 2, 2, 1]}, draws=20, seed=1)
     (axes,) = panels(predictive.predictive, fit)
     assert [bar.get_height() for bar in axes.patches] == [0.25, 0.25, 0.5]
+
+
+def test_ticks_are_labelled_and_spines_lie_at_the_edges(walk):
+    assert {"−2", "0", "2", "x"} <= set(texts("predictive", walk, against="x"))
+    _, axes = panels(predictive.predictive, walk, against="x")
+    for side in ("left", "bottom"):
+        spine = axes.spines[side]
+        corner = spine.get_transform().transform(spine.get_path().vertices)[0]
+        np.testing.assert_allclose(corner[int(side == "bottom")], axes.bbox.p0[int(side == "bottom")])

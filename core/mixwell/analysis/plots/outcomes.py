@@ -69,7 +69,7 @@ def _curves(axes: Axes, observed: Floats, replicates: Floats) -> Artist:
     edges = marks.bin_edges(np.concatenate([observed, marks.finite(replicates[:2])]), _BINS)
     # An excess of zeros is the commonest misfit, and a wide bin would hide it.
     if marks.is_whole(observed) and observed.min() == 0 and edges[0] < 0.5 < edges[-1]:
-        edges = np.array([-0.5, 0.5, *edges[edges > 0.5]])
+        edges = np.array([-0.5, 0.5, *edges[edges >= 1.5]])
     middles = (edges[1:] + edges[:-1]) / 2
     curves = np.array([marks.bin_density(replicate, edges) for replicate in replicates])
     axes.plot(middles, curves.T, color=BLUE, alpha=0.2, linewidth=0.8)

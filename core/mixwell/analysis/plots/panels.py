@@ -4,6 +4,7 @@ Panels are placed by fixed margins in inches: matplotlib's layout engines would 
 """
 
 import functools
+import gc
 import io
 import math
 import threading
@@ -18,6 +19,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mixwell.analysis.plots.axes import PlainAxes
+from mixwell.analysis.plots.svg import as_svg
 from mixwell.schema.outputs import PlotFormat
 
 # Okabe and Ito's colours, which stay distinct under colour blindness. Orange and red are kept for alarms.
@@ -63,7 +66,14 @@ def style() -> Iterator[None]:
         mpl.rcdefaults()
         mpl.rcParams.update(_STYLE)
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # An SVG's viewer has its own fonts.
-        yield
+        # A figure is many small objects that all die together. Collections meanwhile would free nothing.
+        collects = gc.isenabled()
+        gc.disable()
+        try:
+            yield
+        finally:
+            if collects:
+                gc.enable()
 
 
 class PanelGrid:
@@ -107,7 +117,7 @@ class PanelGrid:
         self._legend_corner = (edge, 1 - 0.66 / tall)
 
     def panel(self, index: int, title: str = "", x: str = "", y: str = "") -> Axes:
-        axes = self.figure.add_subplot(self._grid[index])
+        axes = self.figure.add_subplot(self._grid[index], axes_class=PlainAxes)
         axes.set(title=self.shorten(title), xlabel=self.shorten(x), ylabel=y)
         axes.locator_params(nbins=5)
         axes.yaxis.offsetText.set_horizontalalignment("right")  # A factor such as 1e−20, clear of the title.
@@ -146,11 +156,10 @@ class PanelGrid:
         )
 
     def render(self) -> bytes:
-        file, format = io.BytesIO(), self._format
-        options: Any = (
-            {"metadata": {"Date": None}} if format == "svg" else {"pil_kwargs": {"compress_level": 3}}
-        )
-        self.figure.savefig(file, format=format, **options)
+        if self._format == "svg":
+            return as_svg(self.figure)
+        file = io.BytesIO()
+        self.figure.savefig(file, format="png", pil_kwargs={"compress_level": 3})
         return file.getvalue()
 
 

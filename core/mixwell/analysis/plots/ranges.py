@@ -62,7 +62,8 @@ def draw_means(axes: Axes, observed: Floats, replicates: Floats) -> dict[str, Ar
     if not len(means):
         blank(axes, "no finite replicates")
         return {}
-    edges = marks.bin_edges(means, 30)
+    # Bins of the sums, which are whole numbers if the outcome is, so that none falls between them.
+    edges = marks.bin_edges(marks.finite(replicates.sum(axis=1)), 30) / len(observed)
     if unit := _compress(axes, "x", observed, means):
         ends = np.arcsinh(np.quantile(means, (0.01, 0.99)) / unit)
         edges = unit * np.sinh(np.linspace(ends[0], ends[1], 30))
