@@ -52,6 +52,18 @@ def test_a_certain_change_point_passes_beside_a_mode_of_no_weight(seed):
     assert fit.converged and not faults and len(fit.result.modes) == 1
 
 
+@pytest.mark.parametrize("seed", [40_018, 40_063])
+def test_a_change_point_that_may_lie_far_off_is_right_or_not_trusted(seed):
+    fit, faults = generated(seed)
+    assert "thin_region" in codes(fit) or not faults
+
+
+def test_a_light_mode_that_was_weighed_is_no_thin_region():
+    model, data, reference = KINDS["mixture"](np.random.default_rng([40_159, *b"mixture"]))
+    fit = mixwell.sample(model, data, seed=40_159)
+    assert fit.converged and not disagreements(fit.result.summary, reference)
+
+
 def test_stays_are_the_same_however_the_draws_are_cut():
     modes = Mixture(tuple(Preconditioner.diagonal(np.array([x])) for x in (0.0, 10.0, 20.0)), np.zeros(3))
     path = 10.0 * np.array([0, 1, 2, 1, 1, 0, 0, 2, 0])[:, None]

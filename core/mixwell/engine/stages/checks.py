@@ -117,11 +117,12 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     )
     if findings.converged and len(sample := np.vstack([task.sample for task in tasks])):
         thin = thin_regions.scout(posterior, found.centring, sample, values, statistics)
+        posterior.model.take_output()  # What a program prints out there says nothing of its draws.
         findings = replace(
             findings,
             thin_regions=among(thin.doubtful_columns),
             draws_for_far_mass=draws * thin.growth_needed,
-            rests_on_rare_draws=findings.rests_on_rare_draws or thin.differ_from_draws,
+            rests_on_rare_draws=findings.rests_on_rare_draws or thin.exceed_the_draws,
         )
     positions = np.array([task.chain.position for task in tasks])
     warnings = list({warning.message: warning for task in tasks for warning in task.warnings}.values())

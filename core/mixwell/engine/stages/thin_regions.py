@@ -1,6 +1,5 @@
 """Whether a variance rests on thin regions far from the bulk, which the chains have seldom or never seen."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +23,8 @@ _FAR = 1.5
 _DOUBT, _STANDARD_ERRORS = 0.3, 2
 # A tail is heavy if the farthest scout is this many times as far as the one of this rank.
 _HEAVY_RATIO, _HEAVY_RANK = 3, 8
+# A bounded value has none. It hardly grows between these distances, at which `exp` is still finite.
+_LENGTHS = (40, 300)
 # The scouts' variance is good to about this factor.
 _AGREEMENT = 1.3
 
@@ -33,7 +34,7 @@ class ThinRegions:
     doubtful_columns: Flags
     growth_needed: float = 0.0
     """The multiple of the draws that would end the doubt."""
-    differ_from_draws: bool = False
+    exceed_the_draws: bool = False
 
 
 def rests_on_rare_draws(draws: KeptDraws, statistics: Statistics, columns: Flags) -> bool:
@@ -81,7 +82,9 @@ def scout(
     party = scouts.Scouts(density, positions, posterior.rng(SCOUT_KEY))
     heated = party.heated()
     reached = np.sort(distances(heated), axis=0)
-    has_heavy_tail = ~(reached[-1] < _HEAVY_RATIO * reached[-_HEAVY_RANK])
+    near_end, far_end = (np.fmax.reduce(distances(party.along_axes(length))) for length in _LENGTHS)
+    is_bounded = (far_end < _HEAVY_RATIO * near_end) & (reached[-1] < _HEAVY_RATIO * far_end)
+    has_heavy_tail = ~(is_bounded | (reached[-1] < _HEAVY_RATIO * reached[-_HEAVY_RANK]))
     columns = posterior.checked_columns & ~has_heavy_tail & (reached[-1] > radius) & (radius > 0)
     columns &= ~posterior.circular_columns  # Across the cut, a near angle would look far.
     if not columns.any():
@@ -102,14 +105,15 @@ def scout(
     far = squares(distances(around), far=True)
     seen = squares(np.abs(draws.whole - statistics.q50).reshape(-1, posterior.width), far=True)
     near = np.maximum(1 - seen.mean(axis=0), (least_sd[columns] / sd) ** 2)
-    variance = near + weights @ far
+    # Scouts may miss a narrow mode that the chains did reach, so the larger of the two figures counts.
+    far_variance = np.maximum(weights @ far, seen.mean(axis=0))
+    variance = near + far_variance
     # Leaving the regions out errs by their share. Visiting them errs by the noise in the visits.
-    share = np.maximum(weights @ far, seen.mean(axis=0)) / variance
+    share = far_variance / variance
     kurtosis = np.maximum(weights @ far**2, (seen**2).mean(axis=0)) / variance**2
     growth = (_STANDARD_ERRORS / _DOUBT) ** 2 * kurtosis / _ess(statistics)[columns]
-    differ = bool((np.abs(np.log(variance)) > math.log(_AGREEMENT)).any())
     columns[columns] = in_doubt = (share > _DOUBT) & (growth > 1)
-    return ThinRegions(columns, float(growth[in_doubt].max(initial=0)), differ)
+    return ThinRegions(columns, float(growth[in_doubt].max(initial=0)), bool(variance.max() > _AGREEMENT))
 
 
 def _ess(statistics: Statistics) -> Floats:

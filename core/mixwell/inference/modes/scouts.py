@@ -15,7 +15,7 @@ from mixwell.numerics.density import Density
 
 SCOUTS = 128
 # The powers of the density in each sweep over the coordinates, on the way out and on the way back.
-_HEATING, _COOLING = np.geomspace(1, 0.1, 13)[1:], (0.2, 0.4, 0.7, 1.0)
+_HEATING, _COOLING = np.geomspace(1, 0.02, 13)[1:], (0.05, 0.1, 0.2, 0.4, 0.7, 1.0)
 # Steps are of three kinds: local; up to e⁶ times as long; and stretching the distance from the centre.
 _LONG_SHARE, _LOG_LONGEST, _STRETCH_SHARE, _LOG_STRETCH_SD = 0.25, 6.0, 0.25, 2.0
 _ROUNDS, _PROPOSALS, _KERNELS = 3, 768, 32
@@ -46,6 +46,11 @@ class Scouts:
         for power in _HEATING:
             positions, values = self._sweep(positions, values, power)
         return positions
+
+    def along_axes(self, length: float) -> Floats:
+        """Positions this far out along each coordinate, both ways; in sds where those exceed 1."""
+        offsets = np.diag(length * np.maximum(self._sds, 1))
+        return np.asarray(self._centre + np.vstack([offsets, -offsets]))
 
     def weigh(self, positions: Floats, importance: Importance) -> tuple[Floats, Floats]:
         """Positions around those of some far scouts, and the posterior probability that each stands for."""
