@@ -8,7 +8,7 @@ from mixwell_worker.executor import Executor
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.leases import Commit
 from mixwell_worker.store.records import NewJob, Notification
-from mixwell_worker.store.uploads import Dataset
+from mixwell_worker.store.uploads import StoredData
 
 DONE = Commit.of_finish("succeeded", {"result": b"{}"})
 
@@ -16,7 +16,7 @@ DONE = Commit.of_finish("succeeded", {"result": b"{}"})
 def accept(store, data=b"data", spec=None, **fields):
     usual = {"id": secrets.token_hex(16), "kind": "fit", "owner": "o", "fingerprint": "", "time_limit": 10**6}
     return Jobs(store).accept(
-        NewJob(**usual | fields), spec or FitSpec(model=""), Notification(), Dataset.of(data)
+        NewJob(**usual | fields), spec or FitSpec(model=""), Notification(), StoredData.of(data)
     )
 
 

@@ -27,7 +27,7 @@ from mixwell_service.checks.parsing import Body, NamesDataset, NamesJob
 from mixwell_service.checks.pool import SpooledPart
 from mixwell_service.checks.process import Check, T
 from mixwell_worker.store.records import StoredJob, StoreError
-from mixwell_worker.store.uploads import Dataset
+from mixwell_worker.store.uploads import StoredData
 
 BODY_ERRORS = ("malformed-body", "too-large", "limit-exceeded", "unsupported-encoding")
 _SMALL_BYTES = 2**20
@@ -115,14 +115,14 @@ async def _run_check(
     check: Check[Body, T],
     parts: list[SpooledPart],
     size: int,
-) -> tuple[T, Dataset]:
+) -> tuple[T, StoredData]:
     async with (context.small_checks if size <= _SMALL_BYTES else context.large_checks).hold(owner):
         return await to_thread.run_sync(context.checks.run, shape, check, parts, size)
 
 
 async def check_stored(
-    context: Context, owner: str, check: Check[Body, T], body: Body, stored: Dataset
-) -> tuple[T, Dataset]:
+    context: Context, owner: str, check: Check[Body, T], body: Body, stored: StoredData
+) -> tuple[T, StoredData]:
     """As `read_body`, for a body that has been read and data that is in the store."""
     parts = [SpooledPart("data", None, stored.chunks)]
     outcome, changed = await _run_check(context, owner, body, check, parts, stored.size)
@@ -141,7 +141,7 @@ async def named_dataset(
 
 async def read_body(
     request: Request, context: Context, owner: str, shape: type[Body], check: Check[Body, T]
-) -> tuple[T, Dataset]:
+) -> tuple[T, StoredData]:
     """What `check` makes of the body's fields and its data, in a check process."""
     stream = _Stream(request, context.settings.max_body_bytes)
     is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
@@ -160,10 +160,12 @@ async def read_body(
     if dataset_id is not None:
         source = await named_dataset(context, owner, dataset_id, body, "/dataset")
     assert source is not None
-    return await check_stored(context, owner, check, body, context.jobs.dataset(source.state))
+    return await check_stored(context, owner, check, body, context.jobs.stored_data(source.state))
 
 
-async def check_fields(context: Context, owner: str, body: Body, check: Check[Body, T]) -> tuple[T, Dataset]:
+async def check_fields(
+    context: Context, owner: str, body: Body, check: Check[Body, T]
+) -> tuple[T, StoredData]:
     """As `read_body`, for fields that came in a query."""
     parts = [SpooledPart.of(None, None, io.BytesIO(body.model_dump_json().encode()))]
     return await _run_check(context, owner, type(body), check, parts, 0)

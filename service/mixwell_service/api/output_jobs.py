@@ -16,10 +16,10 @@ from mixwell_service.api.views import POLL_AGAIN, json_response
 from mixwell_service.schemas import Pending
 from mixwell_worker.store.jobs import OUTPUT_STREAM
 from mixwell_worker.store.records import NewJob, Notification, OutputRequest, StoredJob
-from mixwell_worker.store.uploads import Dataset, digest
+from mixwell_worker.store.uploads import StoredData, digest
 
 _WAIT_SECONDS = 10
-_NO_DATA = Dataset.of(tables.encode({}))
+_NO_DATA = StoredData.of(tables.encode({}))
 _TTL_MILLISECONDS = 3600 * 1000
 
 # Reports and SVG hold users' text, so a browser is told to run and fetch nothing for them.
@@ -50,7 +50,7 @@ def output_responses(*more_errors: str) -> dict[int | str, dict[str, Any]]:
 
 
 def enqueue_output(
-    context: Context, sources: Sequence[StoredJob], wanted: OutputRequest, data: Dataset = _NO_DATA
+    context: Context, sources: Sequence[StoredJob], wanted: OutputRequest, data: StoredData = _NO_DATA
 ) -> StoredJob:
     """Queue an output. Its id comes from what was asked, so that asking again finds the same one."""
     ids = [source.state.id for source in sources]

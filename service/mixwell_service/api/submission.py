@@ -20,7 +20,7 @@ from mixwell_worker.store.faults import STORE_FAULTS
 from mixwell_worker.store.garbage import collect_garbage
 from mixwell_worker.store.jobs import RECORD_BYTES
 from mixwell_worker.store.records import DeliveryRecord, NewJob, Notification, PerGroup, StoredJob
-from mixwell_worker.store.uploads import Dataset, digest
+from mixwell_worker.store.uploads import StoredData, digest
 
 _DEFAULT_TIME_LIMIT_SECONDS = 3600
 _RESULT_BYTES = 4096  # About what a small model's summary and diagnostics take.
@@ -64,7 +64,7 @@ def _new_job(context: Context, owner: str, idempotency_key: str | None, request:
 
 
 def _accept(
-    context: Context, job: NewJob, request: JobRequest, spec: FitSpec, data: Dataset, **more: bytes
+    context: Context, job: NewJob, request: JobRequest, spec: FitSpec, data: StoredData, **more: bytes
 ) -> StoredJob:
     notification = _notification(request)
     state = context.jobs.accept(job, spec, notification, data, **more)
@@ -82,7 +82,7 @@ def submit(
     idempotency_key: str | None,
     request: JobRequest,
     reserved_bytes: int,
-    data: Dataset,
+    data: StoredData,
 ) -> StoredJob:
     job = _new_job(context, owner, idempotency_key, request)
     job.reserved_bytes = reserved_bytes
@@ -100,11 +100,11 @@ def submit_extension(
     job = _new_job(context, owner, idempotency_key, request)
     job.fingerprint += source.state.id
     job.reserved_bytes, job.extends, job.dataset = reserved_bytes, source.state.id, source.state.dataset
-    return _accept(context, job, request, fit_spec(request), context.jobs.dataset(source.state))
+    return _accept(context, job, request, fit_spec(request), context.jobs.stored_data(source.state))
 
 
 def submit_batch(
-    context: Context, owner: str, idempotency_key: str | None, checked: CheckedBatch, data: Dataset
+    context: Context, owner: str, idempotency_key: str | None, checked: CheckedBatch, data: StoredData
 ) -> StoredJob:
     """Room is reserved for all the groups, so that a batch which cannot fit is refused now."""
     request, tables, draws_bytes = checked

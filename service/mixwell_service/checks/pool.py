@@ -15,7 +15,7 @@ from mixwell.errors import LimitError, Problem
 from mixwell_service.checks.parsing import Body
 from mixwell_service.checks.process import CHUNK_BYTES, Check, T, received_chunks, send_chunks, serve_checks
 from mixwell_service.settings import Settings
-from mixwell_worker.store.uploads import Dataset
+from mixwell_worker.store.uploads import StoredData
 
 _POLL_SECONDS = 0.02
 _BODY_BYTES_PER_SECOND = 10**6  # A check gets a second more for each of these.
@@ -90,13 +90,13 @@ class CheckPool:
 
     def run(
         self, shape: type[Body] | Body, check: Check[Body, T], parts: Sequence[SpooledPart], size: int
-    ) -> tuple[T, Dataset]:
+    ) -> tuple[T, StoredData]:
         """Raises what the check raised. The data comes back in a temporary file, unless it is small.
 
         With a body in place of its shape, the one part is stored data, and comes back only if it changes.
         """
         checker = self._take()
-        file = SpooledTemporaryFile(CHUNK_BYTES)  # noqa: SIM115  It lasts as long as the dataset.
+        file = SpooledTemporaryFile(CHUNK_BYTES)  # noqa: SIM115  It lasts as long as the data.
         try:
             checker.pipe.send((shape, check, [(part.name, part.filename) for part in parts]))
             for part in parts:
@@ -117,7 +117,7 @@ class CheckPool:
             checker.kill()
         if isinstance(outcome, Exception):
             raise self._out_of_memory() if isinstance(outcome, MemoryError) else outcome
-        return outcome, Dataset(digest, file.tell(), partial(_chunks, file))
+        return outcome, StoredData(digest, file.tell(), partial(_chunks, file))
 
     def _wait(self, checker: _Checker, seconds: float) -> None:
         # CPU time, so that a busy machine refuses nothing that an idle one would take.

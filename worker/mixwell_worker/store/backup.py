@@ -26,7 +26,7 @@ from mixwell_worker.store.jobs import LISTS, Jobs
 from mixwell_worker.store.opening import check_marker
 from mixwell_worker.store.records import FORMAT, JobState, StoreError, key
 from mixwell_worker.store.streams import stream_sizes
-from mixwell_worker.store.uploads import Dataset, import_job
+from mixwell_worker.store.uploads import StoredData, import_job
 
 _MANIFEST = "mixwell-backup.json"
 _CHUNK_BYTES = 2**22
@@ -133,12 +133,12 @@ def _read(member: IO[bytes], size: int) -> Iterator[bytes]:
 
 def _missing_data(
     connection: Connection, archive: zipfile.ZipFile, state: dict[str, Any], pieces: list[tuple[str, str]]
-) -> Dataset:
+) -> StoredData:
     """From each piece's digest and member: those that follow the last that the store has."""
     base, members = None, list[str]()
     for digest, member in reversed(pieces):
         if members and connection.redis.exists(key("dataset", state["owner"], digest)):
-            base = Dataset(digest, 0, tuple)
+            base = StoredData(digest, 0, tuple)
             break
         members.insert(0, member)
 
@@ -147,7 +147,7 @@ def _missing_data(
             with archive.open(name) as content:
                 yield from _read(content, archive.getinfo(name).file_size)
 
-    return Dataset(state["data"], sum(archive.getinfo(name).file_size for name in members), chunks, base)
+    return StoredData(state["data"], sum(archive.getinfo(name).file_size for name in members), chunks, base)
 
 
 def _restore_job(connection: Connection, archive: zipfile.ZipFile, job_id: str) -> bool:

@@ -34,7 +34,7 @@ from mixwell_worker.store.records import (
 )
 from mixwell_worker.store.streams import StoredStreams
 from mixwell_worker.store.tags import TAG_BYTES, tags_field, tags_of
-from mixwell_worker.store.uploads import Dataset, digest, with_dataset
+from mixwell_worker.store.uploads import StoredData, digest, with_data
 
 OUTPUT_STREAM = "output"
 LISTS: dict[Kind, str] = {"fit": "jobs", "batch": "batches", "dataset": "datasets"}
@@ -68,7 +68,7 @@ class Jobs:
         self._redis = connection.redis
 
     def accept(
-        self, job: NewJob, request: StoredRequest, notification: Notification, data: Dataset, **more: bytes
+        self, job: NewJob, request: StoredRequest, notification: Notification, data: StoredData, **more: bytes
     ) -> JobState:
         """Store and queue a job. A repeat, by its id or its idempotency key, gives the first."""
         fields = {
@@ -89,7 +89,7 @@ class Jobs:
         def attempt(content: Sequence[bytes], **upload: Any) -> dict[str, Any]:
             return self._accept([*payloads, *content], job=record, fields=[*fields, *more], **upload)
 
-        return JobState.model_validate(with_dataset(self._connection, data, attempt)["job"])
+        return JobState.model_validate(with_data(self._connection, data, attempt)["job"])
 
     def with_key(self, owner: str, idempotency_key: str) -> StoredJob | None:
         job_id = self._redis.hget(key("idempotency", owner), idempotency_key)
@@ -233,9 +233,9 @@ class Jobs:
         """A copy of that part of the result, since the summary beside it may be huge."""
         return Diagnostics.model_validate_json(self.field(job_id, "diagnostics"))
 
-    def dataset(self, job: JobState) -> Dataset:
+    def stored_data(self, job: JobState) -> StoredData:
         """The job's data, which another job can be accepted with. It is read only if that needs it."""
-        return Dataset(job.data, job.data_bytes, partial(data_chunks, self._connection, job))
+        return StoredData(job.data, job.data_bytes, partial(data_chunks, self._connection, job))
 
     def data(self, job: JobState) -> bytes:
         return b"".join(data_chunks(self._connection, job))

@@ -10,7 +10,7 @@ import orjson
 from mixwell_worker.store.connection import Connection
 from mixwell_worker.store.records import key
 from mixwell_worker.store.tags import tags_field
-from mixwell_worker.store.uploads import Dataset, import_job
+from mixwell_worker.store.uploads import StoredData, import_job
 
 _CHUNKS_AT_ONCE = 8
 
@@ -39,7 +39,7 @@ def _migrate_job(connection: Connection, name: str) -> bool:
         (stream, _chunks(connection, f"{name}:stream:{stream}"))
         for stream in map(bytes.decode, connection.redis.hkeys(f"{name}:streams"))
     )
-    dataset = Dataset(
+    dataset = StoredData(
         state["data"], state["data_bytes"], partial(_chunks, connection, key("data", state["data"]))
     )
     fields |= tags_field(orjson.loads(notice).get("metadata", {}))

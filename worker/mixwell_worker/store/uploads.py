@@ -21,13 +21,13 @@ def digest(content: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Dataset:
+class StoredData:
     """A job's encoded data, which need not be in memory."""
 
     digest: str
     size: int
     chunks: Callable[[], Iterable[bytes]]
-    base: "Dataset | None" = None
+    base: "StoredData | None" = None
     """Stored data that these rows follow. `digest` is then that of the whole, and `size` is not."""
 
     @property
@@ -35,7 +35,7 @@ class Dataset:
         return self.size + (self.base.whole_size if self.base else 0)
 
     @classmethod
-    def of(cls, content: bytes) -> "Dataset":
+    def of(cls, content: bytes) -> "StoredData":
         return cls(digest(content), len(content), lambda: [content])
 
 
@@ -51,16 +51,16 @@ def _upload(connection: Connection, size: int) -> Iterator[str]:
             connection.call("end_upload", blob=name)
 
 
-def with_dataset(
-    connection: Connection, dataset: Dataset, attempt: Callable[..., dict[str, Any]]
+def with_data(
+    connection: Connection, data: StoredData, attempt: Callable[..., dict[str, Any]]
 ) -> dict[str, Any]:
-    """Run an operation that needs a dataset, which is uploaded only if the store lacks it."""
-    attempt = partial(attempt, data_size=dataset.size, data_base=dataset.base and dataset.base.digest)
-    answer = attempt([b"".join(dataset.chunks())] if dataset.size <= INLINE_DATA_BYTES else [])
+    """Run an operation that needs data, which is uploaded only if the store lacks it."""
+    attempt = partial(attempt, data_size=data.size, data_base=data.base and data.base.digest)
+    answer = attempt([b"".join(data.chunks())] if data.size <= INLINE_DATA_BYTES else [])
     while "needs_data" in answer:
-        with _upload(connection, dataset.size) as name:
+        with _upload(connection, data.size) as name:
             location = connection.location()
-            location.blobs.put(name, dataset.chunks())
+            location.blobs.put(name, data.chunks())
             answer = attempt([], data_blob=name, **location.identity)
     return answer
 
@@ -75,7 +75,7 @@ def import_job(
     state: Mapping[str, Any],
     fields: Mapping[str, bytes],
     streams: Iterable[tuple[str, Iterable[bytes]]],
-    dataset: Dataset,
+    data: StoredData,
 ) -> bool:
     """Store an ended job whole, or an unfinished one to start over. False if that had already been done."""
     location = connection.location()
@@ -93,9 +93,9 @@ def import_job(
             "segments": segments_argument(segments),
         }
 
-        def attempt(data: Sequence[bytes], **more: Any) -> dict[str, Any]:
+        def attempt(content: Sequence[bytes], **more: Any) -> dict[str, Any]:
             return connection.call(
-                operation, [*fields.values(), *data], **arguments | more | location.identity
+                operation, [*fields.values(), *content], **arguments | more | location.identity
             )[0]
 
-        return bool(with_dataset(connection, dataset, attempt)["imported"])
+        return bool(with_data(connection, data, attempt)["imported"])

@@ -19,8 +19,8 @@ from mixwell_service.api.submission import fingerprint_of, free_room, key_digest
 from mixwell_service.api.views import as_time, json_response, page_of
 from mixwell_service.checks import datasets as checks
 from mixwell_service.dataset_schemas import Dataset, DatasetPage, DatasetRequest
-from mixwell_worker.store import uploads
 from mixwell_worker.store.records import DatasetRecord, NewJob, Notification, StoredJob, StoreError
+from mixwell_worker.store.uploads import StoredData
 
 router = APIRouter(prefix="/v1/datasets", tags=["Data sets"])
 
@@ -45,13 +45,13 @@ def _view(context: Context, dataset: StoredJob) -> Dataset:
 
 
 async def _appended(
-    context: Context, owner: str, body: DatasetRequest, shapes: checks.Shapes, rows: uploads.Dataset
-) -> tuple[DatasetRecord, uploads.Dataset]:
+    context: Context, owner: str, body: DatasetRequest, shapes: checks.Shapes, rows: StoredData
+) -> tuple[DatasetRecord, StoredData]:
     assert body.base is not None
     base = await named_dataset(context, owner, body.base, body, "/from")
     check_appendable((await run_in_threadpool(_record, context, base)).shapes, shapes)
-    old = context.jobs.dataset(base.state)
-    both = uploads.Dataset("", old.size + rows.size, lambda: itertools.chain(old.chunks(), rows.chunks()))
+    old = context.jobs.stored_data(base.state)
+    both = StoredData("", old.size + rows.size, lambda: itertools.chain(old.chunks(), rows.chunks()))
     (digest, shapes), _ = await check_stored(context, owner, checks.joined, body, both)
     return DatasetRecord(shapes=shapes, base=body.base, base_bytes=old.size), replace(
         rows, digest=digest, base=old

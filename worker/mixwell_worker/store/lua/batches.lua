@@ -32,7 +32,7 @@ local function make_group(batch, number)
   local orphan = load(job.id) -- From a restore that was interrupted.
   if orphan then remove(orphan) end
   redis.call('HSET', key('job', job.id), 'request', request, 'notice', '{}')
-  insert(job, part_of_dataset(batch, tonumber(start), job.data_bytes))
+  insert(job, part_of_data(batch, tonumber(start), job.data_bytes))
   -- In the queue a batch counts as one job, so that its groups, each of them small, do not starve the long ones.
   job.spent, job.served = batch.spent, batch.served
   job.stop = has_outgrown_store(batch) and 'store-full' or nil

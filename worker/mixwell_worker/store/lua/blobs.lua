@@ -1,4 +1,4 @@
--- References to blobs, from streams and datasets. A blob is written first, under a name that a lease or an upload
+-- References to blobs, from streams and data. A blob is written first, under a name that a lease or an upload
 -- holds, and only that lease or upload can then refer to it. So a blob with no reference and no holder is garbage
 -- for good, whatever the clocks say and however late its writer is.
 
@@ -140,7 +140,7 @@ end
 -- Data is stored once for all of an owner's jobs: in Redis if it is small, and otherwise as a range of a blob. If it
 -- has a `base`, it holds only the rows that follow those of that other data.
 
-local function has_dataset(job)
+local function has_data(job)
   return exists('dataset', job.owner, job.data)
 end
 
@@ -151,18 +151,18 @@ end
 
 -- The answer to give, if the job's data is neither stored nor at hand.
 local function lacks_data(job, data)
-  if has_dataset(job) then return nil end
+  if has_data(job) then return nil end
   if data.base and not exists('dataset', job.owner, data.base) then return {refused = 'not-found'} end
   if not data.content and not is_uploading(data.blob) then return {needs_data = true} end
 end
 
-local function part_of_dataset(job, start, size)
+local function part_of_data(job, start, size)
   local content, blob, first = unpack(redis.call('HMGET', key('dataset', job.owner, job.data), 'content', 'blob', 'start'))
   if content then return {content = content:sub(start + 1, start + size), size = size} end
   return {blob = blob, start = (first or 0) + start, size = size}
 end
 
-local function attach_dataset(job, data)
+local function attach_data(job, data)
   local name = key('dataset', job.owner, job.data)
   if redis.call('HINCRBY', name, 'users', 1) > 1 then return end
   charge(job.owner, 'bytes', data.size)
@@ -180,7 +180,7 @@ local function attach_dataset(job, data)
   end
 end
 
-local function detach_dataset(job)
+local function detach_data(job)
   local name = key('dataset', job.owner, job.data)
   while name and redis.call('HINCRBY', name, 'users', -1) <= 0 do
     local blob, size, base = unpack(redis.call('HMGET', name, 'blob', 'size', 'base'))

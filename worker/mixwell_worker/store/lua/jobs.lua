@@ -124,7 +124,7 @@ local function remove(job)
   end
   redis.call('UNLINK', key('job', job.id), key('job', job.id, 'outputs'))
   if job.kind == 'batch' then batches.forget(job) end
-  detach_dataset(job)
+  detach_data(job)
   set_usage(job, {})
 end
 
@@ -154,7 +154,7 @@ local function insert(job, data)
   local status = job.status
   job.format, job.status, job.usage, job.held, job.working_bytes = args.format, nil, {}, 0, 0
   job.stream_bytes, job.tail_bytes = 0, 0
-  attach_dataset(job, data)
+  attach_data(job, data)
   if job.idempotency_key then redis.call('HSETNX', key('idempotency', job.owner), job.idempotency_key, job.id) end
   for _, id in ipairs(job.sources or {}) do redis.call('SADD', key('job', id, 'outputs'), job.id) end
   if list_of(job) then
@@ -195,7 +195,7 @@ function operations.accept()
   if job.extends and not load(job.extends) then return {refused = 'not-found'} end
   local limit = job.kind ~= 'dataset' and limit_passed(job, 'jobs', 1, {args.max_queued_jobs, 'max_queued_jobs'})
   if limit then return {refused = 'queue-full', limit = limit} end
-  local data_bytes = has_dataset(job) and 0 or data.size
+  local data_bytes = has_data(job) and 0 or data.size
   -- Outputs are how results are read, so a full store still takes those that bring no rows with them.
   if job.kind ~= 'output' or data_bytes >= SMALL_OUTPUT_DATA then
     local redis_bytes = job.fixed_bytes + (job.reserved_redis or 0)
