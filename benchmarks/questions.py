@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 import httpx
 import numpy as np
+import psutil
 
 import mixwell
 from benchmarks.stack import metric, running_stack
@@ -22,14 +23,21 @@ DATA = {"x": _x, "g": _g, "y": 1 + 2 * _x + 0.2 * _g + _rng.normal(size=200)}
 MODEL = {"formula": "y ~ x + (1 | g)"}
 
 
-def milliseconds(call: Callable[[int], object]) -> list[float]:
-    """Each call asks something new, so that no answer can be reused."""
-    times = []
-    for number in range(_CALLS):
+def cpu_seconds() -> float:
+    """Of this process, which is the client, and of the whole service."""
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
+
+
+def milliseconds(call: Callable[[int], object]) -> tuple[float, float, float]:
+    """The first call's time, and then the median time and mean CPU time. No answer can be reused."""
+    times, cpu = [], 0.0
+    for number in range(_CALLS + 1):
         start = time.perf_counter()
         call(number)
         times.append(1000 * (time.perf_counter() - start))
-    return times
+        cpu = cpu or cpu_seconds()
+    return times[0], statistics.median(times[1:]), 1000 * (cpu_seconds() - cpu) / _CALLS
 
 
 def small_questions() -> None:
@@ -48,9 +56,8 @@ def small_questions() -> None:
             "the job itself, for scale": lambda k: client.get(job),
         }
         for name, call in calls.items():
-            times = milliseconds(call)
-            first, least, median = times[0], min(times), statistics.median(times)
-            print(f"{name}: first {first:.1f} ms, least {least:.1f}, median {median:.1f}")
+            first, median, cpu = milliseconds(call)
+            print(f"{name}: first {first:.0f} ms, median {median:.1f} ms, CPU {cpu:.1f} ms")
         growth = metric(http, "store_used_bytes") - before
         print(f"The store grew by {growth:.0f} bytes.")
 

@@ -1,7 +1,7 @@
 """Sampling in this process, and all that can be asked of a fit.
 
 The service gives the same draws, and its workers answer through the same `Fit`. Each analysis is imported
-when it is first asked for, since plots and files load large libraries.
+when it is first asked for, since samplers, plots and files load large libraries.
 """
 
 import contextlib
@@ -20,8 +20,6 @@ from mixwell.analysis.notebook import IMAGES, Page
 from mixwell.data import Data, from_python
 from mixwell.engine.keeping import check_keep, kept_in_memory
 from mixwell.engine.prepare import load_model
-from mixwell.engine.prior import sample_prior
-from mixwell.engine.run import Run
 from mixwell.errors import InputError, refusal
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.model.interface import Model
@@ -187,6 +185,7 @@ class Fit:
     ) -> bytes:
         """The image, which a notebook shows. It is PNG, unless `format` or the end of `path` says SVG."""
         from mixwell.analysis.plots import plot
+        from mixwell.engine.prior import sample_prior
 
         format = format or cast(PlotFormat, Path(path or "").suffix[1:].lower() or "png")
         if format not in IMAGES:
@@ -290,6 +289,8 @@ def sample(
     The model may be a function that gives the log density of a value like `init`: a number, an array or a
     dict of those. `gradient` is then a function too, or True if the first returns both.
     """
+    from mixwell.engine.run import Run
+
     limits, function = limits or Limits(), None
     if callable(model):
         from mixwell.frontends.python import PythonModel

@@ -199,4 +199,6 @@ def predictive_draws(draws: Draws, wanted: int | None) -> Floats:
     if kept < 2:
         raise refusal(f"Predictions need at least 2 draws, and this job has {kept}.")
     thin = max(1, min(-(-kept // MAX_PREDICTIVE_DRAWS), kept // (wanted or 1)))
+    if thin == 1 and not group.dropped:
+        return draws.array("posterior")
     return Selection.whole(draws, "posterior", thin=thin).array()

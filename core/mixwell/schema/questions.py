@@ -32,10 +32,24 @@ def _as_written(level: Any) -> str:
     return text
 
 
+def _plain(value: Any) -> Any:
+    """NumPy's arrays and numbers as Python's, and a date as JSON has it."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return value.isoformat() if hasattr(value, "isoformat") else value
+
+
 def _listed(value: Any) -> Any:
     """One value stands for a list of one."""
-    value = value.tolist() if hasattr(value, "tolist") else value
+    value = _plain(value)
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
     return [value] if isinstance(value, str | int | float) else value
+
+
+def _count(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give the number of draws, such as 1000")
+    return value
 
 
 def _optional() -> Any:
@@ -61,7 +75,7 @@ class SummaryOptions(IntervalOptions):
 
 
 class DrawOptions(IntervalOptions):
-    draws: int | None = Field(None, ge=1, strict=True)
+    draws: Annotated[int | None, BeforeValidator(_count)] = Field(None, ge=1)
     """Also give this many joint draws, chosen at random from those that the job kept."""
     seed: int | None = Field(None, ge=0, lt=SEED_LIMIT)
     """The job's own by default."""

@@ -120,6 +120,8 @@ class CheckPool:
         return outcome, StoredData(digest, file.tell(), partial(_chunks, file))
 
     def _wait(self, checker: _Checker, seconds: float) -> None:
+        if checker.pipe.poll(_POLL_SECONDS):  # Most checks have ended by now, and need no watching.
+            return
         # CPU time, so that a busy machine refuses nothing that an idle one would take.
         deadline = checker.cpu_seconds() + seconds
         while True:

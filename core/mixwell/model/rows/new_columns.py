@@ -111,10 +111,12 @@ def _respelt(column: Column, known: set[str]) -> Column:
 
     Other spellings of a known label are refused: `007` may be the group `7`, and `north` be `North`.
     """
+    codes, levels = column.labels()
+    if known.issuperset(levels) and (column.texts is not None or _TRUTH_LABELS.isdisjoint(levels)):
+        return column
     spellings = defaultdict(list)
     for label in sorted(known):
         spellings[_value_of(label)].append(label)
-    codes, levels = column.labels()
     respelt = []
     for code, label in enumerate(levels):
         twins = spellings.get(_value_of(label), [])

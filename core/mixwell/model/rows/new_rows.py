@@ -61,7 +61,7 @@ def on_new_rows(
         return rows.has_rows(quantity) or any(axis.root in grown for axis in quantity.axes)
 
     sites, live = _sites_under(model, roots, changes)
-    drawable = population_draws(model)
+    drawable = population_draws(model) if sites else set()
     for site in sites:
         if site.name not in drawable:
             cause = next(grown[axis.root].cause for axis in site.tensor.axes if axis.root in grown)
