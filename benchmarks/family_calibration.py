@@ -61,10 +61,10 @@ def _censored(family: str, truth: Truth, x: Floats, rng: np.random.Generator) ->
 
 
 def _truncated(family: str, truth: Truth, x: Floats, rng: np.random.Generator) -> dict[str, Any]:
-    y = np.full(len(x), np.nan)
-    while (left := ~((y >= 1) & (y <= 20))).any():
-        y[left] = _draw(family, truth, x[left], rng)
-    return {"y": y}
+    record = FAMILIES[family]
+    law, *arguments = record.distribution(_eta(truth, x), *(truth[name] for name in record.auxiliaries))
+    shares = rng.uniform(law.sf(20, *arguments), law.sf(1 - 1e-9, *arguments))
+    return {"y": np.clip(law.isf(shares, *arguments), 1, 20)}
 
 
 def _with_errors(truth: Truth, x: Floats, rng: np.random.Generator) -> dict[str, Any]:

@@ -53,6 +53,13 @@ def test_mixture_weights_vary_by_row(rows):
     assert np.exp(found[0]) == pytest.approx(x / 2 * (y == 0) + (1 - x / 2) * stats.poisson.pmf(y, 2))
 
 
+@pytest.mark.parametrize("counts", ["poisson_log(a * x)", "neg_binomial_2_log(a * x, 2)"])
+def test_a_positive_count_is_one_where_its_rate_underflows(counts):
+    model = build(f"param a; y ~ truncated({counts}, lower=1)", {"x": [1, 2], "y": [1, 2]})
+    value, slope = compiled(model, [-1000.0])
+    assert value == pytest.approx(-2000, abs=1) and slope == pytest.approx(2)
+
+
 def test_a_bound_that_moves_is_a_step():
     text = "param top ~ normal(5, 1); y ~ truncated(normal(0, 1), {})"
     assert build(text.format("upper=top"), {"y": [1, 2]}).checked.has_steps

@@ -41,6 +41,8 @@ def test_a_steep_ordinal_slope_is_within_a_standard_error_of_maximum_likelihood(
         ("ordinal", "outlying"),
         ("gamma", "steep"),
         ("beta", "skewed"),
+        ("zero_inflated_binomial", "steep"),
+        ("hurdle_poisson", "outlying"),
     ],
 )
 def test_coefficients_are_within_a_standard_error_of_maximum_likelihood(family, shape):

@@ -28,6 +28,7 @@ from mixwell.distributions.special import (
     complemented,
     log_choose,
     log_complement,
+    log_inv_cloglog,
     log_of,
     log_rising_excess,
     log_sum,
@@ -39,6 +40,9 @@ from mixwell.distributions.tails.incomplete_beta import log_beta_tail, log_terms
 from mixwell.distributions.tails.incomplete_gamma import log_gamma_tail
 from mixwell.distributions.vectors import is_constant, length, select
 from mixwell.numerics.arrays import Floats
+
+# Below this, log(1 + ratio) rounds to the ratio.
+_TINY_LOG_RATIO = -40
 
 _PROBABILITY = Domain("from 0 to 1", lower=0, upper=1)
 _COUNT = Domain("a whole number, 0 or more", lower=0, whole=True)
@@ -104,10 +108,17 @@ def _beta_binomial_log_cdf(y: Node, trials: Node, a: Node, b: Node) -> Node:
 
 
 def _poisson_tail(y: Node, rate: Node, *, upper: bool) -> Node:
+    if upper and y.number == 0:  # As in a hurdle model. It is far cheaper.
+        return log_inv_cloglog(log_of(rate))
     return log_gamma_tail(y + 1, rate, log_of(rate), upper=not upper)
 
 
 def _neg_binomial_tail(y: Node, mean: Node, phi: Node, *, upper: bool) -> Node:
+    if upper and y.number == 0:
+        ratio = log_of(mean) - log_of(phi)
+        return log_inv_cloglog(
+            log_of(phi) + ops.where(ratio < _TINY_LOG_RATIO, ratio, ops.log(ops.softplus(ratio)))
+        )
     return log_beta_tail(phi, y + 1, log_of(phi) - log_of(mean), upper=upper)
 
 

@@ -9,7 +9,6 @@ from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.graph import Node, common_size, constant, fill
 from mixwell.distributions.base import Distribution, Domain, Value
 from mixwell.distributions.domains import bound_of, conditions, shape_problem
-from mixwell.distributions.special import log1m_exp
 from mixwell.distributions.vectors import is_constant, nodes_of
 
 
@@ -73,9 +72,6 @@ def log_tail(distribution: Distribution, x: Node, args: Sequence[Value], *, uppe
     """The log of P(X > x) if `upper`, else of P(X ≤ x), for an x that may be outside the support."""
     function, support = distribution.log_ccdf if upper else distribution.log_cdf, distribution.support
     assert function
-    if support.whole and support.lower == x.number == 0:  # As in a hurdle model, and far cheaper.
-        at_zero = distribution.log_density(x, *args)
-        return log1m_exp(at_zero) if upper else at_zero
     below, above = (0, -math.inf) if upper else (-math.inf, 0)
     least = bound_of(support.lower, args)
     is_below = x < least if support.whole or distribution.has_point_masses else x <= least

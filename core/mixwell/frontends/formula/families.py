@@ -46,7 +46,8 @@ class Family:
     A nominal one has a `mu` for each level but the first, and `likelihood` takes them side by side."""
     of_logs: bool = False
     """Whether `mu` describes the outcome's logarithm."""
-    has_extra_zeros: bool = False
+    zeros: Literal["zi", "hu"] | None = None
+    """Whether it has zero inflation or a hurdle."""
     takes_se: bool = False
 
 
@@ -90,7 +91,7 @@ def _with_zeros(base: Family, name: Literal["zi", "hu"]) -> Family:
         return call("mixture", listed("[", [share, number(1) - share], "]"), call("poisson", 0), rest)
 
     zeros = Auxiliary(name, lambda _: call("beta", 1, 1), "interval(0, 1)", "logit", complement="psi")
-    return replace(base, likelihood=likelihood, auxiliaries=(*base.auxiliaries, zeros), has_extra_zeros=True)
+    return replace(base, likelihood=likelihood, auxiliaries=(*base.auxiliaries, zeros), zeros=name)
 
 
 _SIGMA = Auxiliary("sigma", lambda spread: call("student_t", 4, 0, spread), typical=None)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from mixwell.frontends.formula.design.scales import Scale
 from mixwell.frontends.formula.families import Auxiliary, Family
@@ -26,11 +26,15 @@ _TRUNCATED_WIDENING = 3
 _LEAST_EXACT_SHARE = 0.05
 # A value outside a link's domain counts as this share of the typical one.
 _STAND_IN_SHARE = 0.1
+# The pilot's chance of an extra zero. Any keeps such zeros from flattening a steep slope.
+_EXTRA_ZEROS = 0.3
+# Below this log rate a positive count is surely 1.
+_LEAST_LOG_RATE = -30
 
 
 @dataclass(frozen=True)
 class Response:
-    kind: Literal["normal", "poisson", "binomial"]
+    kind: Literal["normal", "poisson", "positive_poisson", "binomial"]
     y: Floats
     """Splits × rows. An ordered outcome is split in two at several places, and any other is one line."""
     trials: Floats
@@ -41,6 +45,7 @@ class Response:
     spread: float
     """How far the linear predictor is expected to vary."""
     is_ordered: bool = False
+    is_inflated: bool = False
 
     def take(self, rows: Ints) -> "Response":
         return replace(self, y=self.y[:, rows], trials=self.trials[rows], offset=self.offset[rows])
@@ -49,8 +54,16 @@ class Response:
         """Up to a constant. `eta` includes the offset, and has the shape of `y`."""
         if self.kind == "normal":
             return -0.5 * float((self.trials * np.square((self.y - eta) / self.spread)).sum())
-        cumulant = self.trials * (np.exp(eta) if self.kind == "poisson" else np.logaddexp(0, eta))
-        return float((self.y * eta - cumulant).sum())
+        terms = self.y * eta - self.trials * self._cumulant(eta)
+        if self.is_inflated:
+            terms = np.where(self.y == 0, np.log(_EXTRA_ZEROS + (1 - _EXTRA_ZEROS) * np.exp(terms)), terms)
+        return float(terms.sum())
+
+    def _cumulant(self, eta: Floats) -> Floats:
+        if self.kind == "positive_poisson":
+            rate = np.exp(np.maximum(eta, _LEAST_LOG_RATE))
+            return np.where(self.trials > 0, eta + rate + np.log(-np.expm1(-rate) / rate), 0)
+        return np.exp(eta) if self.kind == "poisson" else np.logaddexp(0, eta)
 
     def is_separated_by(self, eta: Floats) -> bool:
         """Whether its sign, less the offset, tells every trial's result, so the likelihood can reach 1."""
@@ -61,8 +74,20 @@ class Response:
         if self.kind == "normal":
             weights = np.broadcast_to(self.trials * np.float64(self.spread) ** -2, eta.shape)
             return (self.y - eta) * weights, weights
-        mean = self.trials * (np.exp(eta) if self.kind == "poisson" else expit(eta))
-        return self.y - mean, mean if self.kind == "poisson" else mean * expit(-eta)
+        if self.kind == "binomial":
+            mean = expit(eta)
+            variance = mean * expit(-eta)
+        elif self.kind == "poisson":
+            mean = variance = np.exp(eta)
+        else:
+            rate = np.exp(np.maximum(eta, _LEAST_LOG_RATE))
+            mean = rate / -np.expm1(-rate)
+            variance = mean * np.maximum(1 + rate - mean, 0)
+        shares = self.trials
+        if self.is_inflated:  # A zero counts by its chance of being the family's own, as in the EM algorithm.
+            own = expit(logit(1 - _EXTRA_ZEROS) - self.trials * self._cumulant(eta))
+            shares = np.where(self.y == 0, own * shares, shares)
+        return self.y - np.where(shares > 0, shares * mean, 0), np.where(shares > 0, shares * variance, 0)
 
 
 def response_of(outcome: Outcome, family: Family, link: Link, offset: Floats) -> Response:
@@ -84,8 +109,13 @@ def response_of(outcome: Outcome, family: Family, link: Link, offset: Floats) ->
         exposure = np.logaddexp.reduce(offset[weights > 0] + np.log(weights[weights > 0]))
         centre = math.log(float((weights * y).sum()) or 0.5) - float(exposure)
         spread = max(1, _widened(Scale(0, float(np.log(y + 0.5).std())), outcome, link).spread)
-        return Response("poisson", (weights * y)[None], weights, offset, Scale(centre, spread), spread)
-    return _binomial(weights * y, weights * np.maximum(outcome.trials, y), offset, link)
+        kind: Literal["poisson", "positive_poisson"] = (
+            "positive_poisson" if family.zeros == "hu" else "poisson"
+        )
+        response = Response(kind, (weights * y)[None], weights, offset, Scale(centre, spread), spread)
+    else:
+        response = _binomial(weights * y, weights * np.maximum(outcome.trials, y), offset, link)
+    return replace(response, is_inflated=family.zeros == "zi")
 
 
 def level_response(outcome: Outcome, rank: int, offset: Floats) -> Response:
@@ -115,14 +145,11 @@ def _binomial(successes: Floats, trials: Floats, offset: Floats, link: Link) -> 
 
 
 def _weights(outcome: Outcome, family: Family) -> Floats:
-    """Exact zeros beside a density say nothing of its mean."""
+    """Zeros under a hurdle, or beside a density, say nothing of the rest's mean."""
     weights = outcome.recording.row_weights * np.ones(len(outcome.values))
     informative = weights * (outcome.values != 0)
-    return (
-        informative
-        if family.has_extra_zeros and family.outcome == "number" and informative.any()
-        else weights
-    )
+    is_apart = family.zeros == "hu" or (family.zeros == "zi" and family.outcome == "number")
+    return informative if is_apart and informative.any() else weights
 
 
 def _widened(scale: Scale, outcome: Outcome, link: Link) -> Scale:
