@@ -3,6 +3,7 @@
 python -m benchmarks.questions
 """
 
+import argparse
 import statistics
 import time
 import tracemalloc
@@ -75,5 +76,6 @@ def many_rows() -> None:
 
 
 if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
     small_questions()
     many_rows()

@@ -18,7 +18,7 @@ from mixwell.numerics.arrays import Floats
 
 _MOST_PREDICTORS, _MOST_LEVELS = 12, 8
 _SCATTER_POINTS = 1500
-_FAR = 3  # Outliers that widen the range of the data by more are cut off.
+_FAR = 2  # Outliers that widen the range of the data by more are cut off.
 _DODGE = 0.7  # The share of the room between two labels that their series spread over.
 
 
@@ -109,7 +109,7 @@ def _draw_mean(grid: PanelGrid, axes: Axes, own: Curves) -> dict[str, Artist]:
         bulk = marks.robust_range(y)
         data = (y.min(), y.max()) if np.ptp(y) < _FAR * np.ptp(bulk) else bulk
         ends = [*data, *np.nanquantile(own.bands[1, :, -1], (0, 1))]
-        (low, high), margin = axes.get_ylim(), np.ptp(ends) / 2
+        (low, high), margin = axes.get_ylim(), np.ptp(ends) / 4
         low, high = max(low, min(ends) - margin), min(high, max(ends) + margin)
         # A wide band leaves a wide margin, which an outcome that is never negative does not need.
         axes.set_ylim(max(low, -0.04 * high) if min(y.min(), np.nanmin(own.bands)) >= 0 else low, high)

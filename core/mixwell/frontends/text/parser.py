@@ -16,7 +16,7 @@ from mixwell.schema.limits import Limits
 
 _CONSTANTS = {"pi": math.pi, "inf": math.inf}
 _ADVICE = {
-    "|": "Separate arguments with commas, and write `or` for a choice.",
+    "|": "Separate arguments with commas, write `or` for a choice, and put a name like 1|g in backticks.",
     "&": "Write `and`.",
     "!": "Write `not`, or `!=`.",
     "%": "The product of matrices is `@`, and a comment starts with `#`.",
@@ -28,7 +28,7 @@ _ADVICE = {
     "∼˜": "Use a plain `~`.",
 }
 _STATEMENTS = "A statement is `param x ~ ...`, `x = ...`, `report x = ...`, `y ~ ...` or `target += ...`."
-_EXPRESSIONS = "An expression is one formula, such as `b / a - 1` or `b > a`."
+_EXPRESSIONS = "An expression is one formula, such as `b / a - 1`, with a name like x:z in backticks."
 
 
 def parse(text: str, columns: Collection[str], limits: Limits) -> list[Statement]:
