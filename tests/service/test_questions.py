@@ -110,3 +110,17 @@ def test_a_deleted_job_is_not_answered_from_memory(api):
     assert post(api, job, "evaluations", json={"expressions": {"it": "a"}}).status_code == 200
     api.delete(job["links"]["self"])
     assert post(api, job, "evaluations", json={"expressions": {"it": "a"}}).status_code == 404
+
+
+def test_the_client_saves_the_plots_that_fit_draws(client, job, local, tmp_path):
+    saved = client.save_plot(job["id"], "effect", tmp_path / "effect.svg", of="x", by="g")
+    assert saved.read_bytes() == local.plot("effect", format="svg", of="x", by="g")
+
+
+def test_a_large_summary_comes_from_a_worker_and_a_stan_job_is_evaluated(api, client):
+    program = "parameters { vector[700] v; } model { v ~ std_normal(); }"
+    job = fit(api, {"model": {"stan": program}, "sampler": {"seed": 1}})
+    rows = client.summary(job["id"], quantiles=["0.50"])
+    assert [row.quantiles["0.50"] for row in rows] == pytest.approx([row.q50 for row in rows])
+    (first,) = client.evaluate(job["id"], {"first": "v[1]"}).summary
+    assert first.mean == rows[0].mean
