@@ -232,6 +232,14 @@ def test_recentring_finds_each_groups_precision_and_whitens_it():
     assert row_of_values(model, start, centring)[1:] == pytest.approx([3, 1, 2, 3, 4])
 
 
+@pytest.mark.parametrize("log_scale", [-25, -30])
+def test_rounding_under_a_tiny_scale_is_not_taken_for_precision(log_scale):
+    model = build("param m; param t: positive; param a[4] ~ student_t(4, m, t); y ~ normal(a, s)", SCHOOLS)
+    rng = np.random.default_rng(6)
+    _, centring = model.recentre(np.r_[1, log_scale, rng.normal(size=4)][None], model.first_centring)
+    assert not centring.any()
+
+
 @pytest.mark.parametrize("rows", [1, 200])
 def test_elements_that_are_coupled_get_their_marginal_spread_and_mean(rows):
     rng = np.random.default_rng(7)

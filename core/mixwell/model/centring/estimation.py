@@ -21,8 +21,8 @@ _MOST_POSITIONS = 8
 _DISAGREEMENT = 0.25
 _NEGLIGIBLE_CURVATURE = 0.01
 _MANY_ROWS, _RANDOM_DIRECTIONS, _FEW_DISAGREEING = 128, 8, 0.1
-# A curvature below this share of the prior's is lost in the gradient's rounding.
-_MEASURABLE = 1e-5
+# Shares of the prior's curvature. Below the first, one may be all rounding; above the second, it is accurate.
+_ROUNDING, _MEASURABLE = 1e-9, 1e-5
 # Coupled rows cost a gradient each at each position.
 _MOST_COUPLED_GRADIENTS = 1024
 
@@ -67,7 +67,10 @@ def estimate(
     else:
         return np.zeros(partial.hierarchy.settings)
     settings = np.hstack([h.mean(axis=0), root.reshape(rows, -1), *pulls])
-    usable = np.isfinite(settings).all(axis=1) & root.any(axis=(1, 2))
+    # Centred by rounding error over a tiny scale, a row would keep that scale from ever growing.
+    curvature = ((probe.scale.mT @ root) ** 2).sum(axis=(-2, -1)).max(axis=0)
+    usable = np.isfinite(settings).all(axis=1) & ((curvature > _ROUNDING) | partial.hierarchy.is_spectrum)
+    usable &= root.any(axis=(1, 2))
     return np.where(usable, settings.T, 0).ravel()
 
 
