@@ -1,9 +1,8 @@
 """Turns the dataclasses that hold a run's state into JSON and back, with no digit lost."""
 
 import base64
-import io
 from functools import cache
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, PlainSerializer, PlainValidator, TypeAdapter
@@ -45,13 +44,16 @@ def load(stored: bytes) -> Any:
 
 
 def _array_to_text(array: Floats) -> str:
-    file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
-    return base64.b64encode(file.getbuffer()).decode()
+    """`np.save` takes several times as long for a small array, and every job ends by storing dozens."""
+    order: Literal["C", "F"] = "F" if np.isfortran(array := np.asarray(array)) else "C"
+    content = base64.b64encode(array.tobytes(order)).decode()
+    return " ".join([array.dtype.str, order, *map(str, array.shape), content])
 
 
 def _array_from_text(text: str) -> Any:
-    return np.load(io.BytesIO(base64.b64decode(text)), allow_pickle=False)
+    dtype, order, *shape, content = text.split(" ")
+    cells = np.frombuffer(bytearray(base64.b64decode(content)), dtype)
+    return cells.reshape(tuple(map(int, shape)), order="F" if order == "F" else "C")
 
 
 Array = Annotated[Floats, PlainValidator(_array_from_text), PlainSerializer(_array_to_text)]
