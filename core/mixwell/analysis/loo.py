@@ -97,12 +97,12 @@ def psis_scores(model: Model, draws: Draws) -> RowScores:
         start, stop = stop, stop + len(block)
         if len(distinct) < len(values):
             block = block.take(origins, axis=1)
-        if not (finite := np.isfinite(block.sum(axis=1))).all():
+        figures[:, start:stop] = leave_one_out(block, efficiency)
+        if not (finite := np.isfinite(figures[:2, start:stop]).all(axis=0)).all():
             row = numbers[start + finite.argmin()]
             raise refusal(f"The log likelihood of row {row} (from 0) is not finite.")
-        figures[:, start:stop] = leave_one_out(block, efficiency)
     elpd, in_sample, k = figures
-    expected = left_out_expectations(model, pointwise, values, efficiency)
+    expected = left_out_expectations(model, pointwise, values, efficiency, k)
     return RowScores(elpd, in_sample, k, expected, len(values), warnings)
 
 
@@ -144,7 +144,11 @@ def summarise_scores(model: Model, scores: RowScores, refitted: Sequence[Refitte
         warnings=warnings,
         fingerprint=pointwise.fingerprint,
         scored_by=pointwise.scoring.kinds,
-        pointwise=PointwiseLoo(elpd=elpd.tolist(), pareto_k=k.tolist(), scored_by=pointwise.scoring.rows),
+        pointwise=PointwiseLoo.model_construct(  # Validating each row would take a tenth of the time.
+            elpd=elpd.tolist(),
+            pareto_k=np.where(np.isfinite(k), k.astype(object), np.array(None)).tolist(),
+            scored_by=pointwise.scoring.rows,
+        ),
     )
 
 

@@ -23,12 +23,13 @@ _ROUNDING = 1e-8  # Weights that differ by less are equal for every purpose here
 def leave_one_out(log_likelihood: Floats, efficiency: float) -> tuple[Floats, Floats, Floats]:
     """Each row's log predictive density with the row left out, the same with it in, and its Pareto k.
 
-    `log_likelihood` is rows × draws, and finite. `efficiency` is the draws' ESS over their number.
+    `log_likelihood` is rows × draws. If a row's is not finite, one of its two densities is not.
+    `efficiency` is the draws' ESS over their number.
     k is NaN where the weights have no tail, and infinite where too few draws lie in it.
     """
-    lowest, highest = log_likelihood.min(axis=1), log_likelihood.max(axis=1)
+    lowest = log_likelihood.min(axis=1)
     weights, in_sample = np.empty(log_likelihood.shape), np.empty(len(log_likelihood))
-    _weigh_rows(np.ascontiguousarray(log_likelihood), lowest, highest, weights, in_sample)
+    _weigh_rows(np.ascontiguousarray(log_likelihood), lowest, weights, in_sample)
     tail = _tail_length(log_likelihood.shape[1], efficiency)
     weights.partition(-tail - 1, axis=1)  # The order of the draws no longer matters.
     log_ratio, k = np.empty((2, len(weights)))
@@ -56,7 +57,7 @@ def _tail_length(count: int, efficiency: float) -> int:
 def _exp(x: float) -> float:
     """For x below 700, to a relative 1e-13. Unlike the C library's, it vectorises."""
     clipped = x if x > _LOG_TINY else _LOG_TINY
-    power = np.rint(clipped / _LOG_2)
+    power = np.rint(clipped * (1 / _LOG_2))
     r = clipped - power * _LOG_2
     series = 0.0
     for coefficient in _EXP_SERIES:
@@ -67,9 +68,7 @@ def _exp(x: float) -> float:
 
 
 @jit_leaf
-def _weigh_rows(
-    log_likelihood: Floats, lowest: Floats, highest: Floats, weights: Floats, in_sample: Floats
-) -> None:
+def _weigh_rows(log_likelihood: Floats, lowest: Floats, weights: Floats, in_sample: Floats) -> None:
     """Raw weights, 1 ÷ likelihood, scaled so that the largest is 1; and the log of the mean likelihood."""
     rows, count = weights.shape
     for row in range(rows):
@@ -79,7 +78,9 @@ def _weigh_rows(
             own[i] = weight
             total += 1 / weight
         if not math.isfinite(total):  # A weight underflowed.
-            reference, total = highest[row], 0.0
+            total = 0.0
+            for value in values:
+                reference = max(reference, value)
             for i in range(count):
                 total += _exp(values[i] - reference)
         in_sample[row] = reference + math.log(total / count)
@@ -114,7 +115,8 @@ def _fit_pareto(excess: Floats) -> tuple[float, float]:
         point = 1 / excess[-1] + (1 - math.sqrt(points / (i + 0.5))) / (3 * quartile)
         shape = _mean_log1p(-point, excess)
         profile = count * (math.log(-point / shape) - shape - 1)
-        decay, weight = math.exp(min(highest - profile, 0.0)), math.exp(min(profile - highest, 0.0))
+        ratio = math.exp(-abs(profile - highest))
+        decay, weight = (ratio, 1.0) if profile > highest else (1.0, ratio)
         highest, weighted, total = (
             max(highest, profile),
             weighted * decay + point * weight,

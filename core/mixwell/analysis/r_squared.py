@@ -18,7 +18,8 @@ from mixwell.schema.questions import IntervalOptions, Spread
 
 _FEWEST_ROWS = 5
 # Over many rows the errors of their expectations cancel, so fewer draws do.
-_MOST_VALUES, _FEWEST_DRAWS = 2**22, 100
+_MOST_VALUES, _FEWEST_DRAWS = 2**19, 64
+_HEAVY_TAIL = 0.3  # Below this Pareto k, smoothing a row's weights changes nothing that shows.
 _RESAMPLES, _MOST_BLOCKS = 1000, 500
 
 
@@ -38,7 +39,7 @@ def expectations(model: Model, values: Floats) -> Callable[[int, int], Floats] |
 
 
 def left_out_expectations(
-    model: Model, pointwise: Pointwise, values: Floats, efficiency: float
+    model: Model, pointwise: Pointwise, values: Floats, efficiency: float, pareto_k: Floats
 ) -> Floats | None:
     """Each row's expected outcome had it been left out, by importance sampling."""
     step = max(len(values) // max(_MOST_VALUES // pointwise.rows, _FEWEST_DRAWS), 1)
@@ -47,8 +48,11 @@ def left_out_expectations(
         return None
     found = np.empty(pointwise.rows)
     for start, stop in row_ranges(pointwise.rows, len(values)):
-        weights = smoothed_weights(pointwise.log_likelihood(values, start, stop).T, efficiency)
-        found[start:stop] = np.einsum("ij,ji->i", weights, expect(start, stop))
+        terms = pointwise.log_likelihood(values, start, stop)
+        weights = np.exp(terms.min(axis=0) - terms)
+        if (heavy := pareto_k[start:stop] > _HEAVY_TAIL).any():
+            weights[:, heavy] = smoothed_weights(terms[:, heavy].T, efficiency).T
+        found[start:stop] = np.einsum("ij,ij->j", weights, expect(start, stop)) / weights.sum(axis=0)
     return found
 
 

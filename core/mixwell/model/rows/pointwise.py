@@ -72,7 +72,8 @@ class RowLikelihood:
         from mixwell.model.rows.native_terms import native_blocks
 
         for block in native_blocks(self._terms, self._model.given(values), len(values)):
-            yield from np.split(block, range(most_rows, len(block), most_rows))
+            step = max(most_rows // 2, 1)  # Smaller blocks cost nothing here, and stay in the cache.
+            yield from np.split(block, range(step, len(block), step))
 
     def only(self, rows: Ints) -> "RowLikelihood":
         some = copy.copy(self)
