@@ -97,6 +97,18 @@ def test_generated_posteriors_are_right(kind):
     assert fit.converged and not disagreements(fit.result.summary, reference)
 
 
+@pytest.mark.parametrize("period", [2.13, 2.56, 2.92])
+def test_a_short_period_is_found_under_a_wide_prior(period):
+    """Nearly half of the ripples lie in the first fiftieth of the prior, and a long cycle draws runs away."""
+    rng = np.random.default_rng(3)
+    t = np.sort(rng.uniform(-200, 200, 150))
+    y = 2.5 * np.sin(2 * np.pi * t / period + 1) + 1.5 * np.sin(t / 5) + rng.normal(size=len(t))
+    model = """param period ~ uniform(2, 80); param b[2] ~ normal(0, 5); param s ~ half_normal(3)
+        y ~ normal(b[0] * sin(2 * pi * t / period) + b[1] * cos(2 * pi * t / period), s)"""
+    fit = mixwell.sample(model, {"t": t, "y": y}, draws=200, seed=1)
+    assert fit["period"].mean() == pytest.approx(period, abs=0.01)
+
+
 RNG = np.random.default_rng(0)
 GROUPS, PREDICTORS = np.repeat(np.arange(12), 2), RNG.normal(size=(24, 8))
 FAR = {

@@ -15,6 +15,7 @@ from mixwell.engine.stages.search.chain_starts import above_the_modes, with_star
 from mixwell.engine.stages.search.effort import FEWEST_RUNS, PIECE_OPERATIONS, Effort
 from mixwell.engine.stages.search.found import SearchTask
 from mixwell.engine.stages.search.mode_set import LEAST_WEIGHT, ModeSet
+from mixwell.engine.stages.search.scans import along_coordinates
 from mixwell.engine.stages.search.starts import first_start, with_init
 from mixwell.engine.streams import Streams
 from mixwell.inference.modes import lbfgs
@@ -175,9 +176,7 @@ class Multistart(SearchTask):
         density = self._density(posterior)
         cost = Preconditioner.identity(len(base)).step_cost(density)
         points = self.effort.multiplier * PIECE_OPERATIONS / cost
-        starts, spent = optimiser_starts.along_coordinates(
-            posterior, density, best, base, self.kinds, points, rng
-        )
+        starts, spent = along_coordinates(posterior, density, best, base, self.kinds, points, rng)
         self.effort.operations += spent * cost
         self._optimise_from(posterior, starts[: max(runs, FEWEST_RUNS[Shape.GENERAL])], rng)
 

@@ -33,14 +33,6 @@ _SHORT_RUN = 30
 # `best_of_many` makes as many runs of about so many evaluations as fit in so many operations, up to a cap.
 _BEST_OF_EVALUATIONS, _BEST_OF_OPERATIONS, _BEST_OF_MOST = 50, 2e8, 1024
 
-_SCAN_POOL, _COARSE_SCAN, _SCAN_GROWTH = 512, 48, 4
-# A scan has resolved its coordinate once it has so many points for each local maximum.
-_POINTS_PER_MAXIMUM = 12
-_STARTS_PER_SCAN = 12
-_LEAST_RISE = 1e-9
-# Some of a scan's points lie around its base, from this few sds away to this many.
-_SCAN_SDS = (2.0, 1e4)
-
 
 @dataclass(frozen=True)
 class CoordinateKinds:
@@ -71,7 +63,7 @@ def dispersed(model: Model, count: int, coordinates: CoordinateKinds, rng: np.ra
         return rng.uniform(-_SOLVER_RADIUS, _SOLVER_RADIUS, shape)
     if not form.data_values:
         kinds[kinds == _DATA] = _BOX
-    radii = _log_uniform(_RADII, count, rng)[:, None]
+    radii = log_uniform(_RADII, count, rng)[:, None]
     # Where there is no prior to draw from, logistic draws cover a bounded parameter evenly.
     points = rng.logistic(size=shape)
     from_prior = (kinds == _PRIOR) | (kinds == _DATA)
@@ -102,7 +94,7 @@ def dispersed(model: Model, count: int, coordinates: CoordinateKinds, rng: np.ra
     return points
 
 
-def _log_uniform(bounds: tuple[float, float], count: int, rng: np.random.Generator) -> Floats:
+def log_uniform(bounds: tuple[float, float], count: int, rng: np.random.Generator) -> Floats:
     return np.asarray(bounds[0] * (bounds[1] / bounds[0]) ** rng.random(count))
 
 
@@ -165,43 +157,3 @@ def with_scales_held(density: Density, around: Preconditioner, scales: Ints) -> 
         held[2 * count :] = np.linalg.qr(along.T)[0].T
     starts = around.whiten(around.centre + _HELD_DISTANCE * moves)
     return around.positions(optimise(target_of(density, around), starts, _HELD_EVALUATIONS, held=held).points)
-
-
-def along_coordinates(
-    posterior: Posterior,
-    density: Density,
-    best: Mode,
-    base: Floats,
-    kinds: CoordinateKinds,
-    most_points: float,
-    rng: np.random.Generator,
-) -> tuple[Floats, int]:
-    """The highest local maxima along each coordinate through `base`; and the evaluations spent.
-
-    A scan costs one evaluation a point, so it can resolve a coordinate such as a period, whose true value has
-    a basin too narrow for chance to hit. Its points follow the dispersed starts.
-    """
-    starts, spent = [np.empty((0, len(base)))], 0
-    pool, sds = dispersed(posterior.model, _SCAN_POOL, kinds, rng), np.sqrt(best.preconditioner.variances())
-    for coordinate in rng.permutation(to_probe(posterior, density, best)):
-        if spent > most_points:
-            break
-        count, quantiles = _COARSE_SCAN, np.sort(pool[:, coordinate])
-        while True:
-            nearby = (
-                sds[coordinate] * _log_uniform(_SCAN_SDS, count // 4, rng) * (-1) ** np.arange(count // 4)
-            )
-            spread = np.interp(
-                (np.arange(count) + rng.random()) / count, np.linspace(0, 1, len(pool)), quantiles
-            )
-            line = np.tile(base, (count + count // 4 + 1, 1))
-            line[:, coordinate] = np.sort([base[coordinate], *(base[coordinate] + nearby), *spread])
-            values, spent = values_at(density, line), spent + len(line)
-            rises = np.diff(values.clip(min=-1e300)) > _LEAST_RISE
-            maxima = 1 + np.flatnonzero(rises[:-1] & ~rises[1:])
-            count *= _SCAN_GROWTH
-            if len(maxima) * _POINTS_PER_MAXIMUM < len(line) or spent + count > most_points:
-                break
-        maxima = maxima[np.abs(line[maxima, coordinate] - base[coordinate]) > sds[coordinate]]
-        starts.append(line[maxima[np.argsort(-values[maxima])[:_STARTS_PER_SCAN]]])
-    return np.vstack(starts), spent
