@@ -47,6 +47,16 @@ def test_kfold_matches_the_closed_form_with_effects_integrated_out(by):
     np.testing.assert_allclose(scores.pointwise.elpd, exact, atol=0.4)
 
 
+def test_a_row_that_sets_an_edge_is_flagged_and_refitted():
+    y = np.r_[np.linspace(0.1, 1, 12), 1.1]
+    fit = mixwell.sample("param top ~ uniform(1, 50); y ~ uniform(0, top)", {"y": y}, seed=1)
+    assert fit.loo().pareto_k.worst_rows == [12]
+    # Without it, top has the density 11 / top¹².
+    assert fit.loo(refit=True, pointwise=True).pointwise.elpd[12] == pytest.approx(
+        np.log(11 / 12 / 1.1**12), abs=0.2
+    )
+
+
 def test_a_refit_that_does_not_converge_is_not_passed_off_as_right():
     # Only the last row bounds `b`.
     data = {"y": [*Y, 3], "x": [0] * 20 + [1]}

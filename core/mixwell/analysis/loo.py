@@ -18,7 +18,7 @@ from mixwell.analysis.r_squared import left_out_expectations, r_squared
 from mixwell.analysis.rows import fitted_rows, rows_per_block
 from mixwell.analysis.selection import refuse_prior_only, select, thinned_posterior
 from mixwell.errors import refusal
-from mixwell.model.interface import Model
+from mixwell.model.interface import Model, Pointwise
 from mixwell.model.scoring import UNLIKE_SCORES
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.outputs import Comparison, Loo, ParetoK, PointwiseLoo, Ranked
@@ -35,6 +35,9 @@ _BLOCK_VALUES = 2**18
 _MAX_SHARE_DISTINCT = 0.8  # With more, copying the repeats costs as much as evaluating them.
 _DRAWS_PER_EFFECTIVE_DRAW = 4  # More cost time and add nothing.
 _MAX_PARETO_K = 0.7
+# Without a row that sets an edge, the posterior has mass where no draw is. Its ratios then have no mean, as
+# with this k. So many draws are moved this much further from their mean, to find such rows.
+_EDGE_K, _EDGE_PROBES, _EDGE_STRETCH = 1.0, 64, 0.25
 _MIN_CLEAR_DIFFERENCE = 4  # Below this, se_diff is itself unreliable, and the models predict nearly alike.
 
 
@@ -102,8 +105,22 @@ def psis_scores(model: Model, draws: Draws) -> RowScores:
             row = numbers[start + finite.argmin()]
             raise refusal(f"The log likelihood of row {row} (from 0) is not finite.")
     elpd, in_sample, k = figures
+    k[_rows_at_an_edge(model, pointwise, values)] = _EDGE_K
     expected = left_out_expectations(model, pointwise, values, efficiency, k)
     return RowScores(elpd, in_sample, k, expected, len(values), warnings)
+
+
+def _rows_at_an_edge(model: Model, pointwise: Pointwise, values: Floats) -> Ints:
+    """Those that alone rule out values just beyond the draws, as the largest does under a uniform."""
+    probes = values[:: -(-len(values) // _EDGE_PROBES)]
+    reals = np.repeat([v.dtype == "float" for v in model.variables], [v.size for v in model.variables])
+    probes = np.where(reals, probes + _EDGE_STRETCH * (probes - probes.mean(axis=0)), probes)
+    objectors, last, start = np.zeros(len(probes), np.int64), np.zeros(len(probes), np.int64), 0
+    for block in pointwise.by_row(probes, rows_per_block(pointwise.rows, len(probes), _BLOCK_VALUES)):
+        rows, draws = np.nonzero(block == -np.inf)
+        objectors += np.bincount(draws, minlength=len(probes))
+        last[draws], start = start + rows, start + len(block)
+    return np.unique(last[objectors == 1])
 
 
 def summarise_scores(model: Model, scores: RowScores, refitted: Sequence[Refitted] = ()) -> Loo:
