@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.special import gammaln, logsumexp
 
 from mixwell.data import from_python
 from mixwell.distributions import DISTRIBUTIONS
@@ -13,6 +14,9 @@ from tests.core.text_models import build, compiled, refused
 INFLATED = mixture([DISTRIBUTIONS["poisson"], DISTRIBUTIONS["gamma"]])
 CASES = {name: (each, TABLE[name].points[0][1:]) for name, each in DISTRIBUTIONS.items() if each.excess}
 CASES["mixture"] = (INFLATED, ([0.3, 0.7], 0, 2, 1))
+HURDLE = mixture([DISTRIBUTIONS["poisson"], truncated(DISTRIBUTIONS["poisson"], ["lower"])])
+CASES["hurdle"] = (HURDLE, ([0.3, 0.7], 0, 3, 1))
+CASES["truncated"] = (truncated(DISTRIBUTIONS["normal"], ["lower", "upper"]), (0, 1, -0.5, 2))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -58,6 +62,46 @@ def test_a_positive_count_is_one_where_its_rate_underflows(counts):
     model = build(f"param a; y ~ truncated({counts}, lower=1)", {"x": [1, 2], "y": [1, 2]})
     value, slope = compiled(model, [-1000.0])
     assert value == pytest.approx(-2000, abs=1) and slope == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "y ~ truncated(poisson_log(a * x), upper=30)",
+        "y ~ truncated(poisson_log(a), upper=30)",
+        "y ~ censored(truncated(poisson_log(a * x), upper=30), left=1)",
+        "y ~ truncated(normal(exp(a) * x, 1), upper=30)",
+        "y ~ truncated(normal(-exp(a) * x, 1), lower=0)",
+        "y ~ truncated(lognormal(exp(a) * x, 1), lower=0.5, upper=30)",
+    ],
+)
+def test_rounding_makes_no_mode_far_in_a_tail(statement):
+    model = build(f"param a; {statement}", {"x": [1, 1], "y": [1, 1]})
+    assert all(compiled(model, [a])[0] < -2000 for a in (45.0, 60.0))
+
+
+def test_nor_does_it_in_a_truncated_prior():
+    model = build("param a; param b: positive ~ normal(-exp(a), 1)", {})
+    assert compiled(model, [45.0, 0.0])[0] < -2000
+
+
+def test_a_count_far_below_its_rate():
+    model = build("param a; y ~ truncated(poisson_log(a * x), upper=30)", {"x": [1], "y": [1]})
+    counts = np.arange(31)
+    assert compiled(model, [25.0])[0] == pytest.approx(25 - logsumexp(25 * counts - gammaln(counts + 1)))
+
+
+def test_draws_are_at_the_bound_where_the_cdf_has_no_digits():
+    rng, normal = np.random.default_rng(0), truncated(DISTRIBUTIONS["normal"], ["lower", "upper"])
+    assert truncated(DISTRIBUTIONS["poisson"], ["upper"]).draw(rng, (), 1e15, 30.5) == 30
+    assert normal.draw(rng, (2,), np.array([-1e9, 1e9]), 1.0, 2.0, 3.0) == pytest.approx([2, 3])
+
+
+def test_the_mean_of_a_truncated_hurdle():
+    counts = np.arange(1, 5)
+    chances = 0.7 * stats.poisson.pmf(counts, 3) / stats.poisson.sf(0, 3)
+    found = truncated(HURDLE, ["upper"]).mean(np.array([0.3, 0.7]), 0.0, 3.0, 1.0, 4.0)
+    assert found == pytest.approx(counts @ chances / (0.3 + chances.sum()))
 
 
 def test_a_bound_that_moves_is_a_step():

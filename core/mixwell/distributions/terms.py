@@ -6,9 +6,10 @@ from mixwell.distributions.guards import log_terms, scored_by_mass
 from mixwell.distributions.mixtures import mixture
 from mixwell.distributions.recording import censored, weighted
 from mixwell.distributions.truncated import truncated
-from mixwell.distributions.truncation import log_mass
+from mixwell.distributions.truncation import as_divisor, log_mass
 
 __all__ = [
+    "as_divisor",
     "censored",
     "draw_truncated",
     "log_mass",

@@ -14,7 +14,8 @@ from mixwell.distributions.base import REAL, Distribution
 from mixwell.distributions.domains import among_more_arguments, closed_bounds
 from mixwell.distributions.guards import log_tail, log_terms
 from mixwell.distributions.on_arrays import on_arrays
-from mixwell.distributions.truncation import log_between, log_from, log_mass
+from mixwell.distributions.special import LOG_2
+from mixwell.distributions.truncation import LEAST_LOG_MASS, as_divisor, log_between, log_from, log_mass
 from mixwell.numerics.arrays import Floats, Ints
 
 # Draws are rejected until a round keeps less than this share. The cdf is then inverted for the rest.
@@ -41,28 +42,50 @@ def truncated(distribution: Distribution, sides: Sequence[str]) -> Distribution:
         assert mass is not None
         return mass
 
+    def log_kept(*args: Any) -> Node:
+        return log_share(*bounds(args), args)
+
     def log_cdf(x: Node, *args: Any) -> Node:
-        return log_share(bounds(args)[0], x, args) - log_share(*bounds(args), args)
+        return log_share(bounds(args)[0], x, args) - as_divisor(log_kept(*args))
 
     def log_ccdf(x: Node, *args: Any) -> Node:
         if "upper" in sides:
             above = log_between(distribution, x, bounds(args)[1], args[own])
         else:
             above = log_tail(distribution, x, args[own], upper=True)
-        return above - log_share(*bounds(args), args)
+        return above - as_divisor(log_kept(*args))
 
     def lower(*args: Any) -> Node:
         least = ops.maximum(closed_bounds(inner, args)[0], bounds(args)[0])
         return -ops.floor(-least) if inner.whole else least
 
+    def mean_excess(x: Any, arrays: Sequence[Floats]) -> Any:
+        """E[X - the mean before truncation; X ≥ x]."""
+        least, most = bounds(arrays)
+        start = np.maximum(x, least)
+        if inner.whole:
+            start, most = np.ceil(start), np.floor(most) + 1
+        first, last = (excess_from(distribution, end, arrays[own]) for end in (np.minimum(start, most), most))
+        return (first - last) / np.exp(on_arrays(log_kept, result, *arrays))
+
     def mean(*arrays: Floats) -> Any:
         assert distribution.mean
+        return np.clip(distribution.mean(*arrays[own]) + mean_excess(-math.inf, arrays), *bounds(arrays))
+
+    def excess(x: Floats, _: Floats, above: Floats, *arrays: Floats) -> Any:
+        return mean_excess(x, arrays) - above * mean_excess(-math.inf, arrays)
+
+    def inverted(shares: Floats, arrays: Sequence[Floats]) -> Floats:
+        """Where the cdf has no digits, all of the probability is at the bound that is nearer to the bulk."""
         least, most = bounds(arrays)
-        if inner.whole:
-            least, most = np.ceil(least), np.floor(most) + 1
-        excess = excess_from(distribution, least, arrays[own]) - excess_from(distribution, most, arrays[own])
-        share = np.exp(on_arrays(lambda *args: log_share(*bounds(args), args), result, *arrays))
-        return np.clip(distribution.mean(*arrays[own]) + excess / share, least, most)
+        cuts_bulk = (
+            on_arrays(lambda *args: log_share(bounds(args)[0], math.inf, args), result, *arrays) < -LOG_2
+        )
+        nearer = np.where(cuts_bulk, *((np.ceil(least), np.floor(most)) if inner.whole else (least, most)))
+        kept = on_arrays(log_kept, result, *arrays)
+        return np.where(
+            np.isfinite(kept) & (kept < LEAST_LOG_MASS), nearer, _inverted(result, shares, arrays)
+        )
 
     def draw(rng: np.random.Generator, shape: tuple[int, ...], *arrays: Floats) -> Floats:
         assert distribution.draw
@@ -81,7 +104,7 @@ def truncated(distribution: Distribution, sides: Sequence[str]) -> Distribution:
             drawn[left], acceptance = values, 1 - rejected.mean()
             left, rest = left[rejected], [array[rejected] for array in rest]
         if left.size:
-            drawn[left] = _inverted(result, rng.random(left.size), rest)
+            drawn[left] = inverted(rng.random(left.size), rest)
         return drawn.reshape(shape)
 
     by_mass = distribution.by_mass
@@ -97,11 +120,12 @@ def truncated(distribution: Distribution, sides: Sequence[str]) -> Distribution:
             open_lower=False,
             open_upper=False,
         ),
-        lambda x, *args: distribution.log_density(x, *args[own]) - log_share(*bounds(args), args),
+        lambda x, *args: distribution.log_density(x, *args[own]) - as_divisor(log_kept(*args)),
         draw=draw if distribution.draw else None,
         mean=mean if distribution.mean and distribution.excess else None,
         log_cdf=log_cdf,
         log_ccdf=log_ccdf,
+        excess=excess if distribution.mean and distribution.excess else None,
         by_mass=(lambda x, *args: by_mass(x, *args[own])) if by_mass else None,
         has_point_masses=distribution.has_point_masses,
     )

@@ -21,6 +21,8 @@ _MAX_SHARED_TERMS = 10_000
 _MAX_TERMS_BY_ROW = 64
 # Past this many, a cdf makes less code.
 _MAX_TERMS_BESIDE_CDF = 12
+# The difference of two logs of this size is rounded by about 1e-4, and soon after is nothing but rounding.
+LEAST_LOG_MASS = -1e12
 
 
 def log_mass(
@@ -49,6 +51,14 @@ def log_mass(
     if cuts_low and cuts_high:
         return log_between(distribution, _just_below(distribution, low), high, args)
     return log_from(distribution, low, *args) if cuts_low else log_tail(distribution, high, args, upper=False)
+
+
+def as_divisor(mass: Node) -> Node:
+    """A `log_mass` to subtract from a log density. It leaves no density where the difference has no digits.
+
+    Far in a tail the two round to the same number, which would make a false mode with a log density of 0.
+    """
+    return mass if is_constant(mass) else ops.where(mass < LEAST_LOG_MASS, math.inf, mass)
 
 
 def log_from(distribution: Distribution, x: Node, *args: Value) -> Node:

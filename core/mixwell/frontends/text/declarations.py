@@ -10,6 +10,7 @@ import numpy as np
 from mixwell.compiler import ops
 from mixwell.compiler.graph import Node, fill, placeholder
 from mixwell.distributions.base import Bound
+from mixwell.distributions.terms import as_divisor
 from mixwell.errors import suggestion
 from mixwell.frontends.text import angles
 from mixwell.frontends.text.checks import check_domains
@@ -226,7 +227,7 @@ def _log_masses(
         if not written.bounds:
             return ()
         if masses := prior.log_masses(x, constraint.lower, constraint.upper):
-            return masses
+            return tuple(map(as_divisor, masses))
     raise Misuse(
         f"This constraint cuts off a share of {distribution.name} that depends on other parameters, and that "
         "share cannot be computed. Use constant arguments and bounds, or a prior whose support fits."
