@@ -165,7 +165,7 @@ def test_likelihood_of_each_row(formula, fields, expected):
         ("y | se(w, sigma = 2) ~ x", {}, "TRUE or FALSE"),
         ("y | se(w) ~ x", {"family": "gamma"}, "gaussian and student_t"),
         ("y | rate(end) ~ x", {}, r"`rate\(end\)` is not supported.*offset"),
-        ("mvbind(y, end) ~ x", {}, "one outcome"),
+        ("mvbind(y, end) ~ x", {}, "several outcomes, is not supported"),
         ("answer | cens(code) ~ x", {"family": "bernoulli"}, "not for the classes"),
         ("party ~ x", {"family": "bernoulli"}, "Give its order"),
         ("y ~ x", {"link": "probit"}, "takes the links identity"),
