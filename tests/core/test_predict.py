@@ -116,6 +116,7 @@ def test_the_codes_of_unordered_categories_are_not_summarised(likelihood):
     (row,) = json.loads(predict(fit.model, fit.draws, from_python([{}]), 1).model_dump_json())["predictions"]
     means = fit["p"].mean(axis=(0, 1))
     assert row.pop("probabilities") == pytest.approx(dict(zip("012", means, strict=True)))
+    assert row.pop("row") == 0
     assert set(row.pop("expected").values()) == set(row.values()) == {None}
 
 
@@ -235,3 +236,9 @@ def test_the_typical_patient_of_epilepsy_is_that_of_brms(cases):
             brms, abs=0.3 * brms[1]
         )
     assert [row.sd for row in answer.predictions] == pytest.approx([2.57, 2.13], abs=0.2)
+
+
+def test_predictions_of_the_fitted_rows_show_which_were_dropped():
+    data = {"x": [1, None, 3, 4], "y": [1, 2, 3, 5]}
+    fit = mixwell.sample("param b ~ normal(0, 5); y ~ normal(b * x, 1)", data, missing="drop", seed=1)
+    assert [each.row for each in fit.predict().predictions] == [0, 2, 3]

@@ -33,8 +33,8 @@ def test_appended_rows_give_the_bytes_of_the_whole_table(seed):
     rng = random.Random(seed)
     parts = [random_table(rng, rng.randint(1, 4)) for _ in range(3)]
     whole = {name: [cell for part in parts for cell in part[name]] for name in parts[0]}
-    assert encode(joined(parts[0] | {"k": 1}, parts[1] | {"k": 2}, parts[2])) == encode(
-        from_python(whole | {"k": 2})
+    assert encode(joined(parts[0] | {"k": 1}, parts[1] | {"k": 1}, parts[2])) == encode(
+        from_python(whole | {"k": 1})
     )
 
 
@@ -91,3 +91,41 @@ def test_declared_categories_keep_their_order_as_rows_are_added():
 def test_rows_that_do_not_fit_are_refused(new, said):
     with pytest.raises(InputError, match=said):
         check_appendable({"x": (5,), "m": (5, 3), "prior": (2,)}, new)
+
+
+@pytest.mark.parametrize("words", [["true", "unknown"], ["unknown"]])
+def test_truths_that_lost_their_spelling_are_not_joined_to_words(words):
+    for parts in ([[True, False], words], [words, [True, False]]):
+        with pytest.raises(InputError, match="lost their spelling"):
+            joined(*({"a": part} for part in parts))
+    levels = ("false", "true", "unknown")
+    declared = [{"a": {"categories": list(levels), "values": part}} for part in ([True, False], words)]
+    assert joined(*declared)["a"].labels().levels == levels
+
+
+@pytest.mark.parametrize("old", [["1.10", "2"], ["2", "2a"], [True, None]])
+def test_ones_and_zeros_are_added_to_numbers(old):
+    assert read(joined({"a": old}, {"a": [1, 0]})) == read(from_python({"a": [*old, 1, 0]}))
+
+
+def test_only_the_scalar_that_counts_the_rows_may_change():
+    old, more = {"y": [3, 4], "N": 2, "n": 10}, {"y": [5]}
+    assert joined(old, more | {"N": 3, "n": 10}, more | {"N": 4})["N"].to_json() == 4
+    for change, said in [({"n": 20}, "old rows too"), ({"n": 3}, "old rows too"), ({"N": 1}, "give 3")]:
+        with pytest.raises(InputError, match=said):
+            joined(old, more | change)
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        ["01/02/2024", "03/04/2024", "25/04/2024"],
+        ["01/02/2024", "03/04/2024", "04/25/2024"],
+        ["01/02/23", "01/02/24", "04/25/24"],
+        ["2010-11", "2011-12", "2012-01"],
+    ],
+)
+def test_a_group_reads_dates_as_the_whole_column_does(dates):
+    whole = from_python({"day": dates, "g": ["a", "a", "b"]})
+    group = decode(encode(Grouping(whole, "g").table(0)))
+    assert group["day"].numbers().tolist() == whole["day"].numbers()[:2].tolist()

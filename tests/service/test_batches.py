@@ -134,6 +134,32 @@ def test_a_stan_programs_row_count_is_each_groups_and_there_is_one_webhook(api, 
     problem(api.get(f"/v1/jobs/{rows[0].job}"), 404, "not-found")
 
 
+def test_a_stan_batch_predicts_with_each_groups_row_count(service):
+    program = """data { int N; vector[N] x; vector[N] y; } parameters { real b; }
+    model { y ~ normal(b * x, 0.1); } generated quantities { vector[N] m = b * x; real top = max(m); }"""
+    data = {"N": 4, "g": [7, 7, 8, 8], "x": [1, 2, 1, 2], "y": [1, 2, 5, 10]}
+    new = {"N": 3, "g": [8, 7, 8], "x": [1, 2, 3]}
+    with Client(service) as client:
+        batch = client.fit_batch({"stan": program}, data, by="g", seed=1)
+        found = client.predict_batch(batch, new).predictions
+        assert [(each.row, round(each.mean)) for each in found] == [(0, 5), (1, 2), (2, 15)]
+        with pytest.raises(Exception, match="one value for each row"):
+            client.predict_batch(batch, new, outcome="top")
+
+
+def test_each_prediction_has_the_levels_of_its_group(service):
+    sizes = {
+        "categories": ["S", "M", "L", "XL"],
+        "values": ["S", "M", "L", "M", "L", "XL"] * 5,
+        "ordered": True,
+    }
+    data = {"size": sizes, "g": list("aaabbb") * 5}
+    with Client(service) as client:
+        batch = client.fit_batch({"formula": "size ~ 1", "family": "cumulative"}, data, by="g", seed=1)
+        for each in client.predict_batch(batch, {"g": ["b", "a"]}).predictions:
+            assert each.levels and each.levels == client.predict(each.job).levels
+
+
 def test_a_batch_expires_with_its_groups(api, stack):
     path = submit(api, many(2, ttl_seconds=0.01, sampler=ENDLESS["sampler"]))
     job = api.get(path + "/groups").json()["groups"][0]["job"]

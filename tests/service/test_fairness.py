@@ -14,7 +14,7 @@ from fastapi.testclient import TestClient
 
 from benchmarks.stack import PATIENCE_SECONDS, eventually, persist
 from mixwell_service.api.app import create_app
-from mixwell_service.checks import requests
+from mixwell_service.checks import pool, requests
 from mixwell_worker.store.jobs import OUTPUT_STREAM, Jobs
 from mixwell_worker.store.leases import Commit, Leases
 from mixwell_worker.store.records import StoreError
@@ -110,8 +110,16 @@ def test_outputs_stay_within_the_store_and_one_that_is_being_downloaded_is_not_e
 
 def test_slow_checks_are_stopped_and_hold_no_other_key_up(new_store, tmp_path, monkeypatch):
     settings = new_store().settings.model_copy(
-        update={"api_keys": ["first", "second"], "max_check_seconds": 2}
+        update={"api_keys": ["first", "second"], "max_check_seconds": 3600}
     )
+    cpu_seconds = pool._Checker.cpu_seconds
+
+    def hastened(checker):
+        """Only the endless check's clock runs fast, so no machine is too slow for the others."""
+        is_spinning = (tmp_path / f"spinning-{checker._process.pid}").exists()
+        return cpu_seconds(checker) * (10**5 if is_spinning else 1)
+
+    monkeypatch.setattr(pool._Checker, "cpu_seconds", hastened)
     monkeypatch.setattr(requests, "model_check", held_check)
     monkeypatch.setenv("PYTHONSAFEPATH", "")  # The API sets it, and later tests' processes must not have it.
     with (

@@ -5,18 +5,19 @@ from typing import Any
 
 from mixwell.data import Data, spelling
 from mixwell.data.groups import Grouping, about_group, as_text
-from mixwell.errors import InputError, Problem
+from mixwell.errors import InputError, Problem, refusal
+from mixwell.fit import Fit
 from mixwell.schema.batches import BatchPredictions
-from mixwell.schema.questions import Predictions, Spread
+from mixwell.schema.questions import PredictionOptions, Predictions, Spread
 from mixwell_worker.store.batches import Groups
 
 _NO_SPREAD = dict.fromkeys(Spread.model_fields)
 
 
 def predict_by_group(
-    groups: Groups, by: str, data: Data, predict: Callable[[str, Data], Predictions]
+    groups: Groups, by: str, data: Data, options: PredictionOptions, fit_of: Callable[[str], Fit]
 ) -> BatchPredictions:
-    """`predict` takes a job's id and the rows of its group."""
+    """`fit_of` takes a job's id."""
     grouping = Grouping(data, by, place="/data")
     numbers = {as_text(label): number for number, label in enumerate(groups.labels())}
     for index, text in enumerate(map(as_text, grouping.labels)):
@@ -33,10 +34,28 @@ def predict_by_group(
         figures: list[dict[str, Any]] = [{**_NO_SPREAD, "expected": _NO_SPREAD}] * len(rows)
         if group.job and group.status in ("succeeded", "unconverged"):
             try:
-                own = predict(group.job, grouping.table(index, numbered=True))
+                own = _of_group(fit_of(group.job), grouping, index, options)
             except InputError as error:
                 raise about_group(error, label) from None
-            outcome, figures = own.outcome, [dict(each) for each in own.predictions]
+            outcome, figures = own.outcome, [dict(each, levels=own.levels) for each in own.predictions]
         for row, each in zip(rows, figures, strict=True):
-            predictions[row] = {"group": group.label, "status": group.status, "job": group.job, **each}
+            predictions[row] = {
+                "group": group.label,
+                "status": group.status,
+                "job": group.job,
+                **each,
+                "row": row,
+            }
     return BatchPredictions.model_validate({"outcome": outcome, "predictions": predictions})
+
+
+def _of_group(fit: Fit, grouping: Grouping, index: int, options: PredictionOptions) -> Predictions:
+    table = grouping.table(index, set(grouping.row_counts(fit.spec.model)), numbered=True)
+    own = Predictions.model_validate_json(fit.answer(options, table))
+    if len(own.predictions) != (rows := len(grouping.rows(index))):
+        raise refusal(
+            f"`{own.outcome}` has {len(own.predictions):,} values for {rows:,} rows. "
+            "Name as `outcome` a quantity with one value for each row, or ask the group's job.",
+            "/outcome",
+        )
+    return own

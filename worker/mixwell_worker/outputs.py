@@ -1,14 +1,14 @@
 """The outputs that need a finished job's model, and so are made on a worker."""
 
+from functools import partial
+
 from pydantic import BaseModel, TypeAdapter
 
 from mixwell import data as tables
 from mixwell.errors import about_job
 from mixwell.fit import Fit
-from mixwell.schema.batches import BatchPredictions
 from mixwell.schema.limits import Limits
 from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Evidence
-from mixwell.schema.questions import Predictions
 from mixwell_worker.batch_predictions import predict_by_group
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.records import (
@@ -41,16 +41,6 @@ def _json(output: BaseModel) -> tuple[str, bytes]:
     return "application/json", output.model_dump_json().encode()
 
 
-def _by_group(
-    jobs: Jobs, batch: JobState, data: tables.Data, request: PredictRequest, limits: Limits
-) -> BatchPredictions:
-    def predict(job_id: str, rows: tables.Data) -> Predictions:
-        return Predictions.model_validate_json(stored_fit(jobs, job_id, limits).answer(request, rows))
-
-    assert batch.by is not None
-    return predict_by_group(jobs.groups(batch), batch.by, data, predict)
-
-
 def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Limits) -> tuple[str, bytes]:
     """The output's media type and content."""
     from mixwell.analysis import evidence, export, loo
@@ -68,7 +58,8 @@ def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Li
             loo.compare({job_id: stored_fit(jobs, job_id, limits).loo() for job_id in output.sources})
         )
     if isinstance(request, PredictRequest) and (source := jobs.get(output.sources[0]).state).by is not None:
-        return _json(_by_group(jobs, source, tables.decode(jobs.data(output)), request, limits))
+        rows, fit_of = tables.decode(jobs.data(output)), partial(stored_fit, jobs, limits=limits)
+        return _json(predict_by_group(jobs.groups(source), source.by, rows, request, fit_of))
     fit = stored_fit(jobs, output.sources[0], limits)
     if isinstance(request, QuestionRequest):
         data = tables.decode(jobs.data(output)) if request.has_data else None

@@ -55,7 +55,10 @@ class PredictionTable:
         for start in range(0, len(self.numbers), _ROWS_AS_OBJECTS):
             block = slice(start, start + _ROWS_AS_OBJECTS)
             rows: Iterator[dict[str, Any]] = map(
-                self._row, *self.figures[:, block].tolist(), self.probabilities[block].tolist()
+                self._row,
+                self.numbers[block].tolist(),
+                *self.figures[:, block].tolist(),
+                self.probabilities[block].tolist(),
             )
             if self.names:
                 rows = ({"name": name} | row for name, row in zip(self.names[block], rows, strict=True))
@@ -74,8 +77,10 @@ class PredictionTable:
             **{f"expected_draw_{k}": self.draws[1, k] for k in range(count)},
         }
 
-    def _row(self, outcome: list[float], expected: list[float], chances: list[float]) -> dict[str, Any]:
-        row = fields(outcome, self.options) | {"expected": fields(expected, self.options)}
+    def _row(
+        self, number: int, outcome: list[float], expected: list[float], chances: list[float]
+    ) -> dict[str, Any]:
+        row = {"row": number} | fields(outcome, self.options) | {"expected": fields(expected, self.options)}
         return row | {"probabilities": dict(zip(self.levels, chances, strict=True))} if chances else row
 
 

@@ -1,5 +1,6 @@
 """Adding rows to a table. The result is the table that all the rows would be if they were sent together."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -19,7 +20,7 @@ def count_rows(shapes: Shapes) -> int:
 
 
 def check_appendable(old: Shapes, new: Shapes) -> None:
-    """The new rows need every column of the table, and may also give its scalars new values."""
+    """The new rows need every column of the table, and may repeat its scalars."""
     rows, added = count_rows(old), count_rows(new)
     for name, shape in new.items():
         if name not in old:
@@ -43,17 +44,39 @@ def check_appendable(old: Shapes, new: Shapes) -> None:
 
 def appended(tables: Sequence[Data]) -> Data:
     """Each of the later tables has passed `check_appendable`."""
-    return {name: _joined([table[name] for table in tables if name in table]) for name in tables[0]}
+    if len(tables) == 1:
+        return tables[0]
+    sizes = (count_rows({name: column.shape for name, column in table.items()}) for table in tables)
+    totals, whole = list(itertools.accumulate(sizes)), {}
+    for name, column in tables[0].items():
+        parts = {place: table[name] for place, table in enumerate(tables) if name in table}
+        whole[name] = _joined(list(parts.values())) if column.shape else _scalar(parts, totals)
+    return whole
+
+
+def _scalar(parts: Mapping[int, Column], totals: Sequence[int]) -> Column:
+    """A scalar holds for the old rows too, so only the number of rows may change."""
+    for (before, old), (after, new) in itertools.pairwise(parts.items()):
+        was, now = old.to_json(), new.to_json()
+        if was == now or (was in totals[before:after] and now == totals[after]):
+            continue
+        advice = "Leave it out, or make it a column, with a value in each row, in a new data set."
+        if was in totals[before:after]:
+            advice = f"If it counts the rows, give {totals[after]}, the old and the new together."
+        values = f"is {spelling.quoted(str(was))} in the data set, and {spelling.quoted(str(now))}"
+        raise column_refusal(new.name, f"{values} would change it for the old rows too. {advice}")
+    return parts[max(parts)]
 
 
 def _joined(parts: list[Column]) -> Column:
     first = parts[0]
-    if len(parts) == 1 or not first.shape:
-        return parts[-1]
+    if len(parts) == 1:
+        return first
     if fault := next((part.fault for part in parts if part.fault), None):
         return Column.unusable(first.name, sum(part.shape[0] for part in parts), fault)
     if not any(part.texts for part in parts):
         return replace(first, cells=np.concatenate([part.cells for part in parts]), source=None)
+    _check_truths(parts)
     parts = [part if part.texts else Column.of_labels(part.name, part.labels()) for part in parts]
     levels = [_levels(part) for part in parts]
     numbers: dict[str, float] = {}
@@ -78,6 +101,22 @@ def _joined(parts: list[Column]) -> Column:
         declared=next((part.declared for part in parts if part.declared), None),
         source=None,
     )
+
+
+def _check_truths(parts: list[Column]) -> None:
+    """A part of only `true` and `false` was stored as 1 and 0, and which were written is no longer known."""
+    values = np.concatenate([[], *(part.cells[~part.missing] for part in parts if not part.texts)])
+    if not (binary := np.isin(values, (0, 1))).any():
+        return
+    levels = {text: number for part in parts if part.texts for text, number in _levels(part).items()}
+    has_truths = any(text.lower() in spelling.TRUTHS for text in levels)
+    if has_truths or (binary.all() and levels and all(map(math.isnan, levels.values()))):
+        raise column_refusal(
+            parts[0].name,
+            "has words in some rows, and in others true and false, or 1 and 0, which were read as numbers "
+            "and have lost their spelling. Send all the rows together, or declare the column's "
+            "`categories`, words included, in each part.",
+        )
 
 
 def _levels(column: Column) -> dict[str, float]:

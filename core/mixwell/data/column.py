@@ -72,6 +72,8 @@ class Column:
     """Whether to skip the checks for labels that are misspelt, or are quantities in disguise."""
     day_first: bool | None = None
     """How to read a date like 01/02/2024, if other data has shown that."""
+    dates_settled: bool = False
+    """Whether these rows are from a longer column that left no doubt about how to read its dates."""
 
     @classmethod
     def of_labels(cls, name: str, labels: Labels) -> "Column":
@@ -121,7 +123,7 @@ class Column:
         known = _DATES.setdefault(self.texts, {})
         if self.day_first not in known:
             texts = self.texts.pick(np.arange(len(self.texts.numbers)))
-            known[self.day_first] = read_dates(texts, self.day_first)
+            known[self.day_first] = read_dates(texts, self.day_first, settled=self.dates_settled)
         return known[self.day_first]
 
     @property

@@ -42,8 +42,11 @@ def looks_like_date(text: str) -> bool:
     return bool(_DAY.fullmatch(_CLOCK.sub("", text[:64])))
 
 
-def read_dates(texts: Sequence[str], day_first: bool | None = None) -> Dates:
-    """The whole column settles the order of day and month. If it cannot, `day_first` does."""
+def read_dates(texts: Sequence[str], day_first: bool | None = None, *, settled: bool = False) -> Dates:
+    """The whole column settles the order of day and month. If it cannot, `day_first` does.
+
+    With `settled`, the texts are some of a column that left no doubt, so their own pattern raises none.
+    """
     days, fractions = np.full(len(texts), np.nan), np.zeros(len(texts))
     unsettled: dict[int, _Fields] = {}
     split, doubt = cache(_split), None
@@ -62,21 +65,23 @@ def read_dates(texts: Sequence[str], day_first: bool | None = None) -> Dates:
         elif fields:
             unsettled[place] = fields
     if unsettled:
-        days[list(unsettled)], day_first, unclear = _settled(unsettled, day_first)
+        days[list(unsettled)], day_first, unclear = _settled(unsettled, day_first, year_is_last=settled)
         doubt = doubt or unclear
-    if len(texts) > 1 and all(map(_spans_two_years, texts)):
+    if not settled and len(texts) > 1 and all(map(_spans_two_years, texts)):
         doubt = (0, f"which may be a month or a span of two years. {_WRITE_ISO}")
     return Dates(days + fractions, day_first, doubt)
 
 
 def _settled(
-    unsettled: dict[int, _Fields], day_first: bool | None
+    unsettled: dict[int, _Fields], day_first: bool | None, *, year_is_last: bool
 ) -> tuple[Floats, bool | None, tuple[int, str] | None]:
     """Of fields that end with the year, or seem to."""
     places, fields = list(unsettled), list(unsettled.values())
     by_day = np.array([_days(year, second, first) for first, second, year in fields])
     by_month = np.array([_days(year, first, second) for first, second, year in fields])
-    if all(last < 100 and np.isfinite(_days(first, second, last)) for first, second, last in fields):
+    if not year_is_last and all(
+        last < 100 and np.isfinite(_days(first, second, last)) for first, second, last in fields
+    ):
         # Days vary more than years do.
         firsts, _, lasts = (len(set(each)) for each in zip(*fields, strict=True))
         if firsts < lasts:

@@ -11,6 +11,7 @@ from mixwell.data.column import Column, Data, Dictionary
 from mixwell.errors import InputError, Problem, column_refusal, suggestion
 from mixwell.numerics.arrays import Ints
 from mixwell.schema.batches import Label
+from mixwell.schema.spec import Formula, StanProgram
 
 # A group keeps the declared categories that none of its rows has, unless there are more: then they are ids.
 _MOST_KEPT_CATEGORIES = 100
@@ -55,9 +56,10 @@ class Grouping:
                 table[name] = Column(name, np.array(float(len(rows))))
         return table
 
-    def row_counts(self, model: str) -> Iterator[str]:
+    def row_counts(self, model: str | Formula | StanProgram) -> Iterator[str]:
         """The scalars that give the number of rows, as `N` does in `vector[N] y`."""
-        for name in set(re.findall(r"\[\s*(\w+)\s*[],]", model)).intersection(self._data):
+        text = "" if isinstance(model, Formula) else model if isinstance(model, str) else model.stan
+        for name in set(re.findall(r"\[\s*(\w+)\s*[],]", text)).intersection(self._data):
             column = self._data[name]
             if not column.shape and not column.fault and column.numbers_or_nan() == self.row_count:
                 yield name
@@ -91,4 +93,6 @@ def _of_rows(column: Column, rows: Ints, numbered: bool) -> Column:
             used, ranks = used[order], np.argsort(order)
         cells = np.append(-1, ranks).astype(np.int32)[places[:-1]].reshape(cells.shape)
         texts = Dictionary.of(texts.pick(used), texts.numbers[used])
+    if column.dates and not column.dates.doubt:
+        column = replace(column, day_first=column.dates.day_first, dates_settled=True)
     return replace(column, cells=cells, texts=texts, source=None, rows=rows if numbered else None)

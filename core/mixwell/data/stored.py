@@ -40,6 +40,7 @@ def encode(data: Data) -> bytes:
                 "source": column.source,
                 "rows": None if column.rows is None else put(column.rows),
                 **({"declared": column.declared} if column.declared else {}),
+                **({"day_first": column.day_first} if column.dates_settled else {}),
             }
             for name, column in data.items()
         }
@@ -88,6 +89,8 @@ def _first_table(view: memoryview, as_written: bool) -> tuple[Data, int]:
             entry["rows"] and get(*entry["rows"]),
             entry.get("declared"),
             as_written=as_written,
+            day_first=entry.get("day_first"),
+            dates_settled="day_first" in entry,
         )
         for name, entry in orjson.loads(view[_INDEX_START:arrays_start]).items()
     }

@@ -1,5 +1,7 @@
 """The tables that a batch gives, in which each row names its group. Imports nothing numerical."""
 
+from pydantic import Field
+
 from mixwell.schema.questions import Prediction
 from mixwell.schema.result import Documented, Status, SummaryRow
 
@@ -28,6 +30,10 @@ class BatchSummary(Documented):
 
 class GroupPrediction(Prediction, OfGroup):
     """The figures are null if the row's group has no result."""
+
+    levels: dict[str, float] | None = Field(None, exclude_if=lambda levels: levels is None)
+    """Of a categorical or ordinal outcome: the number that stands for each level in this row's figures.
+    Groups that have different levels number them differently."""
 
 
 class BatchPredictions(Documented):

@@ -146,6 +146,8 @@ class Spread(Intervals, _Figures):
 class Prediction(Spread):
     """One row's outcome, with the noise of a new observation. Null for unordered categories."""
 
+    row: int | None = _optional()
+    """Its number in the data as sent, from 0. Fitted rows that were dropped leave gaps."""
     name: str | None = _optional()
     """For a Stan job: the element of a generated quantity that this is."""
     expected: Spread

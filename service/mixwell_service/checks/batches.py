@@ -9,7 +9,7 @@ from mixwell.data.groups import Grouping, about_group
 from mixwell.data.table import check_size
 from mixwell.engine.prepare import check
 from mixwell.errors import InputError
-from mixwell.schema.spec import FitSpec, Formula
+from mixwell.schema.spec import FitSpec
 from mixwell_service.batch_schemas import BatchRequest
 from mixwell_service.checks.requests import check_options, fit_spec
 from mixwell_service.settings import Settings
@@ -31,9 +31,7 @@ def batch(request: BatchRequest, data: Data, settings: Settings) -> tuple[Checke
     check_options(request, settings)
     grouping = Grouping(data, request.by, drop_missing=request.missing == "drop")
     settings.enforce("max_batch_groups", len(grouping.labels), "The number of groups", "/by")
-    model = request.model
-    text = "" if isinstance(model, Formula) else model if isinstance(model, str) else model.stan
-    counts = set(grouping.row_counts(text))
+    counts = set(grouping.row_counts(request.model))
     draws_bytes = _check_some(fit_spec(request), data, grouping, counts, settings)
     tables, encoded = [], bytearray()
     for number, label in enumerate(grouping.labels):

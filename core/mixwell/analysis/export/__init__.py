@@ -16,9 +16,10 @@ from mixwell.errors import refusal
 from mixwell.model.interface import Pointwise
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.outputs import ExportFormat
+from mixwell.schema.questions import TableFormat
 from mixwell.storage.draws import Draws
 
-__all__ = ["MEDIA_TYPES", "export_draws"]
+__all__ = ["MEDIA_TYPES", "TABLE_TYPES", "export_draws"]
 
 MEDIA_TYPES: dict[ExportFormat, str] = {
     "json": "application/json",
@@ -26,6 +27,7 @@ MEDIA_TYPES: dict[ExportFormat, str] = {
     "parquet": "application/vnd.apache.parquet",
     "netcdf": "application/x-netcdf",
 }
+TABLE_TYPES: dict[TableFormat, str] = {name: MEDIA_TYPES[name] for name in ("json", "csv", "parquet")}
 _MIN_CHUNK_BYTES = 2**16
 
 

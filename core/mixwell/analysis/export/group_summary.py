@@ -3,15 +3,15 @@
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 
 from mixwell.analysis.export.names import spreadsheet_text
 from mixwell.analysis.export.tables import csv_text
 from mixwell.schema.batches import GroupSummaryRow, Label
+from mixwell.schema.questions import TableFormat
 
-TableFormat = Literal["json", "csv", "parquet"]
 Rows = list[dict[str, Any]]
 
 _COLUMNS = list(GroupSummaryRow.model_fields)

@@ -62,7 +62,8 @@ def _in_training_units(column: Column, training: Column) -> Column:
             raise column_refusal(column.name, "holds dates, but it held numbers in the training data.", 0)
         return column
     if column.dates:
-        return replace(column, day_first=training.dates.day_first)
+        day_first = training.dates.day_first
+        return column if day_first is None else replace(column, day_first=day_first)
     known, days = training.numbers(), column.numbers()
     reach = max(np.nanmax(known) - np.nanmin(known), _LEAST_REACH_IN_DAYS)
     if (far := np.flatnonzero((days < np.nanmin(known) - reach) | (days > np.nanmax(known) + reach))).size:

@@ -10,9 +10,10 @@ import orjson
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from mixwell.analysis.export import MEDIA_TYPES
-from mixwell.analysis.export.group_summary import TableFormat, group_summary
+from mixwell.analysis.export import TABLE_TYPES
+from mixwell.analysis.export.group_summary import group_summary
 from mixwell.schema.batches import BatchPredictions, BatchSummary
+from mixwell.schema.questions import TableFormat
 from mixwell.schema.result import Status
 from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, EndedBatch, OwnBatch, Owner
 from mixwell_service.api.bodies import BODY_ERRORS, MissingDataset, read_body
@@ -34,12 +35,6 @@ from mixwell_worker.store.records import StoredJob, StoreError
 
 router = APIRouter(prefix="/v1/batches", tags=["Batches"])
 log = logging.getLogger(__name__)
-
-_SUMMARY_TYPES: dict[TableFormat, str] = {
-    "json": MEDIA_TYPES["json"],
-    "csv": MEDIA_TYPES["csv"],
-    "parquet": MEDIA_TYPES["parquet"],
-}
 
 
 def _view(batch: StoredJob) -> Batch:
@@ -164,7 +159,7 @@ def _summary_rows(groups: Groups) -> Iterator[dict[str, Any]]:
     "/{batch_id}/summary",
     response_model=BatchSummary,
     responses={
-        200: {"content": contents([MEDIA_TYPES["csv"], MEDIA_TYPES["parquet"]])},
+        200: {"content": contents([TABLE_TYPES["csv"], TABLE_TYPES["parquet"]])},
         **problem_responses(*JOB_ERRORS, "not-ended", "not-acceptable", "too-many-downloads"),
     },
 )
@@ -178,12 +173,12 @@ def get_batch_summary(
     ] = None,
 ) -> Response:
     """All groups' summaries as one table, whatever status the batch has ended with."""
-    format = format or negotiate(request, _SUMMARY_TYPES)
+    format = format or negotiate(request, TABLE_TYPES)
     groups = context.jobs.groups(batch.state)
     chunks = group_summary(_summary_rows(groups), groups.labels() if format == "parquet" else (), format)
     name = f"{batch.state.id}-summary.{format}"
     headers = {} if format == "json" else {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Download(context, batch.state, chunks, _SUMMARY_TYPES[format], headers)
+    return Download(context, batch.state, chunks, TABLE_TYPES[format], headers)
 
 
 @router.post(

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
-from mixwell.analysis.export import MEDIA_TYPES
+from mixwell.analysis.export import TABLE_TYPES
 from mixwell.analysis.export.tables import summary_csv
 from mixwell.analysis.summary import stored_rows
 from mixwell.errors import InputError
@@ -38,8 +38,7 @@ from mixwell_worker.store.records import StoredJob
 
 router = APIRouter(prefix="/v1/jobs/{job_id}", tags=["Questions"])
 
-_TABLE_TYPES: dict[TableFormat, str] = {name: MEDIA_TYPES[name] for name in ("json", "csv", "parquet")}
-_SUMMARY_TYPES = {name: media_type for name, media_type in _TABLE_TYPES.items() if name != "parquet"}
+_SUMMARY_TYPES = {name: media_type for name, media_type in TABLE_TYPES.items() if name != "parquet"}
 _FORMAT = Query(description="Without it, the Accept header decides, and JSON is the default.")
 
 
@@ -59,7 +58,7 @@ async def _answer(
     else:
         answer, data = await check_fields(context, state.owner, body, check)
     if isinstance(answer, bytes):
-        return Response(answer, media_type=_TABLE_TYPES[format], headers=NO_SCRIPT_HEADERS)
+        return Response(answer, media_type=TABLE_TYPES[format], headers=NO_SCRIPT_HEADERS)
     output = await run_in_threadpool(enqueue_output, context, [job], answer, data)
     return await output_response(request, context, output, wait)
 
@@ -102,7 +101,7 @@ async def get_summary(
         raise InputError(*problems_in(error)) from None
     form = format or negotiate(request, _SUMMARY_TYPES)
     if stored := await run_in_threadpool(_stored_summary, context, job.state.id, options, form):
-        return Response(stored, media_type=_TABLE_TYPES[form])
+        return Response(stored, media_type=TABLE_TYPES[form])
     return await _answer(request, context, job, options, wait, form)
 
 
@@ -122,7 +121,7 @@ async def evaluate(request: Request, context: AppContext, job: FinishedJob, wait
     response_model=Predictions,
     openapi_extra=PREDICTION_BODY,
     responses={
-        200: {"content": contents([_TABLE_TYPES["csv"], _TABLE_TYPES["parquet"]])},
+        200: {"content": contents([TABLE_TYPES["csv"], TABLE_TYPES["parquet"]])},
         **output_responses(*BODY_ERRORS),
     },
 )
@@ -134,7 +133,7 @@ async def predict(
     format: Annotated[TableFormat | None, _FORMAT] = None,
 ) -> Response:
     """The outcome of new rows, or of the fitted ones, under the job's posterior."""
-    form = format or negotiate(request, _TABLE_TYPES, strict=False)
+    form = format or negotiate(request, TABLE_TYPES, strict=False)
     return await _answer(request, context, job, PredictionRequest, wait, form)
 
 
