@@ -276,7 +276,8 @@ def test_code_does_not_grow_with_like_statements():
         terms += [(ops.square(residual / scale), None) for residual in residuals]
         return NativeDensity(terms, position, True)._emitted.ir.count("\n")
 
-    assert lines(256) == lines(64)
+    # A short loop uses narrower vectors, so both of these are long.
+    assert lines(1024) == lines(256)
 
 
 def test_statements_that_stay_apart_compile_as_short_functions():

@@ -40,6 +40,7 @@ PRIORS = {
     "ordered_cloglog": "a ~ ordered_cloglog(0.3, [-1, 1])",
     "asym_laplace": "a ~ asym_laplace(1, 2, 0.3)",
     "beta_binomial": "a ~ beta_binomial(9, 2, 3)",
+    "von_mises": "a[2] ~ von_mises(3, 1.5)",
     "dirichlet": "a[2, 4] ~ dirichlet([1, 2, 3, 4])",
     "lkj_corr_cholesky": "a[4, 4] ~ lkj_corr_cholesky(2)",
     "multi_normal_cholesky": "a[2] ~ multi_normal_cholesky([1, 2], [[2, 0], [1, 3]])",

@@ -1,6 +1,7 @@
 import _thread
 import itertools
 import math
+import signal
 import sys
 
 import numpy as np
@@ -68,6 +69,15 @@ def test_an_improper_density_does_not_converge():
     assert not fit.converged and fit.result.diagnostics.warnings[0].code == "improper_posterior"
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """A shell ignores SIGINT for what it runs in the background, and Python then does too."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 @pytest.mark.parametrize("after", [0, 10, 30_000])
 @pytest.mark.parametrize("error", [ZeroDivisionError, KeyboardInterrupt])
 def test_an_exception_ends_the_call_at_once(after, error):
