@@ -14,13 +14,10 @@ import numpy as np
 import mixwell
 from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.export import MEDIA_TYPES, export_draws
-from mixwell.analysis.loo import loo
-from mixwell.analysis.plots import plot
-from mixwell.analysis.predict import predict
-from mixwell.analysis.report import render_report
 from mixwell.engine.run import warm_up
 from mixwell.errors import InputError
 from mixwell.schema.outputs import PlotKind
+from mixwell.schema.questions import PredictionOptions
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "skew_quadratic"
 GROUPED = """
@@ -54,16 +51,15 @@ def _download(fit: mixwell.Fit, format: str) -> int:
 
 
 def _features(fit: mixwell.Fit) -> Iterator[tuple[str, Callable[[], object]]]:
-    parts = {"model": fit.model, "data": fit.data, "result": fit.result, "draws": fit.draws}
     rows = {name: c.take(np.arange(1000)) if c.shape else c for name, c in fit.data.items()}
     yield "summary", partial(summarise, fit.draws.array("posterior"))
-    yield "LOO", partial(loo, fit.model, fit.draws)
-    yield "1,000 predictions", partial(predict, fit.model, fit.draws, rows, 1)
+    yield "LOO", fit.loo
+    yield "1,000 predictions", partial(fit.answer, PredictionOptions(), rows)
     for format in MEDIA_TYPES:
         yield f"draws as {format}", partial(_download, fit, format)
     for kind in get_args(PlotKind):
-        yield f"{kind} plot", partial(plot, kind, **parts)
-    yield "report", partial(render_report, job_id="benchmark", status="succeeded", spec=fit.spec, **parts)
+        yield f"{kind} plot", partial(fit.plot, kind)
+    yield "report", fit.report
 
 
 def _measure(work: Callable[[], object], memory: bool) -> str:

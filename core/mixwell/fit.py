@@ -4,7 +4,6 @@ The service gives the same draws, and its workers answer through the same `Fit`.
 when it is first asked for, since samplers, plots and files load large libraries.
 """
 
-import contextlib
 import secrets
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar, cast, overload
 
 import orjson
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from mixwell.analysis.notebook import IMAGES, Page
 from mixwell.data import Data, from_python
@@ -40,7 +39,7 @@ from mixwell.schema.questions import (
 )
 from mixwell.schema.result import Result
 from mixwell.schema.spec import SEED_LIMIT, BaggingSpec, FitSpec, Formula, StanProgram
-from mixwell.schema.validation import problems_in
+from mixwell.schema.validation import validated
 from mixwell.schema.variables import spans
 from mixwell.storage.draws import Draws
 
@@ -139,10 +138,7 @@ class Fit:
     def _asked(
         self, shape: type[Question], data: Any, form: TableFormat = "json", /, **options: Any
     ) -> bytes:
-        try:
-            question = shape.model_validate({name: x for name, x in options.items() if x is not None})
-        except ValidationError as error:
-            raise InputError(*problems_in(error, [shape])) from None
+        question = validated(shape, {name: x for name, x in options.items() if x is not None})
         return self.answer(question, None if data is None else from_python(data, self.limits), form)
 
     def loo(self, *, pointwise: bool = True, refit: bool = False) -> Loo:
@@ -162,17 +158,14 @@ class Fit:
         """Cross-validation in 10 folds by default. `by` keeps the groups of a column whole."""
         from mixwell.engine.refits.kfold import KFoldRun
 
-        try:
-            options = KFoldOptions(folds=folds, by=by, seed=seed, pointwise=pointwise)
-        except ValidationError as error:
-            raise InputError(*problems_in(error)) from None
+        options = validated(KFoldOptions, {"folds": folds, "by": by, "seed": seed, "pointwise": pointwise})
         return KFoldRun(self, options).finish()
 
     def evidence(self) -> Evidence:
         """The log marginal likelihood. `mixwell.analysis.evidence.compare` ranks several."""
         from mixwell.analysis.evidence import evidence
 
-        return evidence(self.model, self.draws, self.result)
+        return evidence(self.model, self.draws, converged=self.converged)
 
     def plot(
         self,
@@ -267,9 +260,12 @@ class Fit:
 
 def _if_wanted(wanted: bool | None, build: Callable[[], T]) -> T | None:
     """None stands for "if it can be had"."""
-    with contextlib.suppress(*[InputError] if wanted is None else []):
+    try:
         return None if wanted is False else build()
-    return None
+    except InputError:
+        if wanted:
+            raise
+        return None
 
 
 def sample(
@@ -308,19 +304,8 @@ def sample(
         )
     if sampler.get("seed") is None:
         sampler["seed"] = secrets.randbelow(SEED_LIMIT)
-    try:
-        spec = FitSpec.model_validate(
-            {
-                "model": model,
-                "missing": missing,
-                "sampler": sampler,
-                "bagging": bagging,
-                "prior_only": prior_only,
-                "keep": keep,
-            }
-        )
-    except ValidationError as error:
-        raise InputError(*problems_in(error)) from None
+    options = {"missing": missing, "bagging": bagging, "prior_only": prior_only, "keep": keep}
+    spec = validated(FitSpec, {"model": model, "sampler": sampler} | options)
     columns = from_python(data, limits)
 
     def fit() -> Fit:

@@ -49,6 +49,32 @@ def test_the_analyses_go_round_the_circle():
     assert fit.evidence().log_evidence == pytest.approx(exact, abs=0.05)
 
 
+def test_an_evaluated_angle_is_summarised_across_the_wrap():
+    fit = mixwell.sample(
+        "param mu[2]: circular; y ~ von_mises(mu[0], 2); y ~ von_mises(mu[1], 2)", {"y": Y}, seed=1
+    )
+    angles = {"all": "mu", "one": "mu[1]", "again": "one", "same": "atan2(sin(mu[0]), cos(mu[0]))"}
+    rows = fit.evaluate(angles).summary
+    assert len(rows) == 5
+    for row in rows:
+        assert_is_the_posterior(row)
+
+
+def test_effects_on_an_angle_go_round_the_circle():
+    rng = np.random.default_rng(0)
+    x, z = rng.uniform(-1, 1, (2, 400))
+    data = {"x": x, "z": z, "y": wrapped(rng.vonmises(3.1 + 0.3 * x + 0.2 * z, 50))}
+    model = "param a: circular; param b[2] ~ normal(0, 0.5); y ~ von_mises(a + b[0] * x + b[1] * z, 50)"
+    fit = mixwell.sample(model, data, seed=1)
+    answer, slope = fit.effects("x", values=[-0.5, 0.1, 0.5]), fit.summary("b")[0]
+    directions = [row.mean for row in answer.predictions]
+    assert wrapped(np.array(directions) - [2.95, 3.13, 3.25]) == pytest.approx(0, abs=0.03)
+    assert max(row.sd for row in answer.predictions) < 0.02
+    assert [row.mean for row in answer.contrasts] == pytest.approx([0.6 * slope.mean, slope.mean], rel=0.01)
+    assert (answer.slope.mean, answer.slope.sd) == pytest.approx((slope.mean, slope.sd), rel=0.01)
+    assert fit.plot("effect", of="x")
+
+
 def test_an_angle_that_the_data_says_little_of_is_sampled():
     fit = mixwell.sample("param mu[2] ~ von_mises([3, 0], [0.5, 0])", seed=1)
     assert fit.converged

@@ -3,6 +3,7 @@
 import datetime
 import io
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,6 @@ import pytest
 import mixwell
 from mixwell.analysis.loo import loo
 from mixwell.analysis.plots import plot
-from mixwell.analysis.predict import predict
 from mixwell.data import Column, Labels, decode, encode, from_python, read_table
 from mixwell.engine.prepare import load_model
 from mixwell.errors import InputError
@@ -162,7 +162,7 @@ def test_a_formula_gives_contrasts_against_the_first_declared_level():
     y = np.array([0, 0, 9, 1])[k] + np.random.default_rng(0).normal(0, 0.3, 60)
     fit = mixwell.sample({"formula": "y ~ k"}, {"y": y, "k": pd.Categorical(k, [3, 1, 2])}, seed=1)
     assert [fit[name].mean() for name in ("k[1]", "k[2]")] == pytest.approx([-1, 8], abs=0.25)
-    new = predict(fit.model, fit.draws, from_python({"k": [2, 3]}), 1).predictions
+    new = fit.predict({"k": [2, 3]}, seed=1).predictions
     assert [row.expected.mean for row in new] == pytest.approx([9, 1], abs=0.25)
 
 
@@ -228,7 +228,7 @@ def test_a_new_label_that_respells_a_known_group_is_refused():
     data = SITES | {"site": ["North", "South"] * 3}
     fit = mixwell.sample({"formula": "y ~ (1 | site)"}, data, draws=20, seed=1)
     with pytest.raises(InputError, match=r'"north" .* "North"'):
-        predict(fit.model, fit.draws, from_python({"site": ["north"]}), 1)
+        fit.predict({"site": ["north"]}, seed=1)
 
 
 def test_a_stored_job_whose_labels_would_now_be_refused_keeps_its_model_and_outputs():
@@ -244,7 +244,5 @@ def test_a_stored_job_whose_labels_would_now_be_refused_keeps_its_model_and_outp
     assert {"site[North]", "site[north]", "d[Jan-24]"} <= {row.name for row in fit.result.summary}
     rebuilt = load_model(fit.spec, decode(stored), Limits(), language_version=1)
     assert loo(rebuilt, fit.draws).rows == 12
-    assert predict(
-        rebuilt, fit.draws, from_python({"site": ["North", "north"], "d": "Jan-24"}), 1
-    ).predictions
+    assert replace(fit, load=lambda: rebuilt).predict({"site": ["North", "north"], "d": "Jan-24"}).predictions
     assert plot("predictive", model=rebuilt, data=fit.data, result=fit.result, draws=fit.draws, against="d")

@@ -69,6 +69,15 @@ def test_given_rows_and_weights_poststratify(fit, weights):
     assert answer.slope.mean == pytest.approx((slope @ [0.25, 0.75]).mean())
 
 
+def test_a_column_of_the_groups_is_not_taken_for_rows_that_merge_to_as_many():
+    data = {"g": [0, 1, 2] * 4, "x": np.arange(12.0), "u": [3.0, 1.0, 2.0], "y": np.arange(12.0) % 5}
+    model = "param a[3] ~ normal(u, 1); param b ~ normal(0, 1); y ~ normal(a[g] + b * x, 1)"
+    fit, rows = mixwell.sample(model, data, seed=1), {"g": [2, 0, 1, 2], "x": [1, 1, 1, 1]}
+    assert fit.effects("x", rows | {"u": data["u"]}) == fit.effects("x", rows)
+    rows = {"g": [2, 0, 1]}
+    assert fit.effects("x", rows | {"u": data["u"]}) == fit.effects("x", rows)
+
+
 def test_default_values_span_the_fitted_range(fit):
     doses = fit.effects("dose").values
     assert (len(doses), doses[0], doses[-1]) == (11, DOSE.min(), DOSE.max())

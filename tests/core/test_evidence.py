@@ -40,29 +40,30 @@ def prior_draws(model, seed, count=4000):
 @pytest.mark.parametrize("name", SHAPES)
 def test_the_proposal_follows_a_hard_shape(name):
     model = TextModel(SHAPES[name], {})
-    found = evidence(model, stored(model, prior_draws(model, 1)))
+    found = evidence(model, stored(model, prior_draws(model, 1)), converged=True)
     assert abs(found.log_evidence) < 4 * found.se < 0.25
 
 
 def test_the_error_allows_for_autocorrelation():
     model = TextModel("param a[3] ~ double_exponential(0, 1)", {})
     # Each draw is held for 10 steps, as by a random walk.
-    found = [evidence(model, stored(model, prior_draws(model, k, 400).repeat(10, axis=1))) for k in range(40)]
+    found = [
+        evidence(model, stored(model, prior_draws(model, k, 400).repeat(10, axis=1)), converged=True)
+        for k in range(40)
+    ]
     assert 0.7 < math.sqrt(np.mean([(each.log_evidence / each.se) ** 2 for each in found])) < 1.4
 
 
 def test_a_proposal_that_misses_is_refused():
     model = TextModel(f"param a[40] ~ {GRID}", {})
     with pytest.raises(InputError, match="too unlike any proposal"):
-        evidence(model, stored(model, prior_draws(model, 1)))
+        evidence(model, stored(model, prior_draws(model, 1)), converged=True)
 
 
-def test_chains_that_disagree_or_are_short_are_refused():
+def test_chains_that_are_unconverged_or_short_are_refused():
     model = TextModel("param a ~ normal(0, 1)", {})
-    with pytest.raises(InputError, match="not converged"):
-        evidence(model, stored(model, prior_draws(model, 1) + np.arange(4)[:, None, None]))
     with pytest.raises(InputError, match="at least 200 draws"):
-        evidence(model, stored(model, prior_draws(model, 1, 100)))
+        evidence(model, stored(model, prior_draws(model, 1, 100)), converged=True)
     with pytest.raises(InputError, match="not converged"):
         mixwell.sample("param a ~ normal(0, 1)", seed=1, draws=200, target_ess=10**6).evidence()
 

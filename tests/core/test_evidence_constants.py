@@ -101,7 +101,7 @@ def test_counts_keep_their_factorials():
 def test_draws_that_underflow_do_not_bias_it():
     fit = mixwell.sample("param a ~ gamma(0.004, 1)", {}, seed=1, draws=5000, method="nuts")
     assert (fit["a"] == 0).mean() > 0.01
-    found = evidence(fit.model, fit.draws)
+    found = evidence(fit.model, fit.draws, converged=True)
     assert abs(found.log_evidence) < 4 * found.se < 0.1
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import mixwell
-from mixwell.analysis.predict import predict
 from mixwell.data import from_python
 from mixwell.errors import InputError
 from mixwell.frontends.formula import FormulaModel
@@ -117,7 +116,7 @@ def test_a_gap_in_a_column_that_is_left_out_still_drops_its_row():
 def test_the_fit_is_that_of_least_squares_and_warns_without_failing():
     fit = mixwell.sample({"formula": "y ~ a * b"}, TABLE, seed=1, bagging={"bags": 3})
     assert fit.converged and "aliased_coefficients" in {w.code for w in fit.result.diagnostics.warnings}
-    (row,) = predict(fit.model, fit.draws, from_python({"a": ["p"], "b": ["w"]}), 1).predictions
+    (row,) = fit.predict({"a": ["p"], "b": ["w"]}, seed=1).predictions
     assert row.expected.mean == pytest.approx(TABLE["y"][_b == "w"].mean(), abs=0.02)
 
 
@@ -129,7 +128,7 @@ def test_quine_has_no_slow_learners_in_the_oldest_form():
     fit = mixwell.sample({"formula": "Days ~ Age * Lrn", "family": "negative_binomial"}, table, seed=1)
     assert fit.converged and "Age:Lrn[F3, SL]" in fit.result.diagnostics.warnings[-1].message
     with pytest.raises(InputError, match=r"Age:Lrn\[F3, SL\]"):
-        predict(fit.model, fit.draws, from_python({"Age": ["F3"], "Lrn": ["SL"]}), 1)
+        fit.predict({"Age": ["F3"], "Lrn": ["SL"]}, seed=1)
 
 
 @pytest.mark.parametrize(

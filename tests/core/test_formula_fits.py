@@ -8,8 +8,6 @@ from scipy.special import expit
 
 import mixwell
 from benchmarks.family_calibration import cases, simulated
-from mixwell.analysis.predict import predict
-from mixwell.data import from_python
 from mixwell.schema.families import Family
 
 CASES = dict(cases())
@@ -37,7 +35,7 @@ def test_each_family(family):
 def test_ratings_are_predicted_on_their_own_scale():
     ratings = np.repeat([1, 2.5, 5], [100, 200, 700])
     fit = mixwell.sample({"formula": "stars ~ 1", "family": "ordinal"}, {"stars": ratings}, seed=1)
-    predictions = predict(fit.model, fit.draws, from_python({"stars": [1]}), seed=1)
+    predictions = fit.predict({"stars": [1]}, seed=1)
     (row,) = predictions.predictions
     assert (predictions.outcome, row.q5, row.q50) == ("stars", 1, 5)
     assert row.expected.mean == pytest.approx(ratings.mean(), abs=0.02)

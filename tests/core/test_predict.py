@@ -8,8 +8,6 @@ import pytest
 from scipy import special, stats
 
 import mixwell
-from mixwell.analysis.predict import predict
-from mixwell.data import from_python
 from mixwell.errors import InputError, LimitError
 
 RNG = np.random.default_rng(0)
@@ -19,7 +17,7 @@ DATA = {"x": X, "g": G, "y": 1 + 2 * X + np.repeat([-3, -2, 0, 0, 2, 3], 20) + R
 
 
 def predictions(fit, data, seed=1):
-    return predict(fit.model, fit.draws, from_python(data), seed).predictions
+    return fit.predict(data, seed=seed).predictions
 
 
 @pytest.fixture(scope="module")
@@ -100,9 +98,7 @@ def test_a_binary_outcome_is_drawn_and_its_expectation_is_a_probability():
 
 def test_an_outcome_with_no_mean_has_null_expectations():
     fit = mixwell.sample("param b ~ normal(0, 5); y ~ cauchy(b * x, 1)", DATA, seed=1)
-    row = json.loads(predict(fit.model, fit.draws, from_python({"x": [1]}), 1).model_dump_json())[
-        "predictions"
-    ][0]
+    row = json.loads(fit.predict({"x": [1]}, seed=1).model_dump_json())["predictions"][0]
     assert set(row["expected"].values()) == {None}
     assert row["q95"] - row["q5"] == pytest.approx(2 * stats.cauchy.ppf(0.95), rel=0.2)
 
@@ -113,7 +109,7 @@ def test_an_outcome_with_no_mean_has_null_expectations():
 )
 def test_the_codes_of_unordered_categories_are_not_summarised(likelihood):
     fit = mixwell.sample(f"param p[3]: simplex; y ~ {likelihood}", {"y": [0, 2, 2, 1, 0]}, draws=20, seed=1)
-    (row,) = json.loads(predict(fit.model, fit.draws, from_python([{}]), 1).model_dump_json())["predictions"]
+    (row,) = json.loads(fit.predict([{}], seed=1).model_dump_json())["predictions"]
     means = fit["p"].mean(axis=(0, 1))
     assert row.pop("probabilities") == pytest.approx(dict(zip("012", means, strict=True)))
     assert row.pop("row") == 0

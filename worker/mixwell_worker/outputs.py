@@ -1,6 +1,8 @@
 """The outputs that need a finished job's model, and so are made on a worker."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
+from typing import TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
@@ -8,7 +10,7 @@ from mixwell import data as tables
 from mixwell.errors import about_job
 from mixwell.fit import Fit
 from mixwell.schema.limits import Limits
-from mixwell.schema.outputs import PLOT_MEDIA_TYPES, Evidence
+from mixwell.schema.outputs import PLOT_MEDIA_TYPES
 from mixwell_worker.batch_predictions import predict_by_group
 from mixwell_worker.store.jobs import Jobs
 from mixwell_worker.store.records import (
@@ -24,6 +26,8 @@ from mixwell_worker.store.records import (
     ReportRequest,
 )
 
+Score = TypeVar("Score")
+
 REQUEST: TypeAdapter[OutputRequest] = TypeAdapter(OutputRequest)
 
 
@@ -32,9 +36,12 @@ def stored_fit(jobs: Jobs, job_id: str, limits: Limits) -> Fit:
     return Fit.stored(jobs.result(job_id), jobs.draws(job_id), jobs.spec(job_id), data, limits, job_id)
 
 
-def _evidence_among(fit: Fit, names: list[str], index: int) -> Evidence:
-    with about_job(names, index):
-        return fit.evidence()
+def _of_each(fits: Iterable[Fit], names: list[str], score: Callable[[Fit], Score]) -> dict[str, Score]:
+    scores = {}
+    for index, fit in enumerate(fits):
+        with about_job(names, index):
+            scores[fit.job_id] = score(fit)
+    return scores
 
 
 def _json(output: BaseModel) -> tuple[str, bytes]:
@@ -46,17 +53,11 @@ def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Li
     from mixwell.analysis import evidence, export, loo
 
     assert output.sources
-    if isinstance(request, CompareRequest) and request.by == "evidence":
-        fits = (stored_fit(jobs, job_id, limits) for job_id in output.sources)
-        return _json(
-            evidence.compare(
-                {fit.job_id: _evidence_among(fit, output.sources, k) for k, fit in enumerate(fits)}
-            )
-        )
     if isinstance(request, CompareRequest):
-        return _json(
-            loo.compare({job_id: stored_fit(jobs, job_id, limits).loo() for job_id in output.sources})
-        )
+        fits = (stored_fit(jobs, job_id, limits) for job_id in output.sources)
+        if request.by == "evidence":
+            return _json(evidence.compare(_of_each(fits, output.sources, Fit.evidence)))
+        return _json(loo.compare(_of_each(fits, output.sources, Fit.loo)))
     if isinstance(request, PredictRequest) and (source := jobs.get(output.sources[0]).state).by is not None:
         rows, fit_of = tables.decode(jobs.data(output)), partial(stored_fit, jobs, limits=limits)
         return _json(predict_by_group(jobs.groups(source), source.by, rows, request, fit_of))

@@ -16,6 +16,7 @@ from mixwell.frontends.text.evaluation import Expressions, lower_expressions
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.model.tensors.axes import described
 from mixwell.model.tensors.tensor import Tensor
+from mixwell.numerics.angles import unwrapped
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.limits import Limits
 from mixwell.schema.questions import EvaluationOptions
@@ -51,7 +52,8 @@ def evaluation(
         names, kept = variable.element_names(), np.empty((len(chosen), variable.size))
         for elements, values in _blocks(tensor, given, count):
             kept[:, elements] = values[chosen]
-            chains = values.reshape(group.chains, group.draws, -1)
+            circular = np.full(len(elements), name in lowered.angles)
+            chains = unwrapped(values.reshape(group.chains, group.draws, -1), circular)
             own.update(
                 zip(elements, summary_rows([names[k] for k in elements], chains, options), strict=True)
             )

@@ -18,7 +18,7 @@ from mixwell.model.interface import Model, Predictor
 from mixwell.model.rows.parts import separate_parts
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.schema.limits import Limits
-from mixwell.schema.questions import PredictionOptions, Predictions
+from mixwell.schema.questions import PredictionOptions
 from mixwell.storage.draws import Draws
 
 _OPERATIONS = 8  # What drawing and sorting an outcome costs, as a count of sums.
@@ -145,9 +145,3 @@ def _fill(
             table.draws[1][:, rows] = expected[chosen]
         for level, chances in enumerate(predictor.probabilities(start, stop)):
             table.probabilities[rows, level] = chances.mean(axis=0)
-
-
-def predict(model: Model, draws: Draws, data: Data | None, seed: int) -> Predictions:
-    """With the default options. `Fit.predict` takes the others."""
-    table = prediction_table(model, draws, data, PredictionOptions(), seed, Limits())
-    return Predictions.model_validate_json(b"".join(table.json()))

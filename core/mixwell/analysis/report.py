@@ -12,7 +12,7 @@ import numpy as np
 from mixwell.errors import InputError, Problem
 from mixwell.schema.ordering import Section, in_reading_order, ranks
 from mixwell.schema.outputs import PlotKind
-from mixwell.schema.result import Estimate, Result, SummaryRow
+from mixwell.schema.result import MAX_R_HAT, Estimate, Result, SummaryRow
 from mixwell.schema.spec import FitSpec
 from mixwell.schema.variables import column_names
 
@@ -29,7 +29,6 @@ _SECTIONS = {
     Section.SCALES: "Scales and shapes",
     Section.GROUP_EFFECTS: "Group effects",
 }
-_R_HAT_LIMIT = 1.01
 _FIXED_POINT_PLACES = range(-7, 7)  # Powers of ten of the last digit shown; outside them, use an exponent.
 _PLOTS: tuple[PlotKind, ...] = (
     "histogram",
@@ -87,7 +86,7 @@ def render_report(
         **_modes_table(result, draws),
         images=images,
         max_rows=_MAX_ROWS,
-        r_hat_limit=_R_HAT_LIMIT,
+        r_hat_limit=MAX_R_HAT,
     )
 
 
@@ -142,7 +141,7 @@ def _failed_checks(row: SummaryRow, target_ess: float) -> list[str]:
     passed = {
         "ess_bulk": (row.ess_bulk or 0) >= target_ess,
         "ess_tail": (row.ess_tail or 0) >= target_ess,
-        "r_hat": (row.r_hat or math.inf) <= _R_HAT_LIMIT,
+        "r_hat": (row.r_hat or math.inf) <= MAX_R_HAT,
     }
     return [field for field, ok in passed.items() if not ok]
 

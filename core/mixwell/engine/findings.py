@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mixwell.schema.result import MAX_R_HAT
 from mixwell.schema.spec import LEAST_DRAWS
 
 Names = tuple[str, ...] | None
@@ -12,7 +13,7 @@ Names = tuple[str, ...] | None
 class Criteria:
     """R-hat and ESS are those of Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021)."""
 
-    max_r_hat: float = 1.01
+    max_r_hat: float = MAX_R_HAT
     max_divergent_share: float = 0.001
     needs_tail_ess: bool = True
     least_draws: int = LEAST_DRAWS

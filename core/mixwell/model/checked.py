@@ -78,8 +78,12 @@ class Report:
 
     @property
     def variable(self) -> Variable:
-        is_angle = all(line.op == "atan2" for line in self.tensor.lines)
-        return Variable(name=self.name, axes=described(self.value.axes), kind="reported", circular=is_angle)
+        axes, circular = described(self.value.axes), is_angle(self.tensor)
+        return Variable(name=self.name, axes=axes, kind="reported", circular=circular)
+
+
+def is_angle(tensor: Tensor) -> bool:
+    return all(line.op == "atan2" for line in tensor.lines)
 
 
 Part = Site | Factor | Report

@@ -20,7 +20,7 @@ from mixwell.model.prior import independent_draws, without_likelihood
 from mixwell.model.rows import inputs
 from mixwell.model.rows.independence import Rows
 from mixwell.model.rows.pointwise import RowLikelihood
-from mixwell.model.rows.prediction import Outcomes, of_one_outcome, predictor
+from mixwell.model.rows.prediction import GraphPredictor, of_one_outcome, predictor
 from mixwell.model.rows.resampling import resampler, row_units
 from mixwell.model.unconstrained import UnconstrainedSpace
 from mixwell.model.whole.ranges import whole_sites
@@ -193,7 +193,9 @@ class GraphModel:
         outcome: str | None = None,
     ) -> Predictor:
         with rewording(self._reword):
-            found = self._as_written(predictor(self._explaining(outcome), values, data, rng, group_effects))
+            found = self._with_own_labels(
+                predictor(self._explaining(outcome), values, data, rng, group_effects)
+            )
             if outcome not in (None, found.outcome, *self.observed):
                 raise refusal(f"The model's outcome is `{found.outcome}`, not `{outcome}`.", "/outcome")
             return found
@@ -212,7 +214,7 @@ class GraphModel:
         several = len(self.checked.observations) > 1
         return of_one_outcome(self.checked, outcome) if outcome and several else self.checked
 
-    def _as_written(self, outcomes: Outcomes) -> Outcomes:
+    def _with_own_labels(self, outcomes: GraphPredictor) -> GraphPredictor:
         """A front end that recodes the outcome gives it back its own name and labels."""
         return outcomes
 

@@ -21,6 +21,7 @@ from mixwell.schema.variables import Variable
 
 FEW_CHOICES = 8
 """A whole number with no more values than this may well choose between models."""
+_FEW_WHOLE_NUMBERS = 3
 
 
 class Pointwise(Protocol):
@@ -78,6 +79,14 @@ class Predictor(Protocol):
     @property
     def is_nominal(self) -> bool:
         """Whether the outcome is a code for one of three or more unordered categories."""
+
+    @property
+    def is_angle(self) -> bool:
+        """Whether outcomes that are a whole turn apart are the same."""
+
+    @property
+    def trials(self) -> Floats | None:
+        """Of each row, if the outcome counts successes."""
 
     @property
     def levels(self) -> Mapping[str, float]:
@@ -146,7 +155,9 @@ class WholeNumbers:
     @property
     def are_few_and_wide(self) -> bool:
         """As change points are, and indicators are not. Tempering searches such numbers well."""
-        return len(self.coordinates) <= 3 and bool((self.upper - self.lower >= FEW_CHOICES).all())
+        return len(self.coordinates) <= _FEW_WHOLE_NUMBERS and bool(
+            (self.upper - self.lower >= FEW_CHOICES).all()
+        )
 
 
 class Model(Protocol):

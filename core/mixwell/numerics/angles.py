@@ -18,6 +18,11 @@ def mean_direction(angles: Floats, axis: int | tuple[int, ...] = 0) -> Floats:
     return np.asarray(np.arctan2(np.sin(angles).mean(axis), np.cos(angles).mean(axis)))
 
 
+def uncut(draws: Floats) -> Floats:
+    """Each column's draws within half a turn of their mean direction, which is within half a turn of 0."""
+    return wrapped(draws, mean_direction(draws))
+
+
 def unwrapped(draws: Floats, circular: Flags) -> Floats:
     """Of chains × draws × columns, with each circular column cut opposite its mean direction.
 

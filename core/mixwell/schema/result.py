@@ -138,6 +138,8 @@ class Bagging(Documented):
     """One for each bag."""
 
 
+MAX_R_HAT = 1.01
+
 LANGUAGE_VERSION = 2
 """Rises when a text that was valid changes its meaning. 2: a mixture's point masses win at their points."""
 

@@ -2,19 +2,28 @@
 
 import difflib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from mixwell.errors import Problem, pointer
+from mixwell.errors import InputError, Problem, pointer
 from mixwell.schema.spec import BaggingSpec, FitSpec, Formula, SamplerSpec
+
+Body = TypeVar("Body", bound=BaseModel)
 
 _MOST_PROBLEMS = 50
 _UNION_TAGS = {"ModelText", "Formula", "StanProgram"}
 
 
-def problems_in(error: ValidationError, bodies: Iterable[type[BaseModel]] = ()) -> list[Problem]:
-    """A misspelt field is compared with those of a fit's spec, and of these further `bodies`."""
+def validated(shape: type[Body], fields: Any, *bodies: type[BaseModel]) -> Body:
+    """A misspelt field is compared with those of `shape`, of a fit's spec, and of these further `bodies`."""
+    try:
+        return shape.model_validate(fields)
+    except ValidationError as error:
+        raise InputError(*_problems_in(error, [shape, *bodies])) from None
+
+
+def _problems_in(error: ValidationError, bodies: Iterable[type[BaseModel]]) -> list[Problem]:
     known: list[type[BaseModel]] = [FitSpec, SamplerSpec, BaggingSpec, Formula, *bodies]
     fields = {field.alias or name for body in known for name, field in body.model_fields.items()}
     return [

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from jiter import LosslessFloat, from_json
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from mixwell import data as tables
 from mixwell.errors import InputError, Problem, pointer
-from mixwell.schema.validation import problems_in
+from mixwell.schema.validation import validated
 from mixwell_service import schemas
 from mixwell_service.settings import Settings
 
@@ -82,10 +82,7 @@ def _inheriting(shape: type[Body], fields: Any, inherited: dict[str, Any] | None
 
 
 def _validate(shape: type[Body], fields: Any) -> Body:
-    try:
-        return shape.model_validate(fields)
-    except ValidationError as error:
-        raise InputError(*problems_in(error, [shape, schemas.JobRequest, schemas.Webhook])) from None
+    return validated(shape, fields, schemas.JobRequest, schemas.Webhook)
 
 
 def _from_json(shape: type[Body], fields: Any, limits: Settings) -> tuple[Body, tables.Data]:

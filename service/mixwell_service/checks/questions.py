@@ -134,5 +134,5 @@ _REQUESTS: dict[type[Body], type[records.QuestionRequest]] = {
     SummaryOptions: records.SummaryRequest,
     EvaluationRequest: records.EvaluateRequest,
     PredictionRequest: records.PredictRequest,
-    EffectsRequest: records.AverageRequest,
+    EffectsRequest: records.EffectRequest,
 }

@@ -241,11 +241,11 @@ class PredictRequest(PredictionOptions, _Question):
     kind: Literal["predictions"] = "predictions"
 
 
-class AverageRequest(EffectOptions, _Question):
+class EffectRequest(EffectOptions, _Question):
     kind: Literal["effects"] = "effects"
 
 
-QuestionRequest = SummaryRequest | EvaluateRequest | PredictRequest | AverageRequest
+QuestionRequest = SummaryRequest | EvaluateRequest | PredictRequest | EffectRequest
 
 
 class PlotRequest(BaseModel):

@@ -11,7 +11,6 @@ from mixwell.analysis.selection import thinned_posterior
 from mixwell.data import Column
 from mixwell.errors import InputError, refusal
 from mixwell.model.interface import Model, Predictor
-from mixwell.model.rows.prediction import Outcomes
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.storage.draws import Draws
 
@@ -46,7 +45,7 @@ def curves(model: Model, draws: Draws, of: str, by: str | None, seed: int) -> Cu
     table = row_model(model).checked
     values = np.concatenate(thinned_posterior(draws, _DRAWS))
     fitted = model.predictor(values[:_PROBED_DRAWS], None, np.random.default_rng(seed))
-    assert isinstance(fitted, Outcomes) and fitted.observed is not None
+    assert fitted.observed is not None
     weights = np.ones(fitted.rows) if fitted.weights is None else np.array(fitted.weights, float)
     if fitted.rows > _SAMPLED_ROWS:
         weights *= np.random.default_rng(0).random(fitted.rows) < _SAMPLED_ROWS / fitted.rows
@@ -107,14 +106,13 @@ def _bands(averager: Averager, values: Column) -> Floats:
     table = replace(table, groups=table.groups * count + places, labels=sample.labels * count)
     stacked = replace(averager, population=table)
     predictor = stacked.predictor(values.take(places))
-    sums = stacked.sums(predictor, _for_one_trial(predictor))
+    sums = stacked.averages(predictor, _for_one_trial(predictor))
     bands = np.quantile(sums, _BAND, axis=0).reshape(len(_BAND), len(sample.labels), count, -1)
     return bands.swapaxes(2, 3)
 
 
 def _for_one_trial(predictor: Predictor) -> Floats | float:
-    trials = predictor.trials if isinstance(predictor, Outcomes) else None
-    return 1.0 if trials is None else 1 / np.maximum(trials, 1)
+    return 1.0 if predictor.trials is None else 1 / np.maximum(predictor.trials, 1)
 
 
 def _stratified(averager: Averager, values: Column) -> Population:

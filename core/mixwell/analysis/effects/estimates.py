@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.analysis.effects.averages import Averager, average_slopes
+from mixwell.analysis.effects.averages import Averager, average_slopes, difference
 from mixwell.analysis.effects.population import Population, default_values, population_of, row_model
 from mixwell.analysis.selection import predictive_draws
 from mixwell.analysis.spreads import chosen_draws, headers
@@ -45,17 +45,19 @@ def effects(
     describer = _Describer(
         options, len(chains), chosen_draws(options.draws, len(posterior), seed), list(first.levels)
     )
-    reference, predictions, contrasts = averager.sums(first), [], []
+    reference, predictions, contrasts = averager.averages(first), [], []
     if not first.levels and np.isnan(reference).all():
         raise refusal(
             f"`{first.outcome}` has no expected value under this model. Ask for predictions' medians."
         )
     for place, value in enumerate(values):
-        sums = averager.sums(averager.at(values, place)) if place else reference
-        predictions.append(describer.rows(sums, population.labels, {"value": value}, signed=False))
+        averages = averager.averages(averager.at(values, place)) if place else reference
+        predictions.append(describer.rows(averages, population.labels, {"value": value}, signed=False))
         if place:
             labels = {"value": value, "reference": values[0]}
-            contrasts.append(describer.rows(sums - reference, population.labels, labels))
+            contrasts.append(
+                describer.rows(difference(averages, reference, first.is_angle), population.labels, labels)
+            )
     answer: dict[str, Any] = {
         "outcome": first.outcome,
         "of": options.of,

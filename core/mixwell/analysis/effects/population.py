@@ -33,6 +33,8 @@ class Population:
     data: Data
     inputs: Collection[str]
     """The columns that the model reads in each row."""
+    by_row: Collection[str]
+    """Those of `data` that have a value for each row. Others, such as a group's, may be as long by chance."""
     weights: Floats
     """They sum to 1 in each group."""
     groups: Ints
@@ -50,13 +52,16 @@ class Population:
 
     def merged(self) -> "Population":
         keys = [self.groups.astype(float)[:, None]]
-        by_row = {name for name, column in self.data.items() if column.shape[:1] == (self.rows,)}
-        keys += [self.data[name].cells.reshape(self.rows, -1) for name in self.inputs if name in by_row]
+        keys += [
+            column.cells.reshape(self.rows, -1)
+            for name, column in self.data.items()
+            if name in self.inputs and name in self.by_row
+        ]
         _, first, places = np.unique(np.hstack(keys), axis=0, return_index=True, return_inverse=True)
         return self.taken(first, np.bincount(places.ravel(), self.weights).astype(float))
 
     def taken(self, rows: Ints, weights: Floats) -> "Population":
-        data = {name: _taken(column, rows, self.rows) for name, column in self.data.items()}
+        data = {name: c.take(rows) if name in self.by_row else c for name, c in self.data.items()}
         return replace(self, data=data, weights=weights, groups=self.groups[rows])
 
 
@@ -103,13 +108,19 @@ def population_of(
     totals = np.bincount(groups, shares[kept])
     # Given data keeps the model's other columns, which say what to predict or are refused by name.
     names = inputs if data is None else [name for name in data if name in graph.checked.column_axes]
-    columns = {name: _taken(table[name], kept, rows) for name in names}
+    by_row = {
+        name
+        for name in names
+        if table[name].shape[:1] == (rows,) and fitted[name].shape[:1] == fitted[of].shape
+    }
+    columns = {name: table[name].take(kept) if name in by_row else table[name] for name in names}
     return Population(
         of,
         fitted[of],
         not inputs[of],
         columns,
         inputs,
+        by_row,
         shares[kept] / totals[groups],
         groups,
         labels,
@@ -117,7 +128,7 @@ def population_of(
     ).merged()
 
 
-def default_values(column: Column, is_number: bool, most: int = _DEFAULT_VALUES) -> list[Level]:
+def default_values(column: Column, is_number: bool) -> list[Level]:
     """Every label; every number, if they are few; or else round numbers from the least to the greatest."""
     if not is_number:
         levels = labels_of(column)
@@ -125,10 +136,10 @@ def default_values(column: Column, is_number: bool, most: int = _DEFAULT_VALUES)
             raise refusal(f"`{column.name}` has {len(levels):,} labels. Choose some in `values`.", "/values")
         return levels
     numbers = np.unique(column.numbers())
-    if len(numbers) > most:
+    if len(numbers) > _DEFAULT_VALUES:
         low, high = numbers[[0, -1]]
-        digits = 0 if (numbers % 1 == 0).all() else 2 - math.floor(math.log10((high - low) / most))
-        numbers = np.unique([low, *np.linspace(low, high, most)[1:-1].round(digits), high])
+        digits = 0 if (numbers % 1 == 0).all() else 2 - math.floor(math.log10((high - low) / _DEFAULT_VALUES))
+        numbers = np.unique([low, *np.linspace(low, high, _DEFAULT_VALUES)[1:-1].round(digits), high])
     if column.dates:
         times = np.round(numbers * _SECONDS_IN_A_DAY).astype("datetime64[s]")
         return list(np.datetime_as_string(times, "s" if (numbers % 1).any() else "D").tolist())
@@ -139,10 +150,6 @@ def labels_of(column: Column) -> list[Level]:
     """As JSON gave them: numbers, or text."""
     levels = column.labels().levels
     return list(levels if column.texts else Column("", np.unique(column.cells)).to_json())
-
-
-def _taken(column: Column, rows: Ints, count: int) -> Column:
-    return column.take(rows) if column.shape[:1] == (count,) else column
 
 
 def _spread_over(column: Column, rows: int) -> Column:

@@ -5,11 +5,10 @@ import math
 
 import numpy as np
 
-from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.evidence.bridge import bridge
 from mixwell.analysis.evidence.mixture import Sample
 from mixwell.analysis.evidence.proposal import Coding, Proposal, fit_proposal
-from mixwell.analysis.selection import refuse_prior_only, select, thinned_posterior
+from mixwell.analysis.selection import refuse_prior_only, thinned_posterior
 from mixwell.errors import refusal
 from mixwell.model.interface import Joint, Model
 from mixwell.model.normal.model import integrated
@@ -19,7 +18,7 @@ from mixwell.numerics.density import Density
 from mixwell.numerics.direct_call import call_density
 from mixwell.numerics.jit import jit_leaf
 from mixwell.schema.outputs import Evidence
-from mixwell.schema.result import Notice, Result
+from mixwell.schema.result import Notice
 from mixwell.storage.draws import Draws
 
 _MOST_DRAWS = 40_000
@@ -28,11 +27,10 @@ _FEWEST_DRAWS = 200
 _FEWEST_IN_CHAIN = 16
 _MOST_FITTED = 4000
 _HELD_OUT_SHARE = 0.25
-_MAX_R_HAT = 1.05
 # Proposals are added, doubling their number, until the standard error is this or they cost too much.
 _TARGET_SE = 0.015
 _FIRST_PROPOSALS = 2000
-_MOST_PROPOSALS = 64_000
+_MOST_PROPOSALS, _MOST_PER_DRAW = 64_000, 8
 _MOST_OPERATIONS = 2e9
 # What drawing and weighing a proposal costs for each dimension, in the units of a density's cost.
 _OPERATIONS_PER_DIMENSION = 500
@@ -42,8 +40,8 @@ _IMPRECISE_SE = 0.1
 _LARGEST_SE = 0.3
 
 
-def evidence(model: Model, draws: Draws, result: Result | None = None) -> Evidence:
-    """The same draws give the same answer. Without the fit's `result`, R-hat alone judges convergence."""
+def evidence(model: Model, draws: Draws, *, converged: bool) -> Evidence:
+    """The same draws give the same answer."""
     refuse_prior_only(model, "The evidence")
     width = draws.layout.groups["posterior"].width
     chains = thinned_posterior(draws, max(min(_MOST_DRAWS, _MOST_VALUES // width), 2 * _FEWEST_DRAWS))
@@ -55,7 +53,7 @@ def evidence(model: Model, draws: Draws, result: Result | None = None) -> Eviden
         )
     model = integrated(model)
     joint = model.joint(chains[:, :: length // _FEWEST_IN_CHAIN].reshape(-1, width))
-    if not (result.diagnostics.converged if result else _has_mixed(model, chains)):
+    if not converged:
         raise refusal(
             "The chains have not converged, so the evidence could be wrong by any amount. "
             "Mend the job's warnings first."
@@ -79,12 +77,6 @@ def evidence(model: Model, draws: Draws, result: Result | None = None) -> Eviden
         scoring_fingerprint=joint.scoring_fingerprint,
         has_observations=joint.has_observations,
     )
-
-
-def _has_mixed(model: Model, chains: Floats) -> bool:
-    selected = select(model.variables, None)
-    columns = [column for c in selected if c.variable.kind != "generated" for column in c.columns]
-    return not (summarise(chains).r_hat[columns] > _MAX_R_HAT).any()
 
 
 class _Integral:
@@ -129,7 +121,11 @@ class _Integral:
             estimate, se = bridge(at_draws, at_proposals)
             more = len(at_proposals)
             is_cheap = more * cost < _MOST_OPERATIONS or se > _IMPRECISE_SE / 2
-            if se < _TARGET_SE or 2 * more > min(_MOST_PROPOSALS, 8 * at_draws.size) or not is_cheap:
+            if (
+                se < _TARGET_SE
+                or 2 * more > min(_MOST_PROPOSALS, _MOST_PER_DRAW * at_draws.size)
+                or not is_cheap
+            ):
                 return estimate, se
             at_proposals = np.append(at_proposals, self._proposed(coding, proposal, more))
 

@@ -23,6 +23,7 @@ from mixwell.storage.draws import Draws, Reader
 _CHAINS = 4
 _GROUPS = ("warmup", "adaptation", "posterior", "sample_stats")
 _SCORED_VALUES = 2**26  # Of a refit's draws, at most so many numbers are held at once.
+_LEAST_SCORED_DRAWS = LEAST_DRAWS // 4
 
 Output = TypeVar("Output")
 Kind = TypeVar("Kind", bound="RefitTask")
@@ -102,7 +103,7 @@ class RefitTask(states.State):
         else:
             if not result.diagnostics.converged:
                 self.fault = result.diagnostics.warnings[0].message
-            kept = min(result.draws, max(_SCORED_VALUES // (_CHAINS * posterior.width), LEAST_DRAWS // 4))
+            kept = min(result.draws, max(_SCORED_VALUES // (_CHAINS * posterior.width), _LEAST_SCORED_DRAWS))
             self.take_in(source, streams.array("posterior", _CHAINS, kept, posterior.width))
         self.fits, self.fit = self.fits + 1, None
         for group in _GROUPS:

@@ -13,7 +13,7 @@ from mixwell.engine.stages.base import OUTPUT_CHARACTERS, Stage, Task, Work
 from mixwell.engine.stages.chains import Attempt, ChainStates, DrawTask
 from mixwell.engine.stages.checks import Review
 from mixwell.engine.stages.results import result_of
-from mixwell.engine.stages.search.chain_starts import around_modes, away_from_modes, reference_for
+from mixwell.engine.stages.search.chain_starts import around_modes, away_from_modes, recentred, reference_for
 from mixwell.engine.stages.search.found import Found
 from mixwell.engine.stages.search.gibbs_pilots import gibbs_memories
 from mixwell.engine.streams import Streams
@@ -22,11 +22,8 @@ from mixwell.inference.adaptation.windows import for_chains
 from mixwell.inference.chain import random_state
 from mixwell.inference.methods import SPECTRAL_RWM, Method
 from mixwell.inference.mixture import Mixture
-from mixwell.inference.modes.laplace import Mode
 from mixwell.inference.preconditioner import Preconditioner
-from mixwell.numerics.arrays import Floats
 from mixwell.schema.result import Result, Timing
-from mixwell.schema.variables import spans
 from mixwell.storage.states import AnyKindOf
 
 # An improper posterior gets only a glimpse, by the cheapest method, to show where it runs to.
@@ -241,29 +238,10 @@ def _after_draws(
         found = around_modes(posterior, found, posterior.rng(SEARCH_KEY))
         mixture = _first_mixture(posterior, found, action.method)
     elif action.start == "recentred":
-        starts, centring = posterior.model.recentre(found.starts, found.centring)
-        modes = tuple(
-            replace(
-                mode,
-                preconditioner=mode.preconditioner.moved_to(_recentred(posterior, found, mode, centring)),
-            )
-            for mode in found.modes
-        )
-        found = replace(found, starts=starts, centring=centring, modes=modes, lesser_optima=(), to_cover=())
+        found = recentred(posterior, found)
         sds = np.sqrt(attempt.preconditioner.variances())
-        mixture = Mixture.of_one(Preconditioner.diagonal(starts.mean(axis=0), sds))
+        mixture = Mixture.of_one(Preconditioner.diagonal(found.starts.mean(axis=0), sds))
     return _restart(posterior, attempt, action, found, mixture)
-
-
-def _recentred(posterior: Posterior, found: Found, mode: Mode, centring: Floats) -> Floats:
-    """The mode's position under another centring."""
-    model, centre = posterior.model, mode.preconditioner.centre
-    values, where = model.values(centre[None], found.centring, posterior.seed, 0)[0], spans(model.variables)
-    hierarchical = model.centredness(centre, found.centring)
-    named = {
-        v.name: values[where[v.name]].reshape(v.shape) for v in model.variables if v.name in hierarchical
-    }
-    return model.place(named, centre, centring)
 
 
 def _restart(

@@ -13,7 +13,7 @@ from mixwell.frontends.formula.plan import make_plan
 from mixwell.frontends.formula.printing import PrintedModel
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.model.interface import Joint
-from mixwell.model.rows.prediction import Outcomes
+from mixwell.model.rows.prediction import GraphPredictor
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.blas import one_thread
 from mixwell.schema.limits import Limits
@@ -61,7 +61,7 @@ class FormulaModel(TextModel):
             )
             self.warnings = [Notice(code="aliased_coefficients", message=message)]
 
-    def _as_written(self, outcomes: Outcomes) -> Outcomes:
+    def _with_own_labels(self, outcomes: GraphPredictor) -> GraphPredictor:
         if not (self._outcome and self._outcome.levels):
             return outcomes
         return replace(outcomes, outcome=self._outcome.label, labels=self._outcome.levels)

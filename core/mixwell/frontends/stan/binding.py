@@ -31,24 +31,24 @@ _SHAPES_MARKER = "mixwell_shapes"
 class Bound:
     """The rewritten program, built with its data. Building it runs `transformed data`.
 
-    `as_written` skips the rewriting, for a job that was fitted without it.
+    `rewrite` is False for a job that was fitted before programs were rewritten.
     """
 
-    def __init__(self, source: Source, data: Data, seed: int, *, as_written: bool) -> None:
+    def __init__(self, source: Source, data: Data, seed: int, *, rewrite: bool) -> None:
         self.source, self.seed = source, seed
         self._translator: Translator | None = None
         # Only declared variables are passed on, so a fault in an unused column cannot fail the job.
         values = {name: data[name].to_json() for name in source.data_names if name in data}
         document = orjson.dumps(values)
         with reading(source):
-            self.blocks = {} if as_written else parse(source)
+            self.blocks = parse(source) if rewrite else {}
             refuse_unavailable(source, self.blocks)
             _check_shapes(source, values, document)
             try:
-                if as_written:
-                    self.program = _build(source.text, document, seed)
-                else:
+                if rewrite:
                     self._build_in_any_mode(document)
+                else:
+                    self.program = _build(source.text, document, seed)
             except StanError as error:
                 raise _binding_error(str(error), source, data) from None
         self.has_columns = not self._columns_failure

@@ -64,7 +64,7 @@ class StanModel:
         self._seed = (seed ^ seed >> 32) % 2**32
         self._output = trampolines.Output()
         with self._output.capturing():
-            self._bound = Bound(self._source, data, self._seed, as_written=language_version == 1)
+            self._bound = Bound(self._source, data, self._seed, rewrite=language_version > 1)
         self._program = self._bound.program
         self._sampled = self._program if self._program.dimension else Program(_STAND_IN, b"{}", 0)
         self.dimension = self._sampled.dimension

@@ -31,8 +31,8 @@ class Generated:
     observed: Floats | None
     replicates: Floats
     names: Sequence[str] = ()
-    censoring = upper_ends = weights = None
-    is_nominal = False
+    censoring = upper_ends = weights = trials = None
+    is_nominal = is_angle = False
 
     @property
     def rows(self) -> int:

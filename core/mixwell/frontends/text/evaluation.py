@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
@@ -16,7 +16,7 @@ from mixwell.frontends.text.parser import parse_expression
 from mixwell.frontends.text.scope import Scope
 from mixwell.frontends.text.syntax import Expression, Statement, reach
 from mixwell.frontends.text.text_model import TextModel
-from mixwell.model.checked import Binding, CheckedModel
+from mixwell.model.checked import Binding, CheckedModel, is_angle
 from mixwell.model.columns import refuse_gaps
 from mixwell.model.places import error_at
 from mixwell.model.quantities import Quantity, ancestors
@@ -33,6 +33,7 @@ class Expressions:
     tensors: Mapping[str, Tensor]
     inputs: Mapping[Node, slice]
     """The columns of a draw that each placeholder stands for."""
+    angles: Container[str]
 
 
 def lower_expressions(
@@ -79,7 +80,16 @@ def lower_expressions(
         with _pointing_at(name):
             reader.seed(scope, expression)
             tensors[name] = quantity_of(scope, expression).tensor
-    return Expressions(tensors, reader.inputs)
+    circular = {variable.name for variable in variables if variable.circular}
+    angles = {name for name in parsed if is_angle(tensors[name]) or _picked_from(parsed[name]) in circular}
+    return Expressions(tensors, reader.inputs, angles)
+
+
+def _picked_from(expression: Expression) -> str | None:
+    """The parameter, if the expression is only that or some of its elements."""
+    while expression.kind == "index":
+        expression = expression.operands[0]
+    return expression.value if expression.kind == "parameter" else None
 
 
 def _elements(

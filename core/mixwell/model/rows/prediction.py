@@ -31,8 +31,8 @@ _BLOCK_ROWS = 256
 
 
 @dataclass(frozen=True, eq=False)
-class Outcomes:
-    """A `Predictor`."""
+class GraphPredictor:
+    """The `Predictor` of a checked model."""
 
     outcome: str
     rows: int
@@ -53,6 +53,10 @@ class Outcomes:
         # With two categories, the mean of the codes is the probability of the second.
         sizes = (arg.shape[-1] for domain, arg in self.bound.domains if domain.rank)
         return self.bound.distribution.support.nominal and max(sizes) > 2
+
+    @property
+    def is_angle(self) -> bool:
+        return self.bound.distribution.support.circular
 
     @cached_property
     def levels(self) -> Mapping[str, float]:
@@ -100,9 +104,9 @@ class Outcomes:
 
     def _uncut(self, values: Floats, arrays: list[Floats]) -> Floats:
         """Angles within half a turn of their row's mean direction, so that they can be averaged."""
-        distribution = self.bound.distribution
-        if not distribution.support.circular:
+        if not self.is_angle:
             return values
+        distribution = self.bound.distribution
         means = np.broadcast_to(distribution.mean(*arrays), values.shape) if distribution.mean else values
         return wrapped(values, mean_direction(means))
 
@@ -113,7 +117,7 @@ def predictor(
     data: Data | None,
     rng: np.random.Generator,
     group_effects: bool = True,
-) -> Outcomes:
+) -> GraphPredictor:
     rows = Rows(model, "Prediction" if group_effects else "Prediction for the typical group")
     factor = predicted_factor(rows, data)
     given, typical = model.given(values), [] if group_effects else group_sites(rows)
@@ -123,13 +127,13 @@ def predictor(
         if typical:
             data = with_any_group(rows, outcome_distribution(factor).sources, typical, data, given)
         bound, given = on_new_rows(rows, factor, data, given, len(values), rng, typical)
-        return Outcomes(factor.name, bound.batch[0].size, None, None, len(values), bound, given)
+        return GraphPredictor(factor.name, bound.batch[0].size, None, None, len(values), bound, given)
     count, bound = rows.count, outcome_distribution(factor)
     with located(bound.place):
         bound = bound.over(Tensor((fill(0, count),), (TensorAxis(count),)))
     observed = np.broadcast_to(value_of(factor.value.tensor.node), count)
-    outcomes = Outcomes(factor.name, count, observed, None, len(values), bound, given)
-    if bound.distribution.support.circular:
+    outcomes = GraphPredictor(factor.name, count, observed, None, len(values), bound, given)
+    if outcomes.is_angle:
         # Observed angles are compared with their replicates, so they must lie in the same turn.
         blocks = (outcomes.draw(at, min(at + _BLOCK_ROWS, count), rng) for at in range(0, count, _BLOCK_ROWS))
         centres = [mean_direction(np.where(np.isnan(means), drawn, means)) for drawn, means in blocks]
@@ -137,7 +141,7 @@ def predictor(
     return _as_recorded(outcomes, factor)
 
 
-def _as_recorded(outcomes: Outcomes, factor: Factor) -> Outcomes:
+def _as_recorded(outcomes: GraphPredictor, factor: Factor) -> GraphPredictor:
     """With the training rows' censoring and weights."""
     assert factor.distribution
     recorded = factor.distribution.recorded(factor.distribution.args)

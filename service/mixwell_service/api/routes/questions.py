@@ -5,13 +5,11 @@ from typing import Annotated, Literal
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 
 from mixwell.analysis.export import TABLE_TYPES
 from mixwell.analysis.export.tables import summary_csv
 from mixwell.analysis.summary import stored_rows
-from mixwell.errors import InputError
 from mixwell.schema.questions import (
     Effects,
     Evaluation,
@@ -20,7 +18,7 @@ from mixwell.schema.questions import (
     SummaryOptions,
     TableFormat,
 )
-from mixwell.schema.validation import problems_in
+from mixwell.schema.validation import validated
 from mixwell_service.api.access import FinishedJob
 from mixwell_service.api.bodies import BODY_ERRORS, check_fields, read_body
 from mixwell_service.api.context import AppContext, Context
@@ -93,12 +91,7 @@ async def get_summary(
 ) -> Response:
     """Mean, sd, quantiles, effective sample size and R-hat for each scalar."""
     levels = [level for listed in quantiles or () if listed for level in listed.split(",")]
-    try:
-        options = SummaryOptions.model_validate(
-            {"variables": variables, "quantiles": levels, "hdi": hdi or None}
-        )
-    except ValidationError as error:
-        raise InputError(*problems_in(error)) from None
+    options = validated(SummaryOptions, {"variables": variables, "quantiles": levels, "hdi": hdi or None})
     form = format or negotiate(request, _SUMMARY_TYPES)
     if stored := await run_in_threadpool(_stored_summary, context, job.state.id, options, form):
         return Response(stored, media_type=TABLE_TYPES[form])

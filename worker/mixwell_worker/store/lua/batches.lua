@@ -122,10 +122,11 @@ function operations.remove_groups()
   local id = redis.call('HKEYS', key('removals'))[1]
   if not id then return {} end
   local left = tonumber(redis.call('HGET', key('removals'), id))
-  for number = math.max(0, left - BATCH), left - 1 do
+  for number = math.max(0, left - REMOVED_AT_ONCE), left - 1 do
     local group = load(group_id(id, number))
     if group then remove(group) end
   end
-  if left > BATCH then redis.call('HSET', key('removals'), id, left - BATCH) else redis.call('HDEL', key('removals'), id) end
+  left = left - REMOVED_AT_ONCE
+  if left > 0 then redis.call('HSET', key('removals'), id, left) else redis.call('HDEL', key('removals'), id) end
   return {}
 end

@@ -1,6 +1,6 @@
 -- A job's record, from its acceptance to its removal. Batches, data sets and outputs have such records too.
 
-local BATCH = 100 -- Jobs that one call removes.
+local REMOVED_AT_ONCE = 100 -- Jobs, so that Redis is never busy for long.
 local FAILED_OUTPUT_TTL = 30000 -- Short, since the cause may pass.
 local NEW_OUTPUT_PIN = 30000 -- For its caller to start fetching it.
 local SMALL_OUTPUT_DATA = 1024
@@ -256,7 +256,7 @@ function operations.delete()
 end
 
 function operations.delete_ended()
-  return {deleted = remove_before(key('ended', args.owner), math.min(args.before, now + 1), BATCH)}
+  return {deleted = remove_before(key('ended', args.owner), math.min(args.before, now + 1), REMOVED_AT_ONCE)}
 end
 
 -- Keeps an output from eviction and expiry while it is being downloaded.

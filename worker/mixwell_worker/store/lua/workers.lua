@@ -51,7 +51,7 @@ function operations.heartbeat()
     end
   end
   redis.call('ZREMRANGEBYSCORE', key('processes'), '-inf', now)
-  remove_before(key('expiries'), now, BATCH)
+  remove_before(key('expiries'), now, REMOVED_AT_ONCE)
   if args.disk_full then return {leases = own, starved = false} end
   return {leases = own, wakeups = wakeups_needed(), starved = next(own) ~= nil and next_job(true) ~= nil}
 end

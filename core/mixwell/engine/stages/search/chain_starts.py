@@ -8,10 +8,12 @@ from mixwell.engine.posterior import SEARCH_KEY, Posterior
 from mixwell.engine.stages.search.found import Found
 from mixwell.engine.stages.search.optimiser_starts import best_of_many
 from mixwell.engine.stages.search.starts import PRIOR, USUAL_RADIUS, finite_starts, with_init
+from mixwell.inference.modes.laplace import Mode
 from mixwell.inference.modes.lbfgs import optimise
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.inference.target import evaluate_rows, target_of
 from mixwell.numerics.arrays import Floats
+from mixwell.schema.variables import spans
 
 # A pilot chain is near the top if its log density is within this, plus the dimension, of the best.
 _NEAR_THE_TOP = 10
@@ -150,3 +152,23 @@ def _cold(posterior: Posterior, found: Found, starts: Floats) -> Found:
 
 def _usual_starts(posterior: Posterior, centring: Floats, rng: np.random.Generator) -> Floats:
     return finite_starts(posterior, np.full(posterior.sampler.chains, USUAL_RADIUS), rng, centring)[0]
+
+
+def recentred(posterior: Posterior, found: Found) -> Found:
+    """The same starts and modes, under the centring that suits the starts best."""
+    model, where = posterior.model, spans(posterior.model.variables)
+    starts, centring = model.recentre(found.starts, found.centring)
+
+    def moved(mode: Mode) -> Mode:
+        centre = mode.preconditioner.centre
+        values = model.values(centre[None], found.centring, posterior.seed, 0)[0]
+        hierarchical = model.centredness(centre, found.centring)
+        named = {
+            v.name: values[where[v.name]].reshape(v.shape) for v in model.variables if v.name in hierarchical
+        }
+        return replace(
+            mode, preconditioner=mode.preconditioner.moved_to(model.place(named, centre, centring))
+        )
+
+    modes = tuple(map(moved, found.modes))
+    return replace(found, starts=starts, centring=centring, modes=modes, lesser_optima=(), to_cover=())

@@ -23,7 +23,7 @@ class Type(NamedTuple):
 
 
 INT, REAL, VECTOR = Type("int"), Type("real"), Type("vector")
-ROW_VECTOR, MATRIX = Type("row_vector"), Type("matrix")
+MATRIX = Type("matrix")
 
 
 @dataclass(frozen=True, eq=False)
