@@ -43,7 +43,7 @@ def drive(spec, stop_when=lambda round_, slices: False):
         rounds.append(round_)
         for name in round_.discard:
             streams.pop(name, None)
-        store(round_.chunks)
+        store({name: b"".join(chunks) for name, chunks in round_.chunks.items()})
         if round_.result:
             return rounds, Draws(round_.layout, lambda name: streams[name]), streams
         tasks, slices = list(round_.tasks), 0

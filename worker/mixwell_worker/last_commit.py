@@ -51,7 +51,7 @@ def last_commit(job: JobState, run: Run, last: Round, read: Reader, stop: Stop |
         diagnostics.warnings.insert(0, _STORE_FULL)
     if job.extends and not job.inherits:
         diagnostics.warnings.append(_STARTED_OVER)
-    streams = Streams(read, {name: [chunk] for name, chunk in last.chunks.items()})
+    streams = Streams(read, dict(last.chunks))
     streams.discarded += last.discard
     layout, changed = kept(Draws(last.layout, streams), run.keep)
     chunks = [(name, chunk) for name, chunk in chunks_of(last) if name not in changed]

@@ -11,14 +11,15 @@ from mixwell.engine.streams import Streams
 from mixwell.numerics.angles import unwrapped
 from mixwell.numerics.arrays import Flags, Floats
 
-BLOCK_VALUES = 2**24
+# Small blocks reuse memory, which is faster than new. But each is a read from every stored segment.
+_LEAST_BLOCK_VALUES, BLOCK_VALUES, _BLOCKS = 2**21, 2**24, 16
 
 
 class KeptDraws:
     def __init__(self, streams: Streams, chains: int, draws: int, width: int) -> None:
         self.size = chains * draws * width
         self._read = partial(streams.array, "posterior", chains, draws, width)
-        step = max(1, BLOCK_VALUES // (chains * draws))
+        step = max(1, min(max(self.size // _BLOCKS, _LEAST_BLOCK_VALUES), BLOCK_VALUES) // (chains * draws))
         self._blocks = [slice(start, start + step) for start in range(0, width, step)]
 
     @cached_property

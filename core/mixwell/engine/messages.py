@@ -41,8 +41,8 @@ class Round:
     tasks: list[Slice]
     discard: list[str]
     """Streams to delete."""
-    chunks: dict[str, bytes]
-    """To append, by stream."""
+    chunks: dict[str, list[bytes]]
+    """To append, by stream. They may be all of a job's draws, which joining would copy."""
     phase: Phase
     progress: tuple[float, float]
     """The job's estimated fraction with none of the tasks done, and with all of them."""

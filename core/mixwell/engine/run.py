@@ -28,7 +28,7 @@ from mixwell.model.rows import native_terms
 from mixwell.numerics.blas import one_thread
 from mixwell.schema.limits import Limits
 from mixwell.schema.result import Result, Timing
-from mixwell.schema.spec import BAG_DRAWS, FitSpec, SamplerSpec
+from mixwell.schema.spec import BAG_DRAWS, FitSpec, Formula, SamplerSpec
 from mixwell.storage import states
 from mixwell.storage.draws import Draws, Group, Layout, Reader
 
@@ -101,7 +101,7 @@ class Run:
             plan=states.dump(Plan(work.stage, after)),
             tasks=[Slice(states.dump(task), task.fraction) for task in work.tasks],
             discard=streams.discarded,
-            chunks=streams.chunks(),
+            chunks=streams.added,
             phase=_running(work.stage).phase,
             progress=(before, after),
             expected_bytes=8 * count_values(self._expected_groups(_running(work.stage))),
@@ -122,7 +122,7 @@ class Run:
         """All of the job, in this process."""
         end = self.coordinate(None, [], lambda name: (), math.inf)
         assert end.result is not None and end.layout is not None
-        return end.result, Draws(end.layout, lambda name: [end.chunks[name]] if name in end.chunks else [])
+        return end.result, Draws(end.layout, lambda name: end.chunks.get(name, []))
 
     def _first_work(self, streams: Streams, extends: bool) -> Work:
         first = (resume(self._posterior, streams) if extends else None) or search.begin(self._posterior)
@@ -161,7 +161,7 @@ class Run:
             plan=b"",
             tasks=[],
             discard=streams.discarded,
-            chunks=streams.chunks(),
+            chunks=streams.added,
             phase="bagging" if result.bagging else "sampling",
             progress=(1.0, 1.0),
             expected_bytes=8 * count_values(groups),
@@ -213,4 +213,5 @@ def warm_up() -> None:
     for name in {method.kernel.module: name for name, method in METHODS.items()}.values():
         sampler = SamplerSpec(method=name, seed=0, warmup=50, draws=100)
         Run(FitSpec(model=model, sampler=sampler), data, Limits()).finish()
+    model_and_text(FitSpec(model=Formula(formula="y ~ 1")), data, Limits())  # A grammar is slow to load.
     states.build_schemas()

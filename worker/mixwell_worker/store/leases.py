@@ -78,7 +78,8 @@ class Commit:
 
 
 def chunks_of(decided: Round) -> list[tuple[str, bytes]]:
-    return [*decided.chunks.items(), *(item for task in decided.tasks for item in task.chunks.items())]
+    own = [(name, chunk) for name, chunks in decided.chunks.items() for chunk in chunks]
+    return [*own, *(item for task in decided.tasks for item in task.chunks.items())]
 
 
 def _claim_of(answer: dict[str, Any], payloads: list[bytes]) -> Claim | None:
