@@ -5,6 +5,7 @@ Hamiltonian methods and the proposal's covariance in the spectral random walk.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -48,7 +49,7 @@ class Preconditioner:
             return "dense" if 2 * len(self.axes) > len(self.scale) else "low_rank"
         return "isotropic" if (self.scale == 1).all() else "diagonal"
 
-    @property
+    @cached_property
     def log_volume(self) -> float:
         return float(np.log(self.scale).sum() + np.log(self.lengths).sum())
 

@@ -46,7 +46,9 @@ def optimise(
     ends = np.array(points, order="C")
     values, status = np.empty(len(ends)), np.empty(len(ends), np.int64)
     held = np.empty((len(ends), 0, ends.shape[1])) if held is None else np.ascontiguousarray(held)
-    work = (np.empty((2 * _MEMORY + 4, ends.shape[1])), np.empty((2, _MEMORY)))
+    # Twice as many pairs as dimensions tell all that there is to know of the curvature.
+    memory = min(_MEMORY, 2 * ends.shape[1])
+    work = (np.empty((2 * memory + 4, ends.shape[1])), np.empty((2, memory)))
     spent = _optimise_all(target, ends, held, (evaluations, known_radius, max_move), work, values, status)
     return Ends(ends, values, status, spent)
 
@@ -84,7 +86,8 @@ def _optimise(
 ) -> tuple[float, int, int]:
     allowed, known_radius, max_move = limits
     gradient, direction, trial, trial_gradient = work[0], work[1], work[2], work[3]
-    moves, changes = work[4 : 4 + _MEMORY], work[4 + _MEMORY :]
+    memory = pairs.shape[1]
+    moves, changes = work[4 : 4 + memory], work[4 + memory :]
     value = _evaluate(target, z, held, gradient)
     used, count, small_gains, slope, met_wall = 1, 0, 0, math.inf, False
     while used < allowed and small_gains < 2 and value > -math.inf:
@@ -113,11 +116,11 @@ def _optimise(
             length = min(4 * length, longest) if high == math.inf else low + (high - low) / (2 if low else 5)
         if gained == -math.inf:
             break
-        slot = count % _MEMORY
         if slope_there < slope:
+            slot = count % memory
             for i in range(len(z)):
                 moves[slot, i], changes[slot, i] = trial[i] - z[i], gradient[i] - trial_gradient[i]
-            pairs[0, slot] = dot(moves[slot], changes[slot])
+            pairs[0, slot] = 1 / dot(moves[slot], changes[slot])
             count += 1
         copy(trial, z)
         copy(trial_gradient, gradient)
@@ -134,21 +137,22 @@ def _direction(
 ) -> None:
     """The two-loop recursion. With nothing remembered yet, the gradient, shortened if it is long."""
     copy(gradient, direction)
-    oldest = max(count - _MEMORY, 0)
-    for number in range(count - 1, oldest - 1, -1):
-        slot = number % _MEMORY
-        share = pairs[1, slot] = dot(moves[slot], direction) / pairs[0, slot]
+    memory = pairs.shape[1]
+    slot = count % memory
+    newest = slot - 1 if slot else memory - 1
+    for _ in range(min(count, memory)):
+        slot = slot - 1 if slot else memory - 1
+        share = pairs[1, slot] = dot(moves[slot], direction) * pairs[0, slot]
         for i in range(len(direction)):
             direction[i] -= share * changes[slot, i]
-    slot = (count - 1) % _MEMORY
     if count:
-        scale = pairs[0, slot] / dot(changes[slot], changes[slot])
+        scale = 1 / (pairs[0, newest] * dot(changes[newest], changes[newest]))
     else:
         scale = min(1.0, 1 / math.sqrt(dot(gradient, gradient) + 1e-300))
     for i in range(len(direction)):
         direction[i] *= scale
-    for number in range(oldest, count):
-        slot = number % _MEMORY
-        share = pairs[1, slot] - dot(changes[slot], direction) / pairs[0, slot]
+    for _ in range(min(count, memory)):
+        share = pairs[1, slot] - dot(changes[slot], direction) * pairs[0, slot]
         for i in range(len(direction)):
             direction[i] += share * moves[slot, i]
+        slot = slot + 1 if slot + 1 < memory else 0
