@@ -180,9 +180,10 @@ MGCV = {
         [0.573, 0.62, 2.589, 6.902, 6.195, 9.188, 9.064, 7.429, 5.612],
     ),
 }
+# The posterior mean and sd, from 100,000 steps of `gam.mh`. The estimate is a joint mode, which lies lower.
 MGCV_LOG_SIGMA = (
-    [-0.253, 0.397, 2.502, 3.272, 3.205, 3.406, 3.551, 3.054, 2.402],
-    [0.207, 0.226, 0.133, 0.178, 0.157, 0.189, 0.166, 0.192, 0.277],
+    [0.007, 0.592, 2.55, 3.32, 3.263, 3.48, 3.606, 3.164, 2.561],
+    [0.241, 0.249, 0.136, 0.185, 0.165, 0.196, 0.172, 0.204, 0.303],
 )
 
 
@@ -201,9 +202,7 @@ def test_smooths_agree_with_mgcv(formulas, cases):
     np.testing.assert_allclose(means.std(axis=0), errors, rtol=0.5 if "sigma" in formulas else 0.12)
     if "sigma" in formulas:
         estimates, errors = map(np.array, MGCV_LOG_SIGMA)
-        # mgcv gives the joint mode, whose sigma is lower, and most so where few rows settle the mean.
-        gaps = (np.log(sigmas).mean(axis=0) - estimates) / errors
-        assert np.abs(gaps).max() < 2 and np.abs(gaps).mean() < 0.8
+        assert (np.abs(np.log(sigmas).mean(axis=0) - estimates) < 0.3 * errors).all()
 
 
 def test_a_prior_for_all_yields_to_one_by_name_and_spares_the_rest():

@@ -346,3 +346,20 @@ def test_a_probit_likelihood_has_no_wall(statement, exact):
         value, slope = evaluate(model, [a])
         assert value == pytest.approx(exact(a).sum(), rel=1e-8)
         assert slope == pytest.approx((exact(a + 1e-5) - exact(a - 1e-5)).sum() / 2e-5, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "likelihood",
+    [
+        "for (n in 1:3) y[n] ~ poisson(exp(a)) T[, 8];",
+        "for (n in 1:3) y[n] ~ poisson(exp(a)) T[1, 8];",
+        "target += poisson_lpmf(y | exp(a)) - poisson_lcdf({8, 8, 8} | exp(a));",
+    ],
+)
+def test_truncation_makes_no_mode_out_of_rounding(likelihood):
+    model = build(
+        f"data {{ array[3] int y; }} parameters {{ real a; }} model {{ {likelihood} }}", {"y": [2, 5, 3]}
+    )
+    near, far, *rounded = (evaluate(model, np.array([a]))[0] for a in (1.2, 20.0, 45.0, 200.0))
+    assert near - far == pytest.approx(14 * 20 - 30, abs=10)
+    assert not np.isfinite(rounded).any()

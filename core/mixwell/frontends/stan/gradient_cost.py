@@ -24,7 +24,7 @@ VALUE_ONLY_SHARE = 0.6
 """The cost of the log density alone, as a share of the cost with its gradient."""
 
 # Parts of the names of stanli's operations.
-_MAPPED_LOOP = "OP_REGION_MAP"
+_LOOPS = ("OP_REGION_MAP", "OP_LOOP")
 _SOLVERS = ("ODE", "DAE", "ALGEBRA", "QUADRATURE")
 _NORMAL = ("GAUSSIAN", "NORMAL_LPDF", "NORMAL_GROUPED", "NORMAL_ID")
 _PARTIAL_ACCESS = ("INDEX", "SLICE", "GATHER")
@@ -48,7 +48,7 @@ def _nested_cost(node: Any) -> float:
     own = _operation_cost(node) if "input_elements" in node else _INSTRUCTION * node.get("instructions", 0)
     inner = sum(_nested_cost(value) for key, value in node.items() if key != "input_elements")
     # The report does not say how often a loop runs. Its largest input is the best guess.
-    passes = max(node["input_elements"], default=1) if node.get("operation") == _MAPPED_LOOP else 1
+    passes = max(node["input_elements"], default=1) if node.get("operation") in _LOOPS else 1
     return own + passes * inner
 
 

@@ -123,8 +123,12 @@ real mixwell_scaled_inv_chi_square_tail(real y, real nu, real s, int up) {
 // integers to a density in a branch. A count of 0, as in zero truncation, has a closed form.
 real mixwell_count_tail_at_zero(real log_zero, int up) { return up ? log1m_exp(log_zero) : log_zero; }
 
+// Above this rate, a count's log probability and its lower tail round to the same number. Truncation subtracts
+// one from the other, which would make a false mode, so there the tail does underflow.
+real mixwell_largest_rate() { return 1e12; }
+
 real mixwell_poisson_tail(real k, real rate, int up) {
-  if (k < 0) return up ? 0 : negative_infinity();
+  if (k < 0 || rate > mixwell_largest_rate()) return up ? 0 : negative_infinity();
   if (k == 0 && rate > 0) return mixwell_count_tail_at_zero(-rate, up);
   return mixwell_gamma_tail(rate, k + 1, 1, !up);
 }
@@ -139,7 +143,8 @@ real mixwell_poisson_tail(array[] int k, vector x, int up) {
   } else {
     int i = 1;
     while (i <= rows(a)) {
-      total += a[i] > 0 ? mixwell_gamma_tail(x[i], a[i], 1, !up) : up ? 0 : negative_infinity();
+      int has_digits = a[i] > 0 && x[i] <= mixwell_largest_rate();
+      total += has_digits ? mixwell_gamma_tail(x[i], a[i], 1, !up) : up ? 0 : negative_infinity();
       i += 1;
     }
   }
