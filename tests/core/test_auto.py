@@ -169,6 +169,14 @@ def test_a_change_point():
     assert_mean(fit["k"], np.average(t[1:], weights=np.exp(lp - lp.max())))
 
 
+def test_a_log_probability_may_be_minus_infinity_always_but_not_sometimes():
+    program = """parameters { real x; } transformed parameters { real lp = %s ? negative_infinity() : x; }
+    model { x ~ std_normal(); }"""
+    assert mixwell.sample({"stan": program % "1"}, seed=1).converged
+    fit = mixwell.sample({"stan": program % "x < 2"}, seed=1)
+    assert "not_finite" in codes(fit) and not fit.converged and fit.result.tuning.restarts == 0
+
+
 def test_a_reported_nan_never_passes():
     fit = mixwell.sample("param x ~ normal(0, 1); report root = sqrt(x)", seed=1)
     assert not fit.converged and "not_finite" in codes(fit)

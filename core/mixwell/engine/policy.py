@@ -242,7 +242,7 @@ def _placed(restart: Restart | None, survey: Survey, findings: Findings) -> Rest
 def _restart(situation: Situation, findings: Findings) -> Restart | None:
     method, steps = situation.method, findings.steps
     most = MOST_RESTARTS if findings.r_hat < APART_R_HAT else MOST_RESTARTS_WHILE_APART
-    could_help = method.kernel.uses_gradient and not findings.jumps_refused
+    could_help = method.kernel.uses_gradient and not findings.jumps_refused and findings.not_finite is None
     if not (situation.automatic and could_help and situation.restarts < most):
         return None
     if findings.too_divergent:

@@ -60,8 +60,8 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     totals = np.sum([task.chain.totals for task in tasks], axis=0)
     log_densities = np.array([task.chain.rate(stat.LP) for task in tasks])
 
-    moving = posterior.checked_columns & ~statistics.constant
-    not_finite = posterior.checked_columns & ~np.isfinite(statistics.mean)
+    moving = posterior.checked_columns & ~statistics.constant & ~_always_impossible(values, statistics)
+    not_finite = moving & ~np.isfinite(statistics.mean)
     ess = (
         np.minimum(statistics.ess_bulk, statistics.ess_tail)
         if criteria.needs_tail_ess
@@ -127,6 +127,12 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     positions = np.array([task.chain.position for task in tasks])
     warnings = list({warning.message: warning for task in tasks for warning in task.warnings}.values())
     return Review(findings, statistics, chains, positions, weighing.weights, warnings)
+
+
+def _always_impossible(draws: KeptDraws, statistics: Statistics) -> Flags:
+    """The log of a probability of 0 is a constant too. A sum over a whole number often has such terms."""
+    mostly = statistics.q95 == -math.inf
+    return np.asarray(mostly & (draws.extremes[1] == -math.inf) if mostly.any() else mostly)
 
 
 def _finite_or(value: float, otherwise: float) -> float:

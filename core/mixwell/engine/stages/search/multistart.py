@@ -21,6 +21,7 @@ from mixwell.engine.streams import Streams
 from mixwell.inference.modes import lbfgs
 from mixwell.inference.modes.laplace import OPTIMISER_EVALUATIONS, Mode, laplace_mode
 from mixwell.inference.modes.optima import SAME_VALUE
+from mixwell.inference.modes.ridges import lie_on_one_ridge
 from mixwell.inference.modes.tails import endless_ridge, probe_tails, scales_and_bounded
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.inference.target import target_of
@@ -141,6 +142,8 @@ class Multistart(SearchTask):
 
     def _next_batch(self, posterior: Posterior) -> int:
         density, self.effort.lone_twins = self._density(posterior), self.known.lone_twins
+        if self.effort.lone_twins and lie_on_one_ridge(density, self.known.modes):
+            self.effort.lone_twins = 0  # Every run would find another.
         shape = max(self._shape(posterior), Shape.LOG_CONCAVE if self.known.modes else Shape.REGRESSION)
         return self.effort.next_batch(
             shape,
@@ -202,6 +205,9 @@ class Multistart(SearchTask):
         return ends
 
     def _finish(self, posterior: Posterior, rng: np.random.Generator) -> None:
+        if self.found.flat_towards is None and lie_on_one_ridge(self._density(posterior), self.known.modes):
+            # No normal describes a ridge, and one at a funnel's tip has no mass. So the chains are dispersed.
+            self.known = replace(self.known, modes=[], hits=[], is_full=False)
         found, fewest_hits = self.known.conclude(posterior, self.found)
         if self.known.is_full:
             found = replace(found, ended="too_many_modes")
