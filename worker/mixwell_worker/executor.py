@@ -23,7 +23,7 @@ from mixwell_worker.store.records import Failure, Stop, StoreError
 from mixwell_worker.store.streams import StreamChanges
 
 SLICE_SECONDS = 0.1
-_LONGEST_SLICE_SECONDS = 0.3
+_LONGEST_SLICE_SECONDS = 0.2
 _QUANTUM_SECONDS = 2.0  # How long a long job keeps a process before another long job gets it.
 _QUANTUM_PER_COMPILE = 10  # A quantum is at least this many times the first unit, which compiles the model.
 _SLICE_PER_COMMIT = 30  # Slices lengthen until they are this many times the cost of a commit.

@@ -27,7 +27,7 @@ from mixwell_worker.webhooks import run_webhook_sender
 
 _HEARTBEAT_SECONDS = 0.1
 _GRACE_SECONDS = 0.4  # For a process to notice by itself that it should stop.
-_STALLED_MILLISECONDS = 500  # A unit that has run this long is stuck in native code.
+_STALLED_MILLISECONDS = 250  # Longer than a slice, so the unit is in one step that cannot be interrupted.
 # The time that a stopped job gets to summarise its draws: a base, and more for their size.
 _SUMMARY_SECONDS = 30
 _SUMMARY_BYTES_PER_SECOND = 1e7
