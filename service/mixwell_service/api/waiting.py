@@ -72,6 +72,9 @@ class JobWatcher:
                             self._is_subscribed = True
                             if message["type"] == "message":
                                 self._note(*message["data"].decode().split())
+                            else:  # The subscription has begun, and jobs may have ended just before.
+                                for job_id in self._watches:
+                                    self._note("ended", job_id)
             was_subscribed, self._is_subscribed = self._is_subscribed, False
             await asyncio.sleep(0 if was_subscribed else _RECONNECT_SECONDS)
 

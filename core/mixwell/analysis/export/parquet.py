@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ from mixwell.analysis.selection import BINARY_BLOCK_VALUES, Selection
 from mixwell.numerics.arrays import Floats
 
 _TYPES = {name: pa.from_numpy_dtype(dtype) for name, dtype in DTYPES.items()}
-# The writer holds about 1,400 bytes for each column of each row group, and 32 for each value being written.
-_FOOTER_VALUES = 1400 // 32
+# The writer holds about 1,400 bytes for each column of each row group, and 24 for each value being written.
+_FOOTER_VALUES = 1400 // 24
+_PIECE_BYTES = 2**22
 
 
 def write_parquet(selection: Selection) -> Iterator[bytes]:
@@ -33,12 +35,21 @@ def write_parquet(selection: Selection) -> Iterator[bytes]:
         for chain in selection.chains:
             for place, block in selection.blocks(chain, group_values):
                 index = [np.full(len(block), chain), np.arange(place.start, place.stop) * selection.thin]
-                columns = list(map(_column, [*index, *np.ascontiguousarray(block.T)], dtypes))
-                writer.write_table(pa.Table.from_arrays(columns, schema=schema))
-                yield sink.getvalue()
-                sink.seek(0)
-                sink.truncate()
-    yield sink.getvalue()
+                writer.write_table(_table([*index, *np.ascontiguousarray(block.T)], dtypes, schema))
+                yield from _drained(sink)
+    yield from _drained(sink)
+
+
+def _table(columns: list[Floats], dtypes: list[Any], schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_arrays(list(map(_column, columns, dtypes)), schema=schema)
+
+
+def _drained(sink: io.BytesIO) -> Iterator[bytes]:
+    """In pieces, since a row group may be too large to hold twice."""
+    sink.seek(0)
+    yield from iter(partial(sink.read, _PIECE_BYTES), b"")
+    sink.seek(0)
+    sink.truncate()
 
 
 def _column(values: Floats, dtype: str) -> pa.Array:
