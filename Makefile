@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 # Options for the command behind a target, as in `make serve ARGS="--port 9000"`.
 ARGS ?=
+# The service's tests mostly wait, so this pays even on two cores. With 0 they run one by one.
+TEST_PROCESSES ?= 3
 
 .PHONY: help install demo serve test test-all lint openapi lock bench
 
@@ -18,10 +20,10 @@ serve: install ## Run the service until Ctrl-C
 	@$(BIN)/mixwell serve $(ARGS)
 
 test: install ## Run every test that needs nothing more
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile $(ARGS)
 
-test-all: install ## Also run the tests that need Chromium, curl, jq, SeaweedFS or MIXWELL_CASES
-	$(BIN)/pytest --all $(ARGS)
+test-all: ## Also run the tests that need Chromium, curl, jq, SeaweedFS or MIXWELL_CASES
+	$(MAKE) test ARGS='--all $(ARGS)'
 
 lint: install ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -1,8 +1,9 @@
 """Large multilevel models and tall tables: CPU seconds from the request to the result, with default settings.
 
-    python -m benchmarks.large [--other CHECKOUT] [--lmer] [--shares 0.1 1] [MODEL ...]
+    python -m benchmarks.large [--other CHECKOUT] [--lmer] [--bambi PYTHON] [--shares 0.1 1] [MODEL ...]
 
 `--other` is a checkout of another commit, with its own `.venv`. `--lmer` needs Debian's `r-cran-lme4`.
+`--bambi` names a Python that has Bambi and nutpie. Bambi leaves the correlations of effects out.
 The real tables are read from the folder `data` beside `MIXWELL_CASES`, and are skipped without it.
 """
 
@@ -25,6 +26,7 @@ import pyarrow.csv
 
 Columns = dict[str, Any]
 _TABLES = Path(os.environ.get("MIXWELL_CASES", "cases")).parent / "data"
+_BAMBI = Path(__file__).parent / "peers" / "bambi_time.py"
 _LMER = """
 suppressMessages(library(lme4)); arguments <- commandArgs(TRUE); table <- read.csv(arguments[1])
 cat(sum(system.time(suppressWarnings(lmer(as.formula(arguments[2]), table)))[1:2]))
@@ -39,11 +41,12 @@ def real(name: str, group: str, share: float) -> Columns:
     return {column: table[column].to_numpy() for column in table.column_names}
 
 
-def stores(share: float) -> Columns:
+def stores(share: float, slope_sd: float = 0.2) -> Columns:
     rng, count = np.random.default_rng(1), round(1000 * share)
     store = np.repeat(np.arange(count), 52)
     x, promo = rng.normal(size=len(store)), rng.integers(2, size=len(store))
-    level, slope = rng.multivariate_normal([2, 0.3], [[0.25, 0.03], [0.03, 0.04]], count)[store].T
+    covariance = [[0.25, 0.15 * slope_sd], [0.15 * slope_sd, slope_sd**2]]
+    level, slope = rng.multivariate_normal([2, 0.3], covariance, count)[store].T
     mean = np.exp(level + slope * x + 0.2 * promo)
     return {"y": rng.negative_binomial(5, 5 / (5 + mean)), "x": x, "promo": promo, "store": store}
 
@@ -77,6 +80,7 @@ MODELS = {
     "gapminder": Large("lifeExp ~ year + (year||country)", "gaussian", partial(real, "gapminder", "country")),
     "InstEval": Large("y ~ service + (1|s) + (1|d) + (1|dept)", "gaussian", partial(real, "InstEval", "s")),
     "stores": Large("y ~ x + promo + (x|store)", "negative_binomial", stores),
+    "stores_alike": Large("y ~ x + promo + (x|store)", "negative_binomial", partial(stores, slope_sd=0)),
     "tall": Large("y ~ " + " + ".join(f"x{j}" for j in range(20)), "bernoulli", tall),
     "cells": Large("y ~ arm + C(device) + (1|region)", "bernoulli", cells),
 }
@@ -107,9 +111,21 @@ def lmer_seconds(model: Large, share: float) -> float:
         return float(_output(["Rscript", "-e", _LMER, file.name, model.formula]))
 
 
-def _output(command: list[str]) -> str:
-    one_core = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=one_core).stdout.strip()
+def nutpie_seconds(model: Large, share: float, python: str, cap: float) -> str:
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        pyarrow.csv.write_csv(pyarrow.table(model.data(share)), file.name)
+        family = model.family.replace("_", "")
+        case = {"formula": [model.formula.replace("||", "|")], "family": family, "file": file.name}
+        try:
+            lines = _output([python, "-P", str(_BAMBI)], input=json.dumps([case]), timeout=cap).splitlines()
+        except subprocess.TimeoutExpired:
+            return f"over {cap:.0f}"
+        return str(json.loads(lines[-1])[0] or "fails")
+
+
+def _output(command: list[str], **options: Any) -> str:
+    options |= {"stdout": subprocess.PIPE, "text": True, "env": os.environ | {"OPENBLAS_NUM_THREADS": "1"}}
+    return subprocess.run(command, check=True, **options).stdout.strip()
 
 
 def main() -> None:
@@ -119,6 +135,8 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--other", type=Path)
     parser.add_argument("--lmer", action="store_true")
+    parser.add_argument("--bambi", metavar="PYTHON")
+    parser.add_argument("--cap", type=float, default=120, help="seconds for Bambi, with starting up")
     parser.add_argument("--here", action="store_true", help="one model and share, in this process")
     options = parser.parse_args()
     if options.here:
@@ -139,6 +157,14 @@ def main() -> None:
                 print(name, share, label, _output([python, "-P", __file__, *arguments]), flush=True)
             if options.lmer and model.family == "gaussian":
                 print(name, share, "lmer", lmer_seconds(model, share), flush=True)
+            if options.bambi:
+                print(
+                    name,
+                    share,
+                    "nutpie",
+                    nutpie_seconds(model, share, options.bambi, options.cap),
+                    flush=True,
+                )
 
 
 if __name__ == "__main__":
