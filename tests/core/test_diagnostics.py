@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 from mixwell.analysis.diagnostics import summarise
-from mixwell.engine.warnings import ADVISORY, MESSAGES
+from mixwell.engine.warnings import MESSAGES
 
 
 def autoregressive(correlation, chains=4, length=1000, seed=0):
@@ -137,6 +137,20 @@ def test_very_short_chains_have_no_diagnostics(chains, length):
     assert np.isnan([ours["ess_bulk"], ours["ess_tail"], ours["r_hat"]]).all()
     assert ours["mean"] == pytest.approx(column.mean() if length else np.nan, nan_ok=True)
     assert not ours["constant"]
+
+
+# These leave a job `succeeded`.
+ADVISORY = {
+    "few_divergences",
+    "max_tree_depth",
+    "low_e_bfmi",
+    "undefined_density",
+    "time_limit",
+    "model_mismatch",
+    # The front ends word these themselves.
+    "aliased_coefficients",
+    "undefined_generated",
+}
 
 
 def test_the_manual_explains_every_warning_in_the_right_table():

@@ -95,6 +95,7 @@ def test_predictions_go_to_each_rows_group(api, service, batch):
     with Client(service) as client:
         found = client.predict_batch(batch["id"], dataset=client.create_dataset(rows)).predictions
         own = client.predict(found[0].job, [rows[0], rows[3]]).predictions
+        assert [each.group for each in client.batch_groups(batch["id"], "failed")] == ["bad"]
     assert [row.group for row in found] == ["c", "bad", "a", "c"]
     assert [(row.mean, row.expected) for row in found[::3]] == [(row.mean, row.expected) for row in own]
     assert (found[1].status, found[1].mean) == ("failed", None)

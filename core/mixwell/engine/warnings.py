@@ -85,18 +85,6 @@ MESSAGES = {
         "ordinary posterior is overconfident. Use the bagged summary, and look at the predictive plot."
     ),
 }
-ADVISORY = {
-    "few_divergences",
-    "max_tree_depth",
-    "low_e_bfmi",
-    "undefined_density",
-    "time_limit",
-    "model_mismatch",
-    # The front ends word these themselves.
-    "aliased_coefficients",
-    "undefined_generated",
-}
-"""These leave a job `succeeded`. Any other makes it `unconverged`."""
 
 
 def notice(code: str, names: Sequence[str] = (), **figures: float) -> Notice:
