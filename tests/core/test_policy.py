@@ -65,6 +65,8 @@ TABLE = {
     "a thin region": (NUTS, {}, {"thin_regions": X, "draws_for_far_mass": 9000}, Extend("", 9000)),
     "a thin region, by rotations": (ROTATION_HMC, {}, {"thin_regions": X}, Restart("", NUTS)),
     "rare draws": (NUTS, {}, {"rests_on_rare_draws": True}, Extend("", 4000)),
+    "rare, near the cap": (NUTS, {}, {"rests_on_rare_draws": True, "draws": 9000}, Extend("", 32_000)),
+    "rare, at the cap": (NUTS, {}, {"rests_on_rare_draws": True, "draws": 32_000}, Accept("")),
     "rare, but costly": (NUTS, {}, {"rests_on_rare_draws": True, "operations": 1e10}, Accept("")),
     "a wall": (NUTS, {}, {**MANY_DIVERGENT, "blocked": 95}, Restart("", SPECTRAL_RWM)),
     "stuck for long": (SPECTRAL_RWM, {}, {"stuck": X, "draws": 16_000}, GiveUp("")),

@@ -46,7 +46,7 @@ LEAST_GROWTH, MOST_GROWTH = 2, 4
 # Caps on the draws, as multiples of the first try's. The second is for faults that no ESS measures.
 MOST_DRAWS, MOST_UNMEASURED_DRAWS = 128, 16
 # Draws that have converged but rest on rare ones go on to this multiple, while that costs so little.
-MOST_RARE_DRAWS, RARE_OPERATIONS = 16, 5e9
+MOST_RARE_DRAWS, RARE_OPERATIONS = 32, 2e10
 # Chains that mix gain ESS in proportion to their length. A gain below this power of it is a stall.
 STALL_POWER = 0.3
 MOST_STALLS, MOST_STALLS_WHILE_POOR = 3, 2
@@ -207,9 +207,9 @@ def after_draws(situation: Situation, findings: Findings) -> Accept | Extend | R
 
 
 def _see_more_rare_draws(situation: Situation, findings: Findings) -> Extend | None:
-    more = MOST_GROWTH * findings.draws
-    allowed = more <= min(MOST_RARE_DRAWS * situation.first_draws, situation.most_draws)
-    if findings.rests_on_rare_draws and allowed and MOST_GROWTH * findings.operations < RARE_OPERATIONS:
+    more = min(MOST_GROWTH * findings.draws, MOST_RARE_DRAWS * situation.first_draws, situation.most_draws)
+    growth = more / findings.draws
+    if findings.rests_on_rare_draws and growth > 1 and growth * findings.operations < RARE_OPERATIONS:
         return Extend(f"An sd rests on a few far draws, so each chain goes on to {more:,}.", more)
     return None
 

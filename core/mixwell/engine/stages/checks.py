@@ -214,7 +214,12 @@ def _stuck(
 def _chain_diagnostics(task: DrawTask, acceptance: int, sample_stats: Floats) -> ChainDiagnostics:
     chain, e_bfmi = task.chain, None
     has_energy = sample_stats.shape[1] > stat.ENERGY and len(sample_stats) > 1
-    if has_energy and (variance := sample_stats[:, stat.ENERGY].var()) > 0:
+    # A chain that rounding has put beyond a wall has none. All its steps count as divergent.
+    if (
+        has_energy
+        and np.isfinite(sample_stats[:, stat.ENERGY]).all()
+        and (variance := sample_stats[:, stat.ENERGY].var()) > 0
+    ):
         e_bfmi = (np.diff(sample_stats[:, stat.ENERGY]) ** 2).mean() / variance
     return ChainDiagnostics(
         acceptance_rate=chain.rate(acceptance),

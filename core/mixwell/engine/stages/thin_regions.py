@@ -13,7 +13,7 @@ from mixwell.numerics.arrays import Flags, Floats
 
 # A variance rests on rare draws if its Monte Carlo error is more than this share of it. That is looked for in
 # at most so many values.
-_RARE_VARIANCE_ERROR, _MOST_VALUES = 0.2, 4_000_000
+_RARE_VARIANCE_ERROR, _MOST_VALUES = 0.15, 4_000_000
 # Importance sampling fails in more dimensions, and a check cannot be interrupted.
 _MOST_DIMENSIONS, _MOST_OPERATIONS, _MOST_COLUMNS = 12, 5e9, 256
 _FEWEST_POSITIONS = 100
