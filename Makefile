@@ -19,10 +19,10 @@ demo: install ## Run both studies over HTTP, and write their reports to mixwell-
 serve: install ## Run the service until Ctrl-C
 	@$(BIN)/mixwell serve $(ARGS)
 
-test: install ## Run every test that needs nothing more
+test: install ## Run the quick tests that need nothing more
 	$(BIN)/pytest --numprocesses $(TEST_PROCESSES) --dist loadfile $(ARGS)
 
-test-all: ## Also run the tests that need Chromium, curl, jq, SeaweedFS or MIXWELL_CASES
+test-all: ## Also run the slow tests, and those that need Chromium, curl, jq, SeaweedFS or MIXWELL_CASES
 	$(MAKE) test ARGS='--all $(ARGS)'
 
 lint: install ## Check style, types and the direction of imports

@@ -12,13 +12,17 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also run browser tests, and require MIXWELL_CASES")
+    parser.addoption(
+        "--all", action="store_true", help="also run slow and browser tests, and require MIXWELL_CASES"
+    )
 
 
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--all"):
         return
     for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.skip(reason="slow: run `make test-all`"))
         if item.get_closest_marker("browser"):
             item.add_marker(pytest.mark.skip(reason="needs Chromium: run `make test-all`"))
         if item.get_closest_marker("s3") and not shutil.which("weed"):

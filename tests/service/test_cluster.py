@@ -29,6 +29,8 @@ from tests.service.support import (
     submit,
 )
 
+pytestmark = pytest.mark.slow
+
 KEYS = ["the-first-key", "the-second-key"]
 EXPIRE = """
 local lease = cjson.decode(redis.call('HGET', KEYS[1], ARGV[1]))

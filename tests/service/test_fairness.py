@@ -23,6 +23,8 @@ from tests.service.held_check import held_check
 from tests.service.store_support import DONE, accept, round_of, slice_of
 from tests.service.support import ENDLESS, SMALL, fit, problem
 
+pytestmark = pytest.mark.slow
+
 FIRST, SECOND = ({"Authorization": f"Bearer {key}"} for key in ("first", "second"))
 
 

@@ -47,6 +47,7 @@ def test_the_api_loads_no_compiler():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error_and_no_answer_outside_the_schema(stack, start_api, tmp_path):
     # With webhooks off, no generated URL is ever looked up or called. The key hides other tests' jobs.
     settings = {"webhooks": False, "api_keys": ["fuzz"], "max_wait_seconds": 1}

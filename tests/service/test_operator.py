@@ -34,6 +34,8 @@ from tests.service.support import (
     submit,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def mixwell(*arguments, status=0):
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)

@@ -9,6 +9,8 @@ from mixwell_service.launcher import launch
 from mixwell_service.settings import Settings
 from tests.service.support import ENDLESS, SMALL, ended, reach, submit
 
+pytestmark = pytest.mark.slow
+
 
 def test_jobs_equal_their_twins_through_every_kind_of_kill(stack):
     outcome = faults.run(faults.undisturbed(stack, 24), kills=len(faults.KINDS), seed=0, lease_seconds=1.5)

@@ -153,6 +153,7 @@ def test_a_redis_that_dies_before_its_reply_is_never_taken_to_have_refused(serve
             accept(store)
 
 
+@pytest.mark.slow
 def test_a_user_with_few_rights_on_database_3_works_through_a_failover(tmp_path):
     """The name in the URL moves to the replica, and the old primary stays up with its sockets open."""
     name, sockets = tmp_path / "name", [tmp_path / "first", tmp_path / "second"]
