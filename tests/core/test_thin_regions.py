@@ -72,3 +72,16 @@ def test_stays_are_the_same_however_the_draws_are_cut():
         assert (stays.draws.tolist(), stays.arrivals.tolist()) == ([4, 3, 2], [2, 2, 2])
         # The middle mode was entered twice, but on one tour.
         assert stays.effective_arrivals.tolist() == [2, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        pytest.param("far_data", 90127, id="a regression's shoulder"),
+        pytest.param("peak", 90055, id="one lucky scout is no heavy tail"),
+    ],
+)
+def test_far_mass_that_is_easily_overlooked_is_not(kind, seed):
+    model, data, reference = KINDS[kind](np.random.default_rng([seed, *kind.encode()]))
+    for fit in (mixwell.sample(model, data, seed=each) for each in (seed, 1)):
+        assert not (fit.converged and disagreements(fit.result.summary, reference))

@@ -10,7 +10,6 @@ from mixwell.engine.posterior import VALUES_KEY, Posterior
 from mixwell.engine.stages.base import Task
 from mixwell.engine.stages.search.found import Found
 from mixwell.engine.stages.stays import Stays
-from mixwell.engine.stages.thin_regions import may_have_thin_regions
 from mixwell.engine.streams import Streams
 from mixwell.inference.chain import Chain, RandomState, Window, advance
 from mixwell.inference.kernels import statistics as stat
@@ -111,6 +110,7 @@ class DrawTask(ChainTask):
     """If the search found several modes."""
     warnings: list[Notice] = field(default_factory=list)
     """What the model had to say of the kept draws."""
+    is_scouted: bool = False
 
     @property
     def draws(self) -> int:
@@ -130,7 +130,7 @@ class DrawTask(ChainTask):
             )
             if self.stays:
                 self.stays = self.stays.adding(positions)
-            if may_have_thin_regions(posterior) and first_draw < _SAMPLED_DRAWS:
+            if self.is_scouted and first_draw < _SAMPLED_DRAWS:
                 every = _SAMPLED_DRAWS * posterior.sampler.chains // _SAMPLE_SIZE
                 chosen = positions[-first_draw % every : _SAMPLED_DRAWS - first_draw : every]
                 self.sample = np.vstack([self.sample, chosen])

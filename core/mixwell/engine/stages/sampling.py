@@ -12,6 +12,7 @@ from mixwell.engine.stages.base import Stage, Task, Work
 from mixwell.engine.stages.chains import Attempt, ChainStates, DrawTask
 from mixwell.engine.stages.checks import Review, check_draws
 from mixwell.engine.stages.stays import Stays
+from mixwell.engine.stages.thin_regions import may_have_thin_regions
 from mixwell.engine.streams import Streams
 from mixwell.inference.chain import Window
 from mixwell.inference.kernels import statistics as stat
@@ -37,7 +38,10 @@ def begin(posterior: Posterior, attempt: Attempt, states: ChainStates, draws: in
     window = Window(attempt.method_name, attempt.mixture, draws * thin, thin, keep_proposals=keep_proposals)
     stays = Stays.none(found.mixture) if len(found.modes) > 1 else None
     sample, chains = np.empty((0, posterior.model.dimension)), enumerate(states.chains(window))
-    tasks: list[Task] = [DrawTask(n, chain, found.centring, sample, stays) for n, chain in chains]
+    scouted = may_have_thin_regions(posterior, found)
+    tasks: list[Task] = [
+        DrawTask(n, chain, found.centring, sample, stays, is_scouted=scouted) for n, chain in chains
+    ]
     return Work(Sampling(attempt, draws), tasks)
 
 

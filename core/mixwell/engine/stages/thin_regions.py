@@ -7,6 +7,7 @@ import numpy as np
 from mixwell.analysis.diagnostics import Statistics
 from mixwell.engine.kept_draws import KeptDraws
 from mixwell.engine.posterior import SCOUT_KEY, Posterior
+from mixwell.engine.stages.search.found import Found
 from mixwell.inference.modes import scouts
 from mixwell.model.form import Shape
 from mixwell.numerics.arrays import Flags, Floats
@@ -14,16 +15,19 @@ from mixwell.numerics.arrays import Flags, Floats
 # A variance rests on rare draws if its Monte Carlo error is more than this share of it. That is looked for in
 # at most so many values.
 _RARE_VARIANCE_ERROR, _MOST_VALUES = 0.15, 4_000_000
-# Importance sampling fails in more dimensions, and a check cannot be interrupted.
-_MOST_DIMENSIONS, _MOST_OPERATIONS, _MOST_COLUMNS = 12, 5e9, 256
+# A check cannot be interrupted.
+_MOST_OPERATIONS, _MOST_COLUMNS = 5e9, 256
 _FEWEST_POSITIONS = 100
 # A value is far beyond this many widths of the 90% interval from the median: five sds of a normal.
 _FAR = 1.5
 # Far values may put this share of a variance in doubt, which is 15% of an sd, at so many standard errors.
 _DOUBT, _STANDARD_ERRORS = 0.3, 2
 # A tail is heavy if the farthest scout is this many times as far as the one of this rank.
-_HEAVY_RATIO, _HEAVY_RANK = 3, 8
-# A bounded value has none. It hardly grows between these distances, at which `exp` is still finite.
+_HEAVY_RATIO, _HEAVY_RANK = 10, 8
+# Within this factor of that ratio, luck may decide. So this many parties go, and the ranks grow with them.
+_CLOSE_CALL, _PARTIES = 3, 4
+# A bounded value has none. It grows by less than this factor between these distances, where `exp` is finite.
+_BOUNDED_GROWTH = 3
 _LENGTHS = (40, 300)
 # The scouts' variance is good to about this factor.
 _AGREEMENT = 1.3
@@ -47,12 +51,12 @@ def rests_on_rare_draws(draws: KeptDraws, statistics: Statistics, columns: Flags
         return bool((columns & (kurtosis / _ess(statistics) > _RARE_VARIANCE_ERROR**2)).any())
 
 
-def may_have_thin_regions(posterior: Posterior) -> bool:
-    """And whether scouts could weigh them. A regression's density falls steadily from its modes."""
+def may_have_thin_regions(posterior: Posterior, found: Found) -> bool:
+    """And whether scouts could weigh them. A regression's density falls steadily, but for a shoulder."""
     model = posterior.model
     return (
-        model.form.shape is Shape.GENERAL
-        and model.dimension <= _MOST_DIMENSIONS
+        (model.form.shape is Shape.GENERAL or found.has_shoulder)
+        and model.dimension <= scouts.MOST_DIMENSIONS
         and posterior.width <= _MOST_COLUMNS
         and posterior.criteria.needs_light_modes
         and not (model.form.has_solver or posterior.moves_whole_numbers)
@@ -82,9 +86,14 @@ def scout(
     party = scouts.Scouts(density, positions, posterior.rng(SCOUT_KEY))
     heated = party.heated()
     reached = np.sort(distances(heated), axis=0)
+    ratios = reached[-1] / reached[-_HEAVY_RANK]
+    if (posterior.checked_columns & (np.abs(np.log(ratios / _HEAVY_RATIO)) < np.log(_CLOSE_CALL))).any():
+        more = np.vstack([heated, *(party.heated() for _ in range(_PARTIES - 1))])
+        ranked = np.sort(distances(more), axis=0)
+        ratios = ranked[-_PARTIES] / ranked[-_PARTIES * _HEAVY_RANK]
     near_end, far_end = (np.fmax.reduce(distances(party.along_axes(length))) for length in _LENGTHS)
-    is_bounded = (far_end < _HEAVY_RATIO * near_end) & (reached[-1] < _HEAVY_RATIO * far_end)
-    has_heavy_tail = ~(is_bounded | (reached[-1] < _HEAVY_RATIO * reached[-_HEAVY_RANK]))
+    is_bounded = (far_end < _BOUNDED_GROWTH * near_end) & (reached[-1] < _BOUNDED_GROWTH * far_end)
+    has_heavy_tail = ~(is_bounded | (ratios < _HEAVY_RATIO))
     columns = posterior.checked_columns & ~has_heavy_tail & (reached[-1] > radius) & (radius > 0)
     columns &= ~posterior.circular_columns  # Across the cut, a near angle would look far.
     if not columns.any():

@@ -14,6 +14,8 @@ from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density
 
 SCOUTS = 128
+MOST_DIMENSIONS = 12
+"""Importance sampling fails in more."""
 # The powers of the density in each sweep over the coordinates, on the way out and on the way back.
 _HEATING, _COOLING = np.geomspace(1, 0.02, 13)[1:], (0.05, 0.1, 0.2, 0.4, 0.7, 1.0)
 # Steps are of three kinds: local; up to e⁶ times as long; and stretching the distance from the centre.

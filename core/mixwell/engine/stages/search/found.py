@@ -35,6 +35,8 @@ class Found:
     flat_towards: Array | None = None
     """A far position that shows the posterior to be improper."""
     has_heavy_tail: bool = False
+    has_shoulder: bool = False
+    """Whether a wider scale lets other parameters go far from the mode, to where some mass lies."""
     ended: Literal["finished", "out_of_budget", "too_many_modes"] = "finished"
     at_modes: bool = False
     """Whether the starts lie around the modes."""

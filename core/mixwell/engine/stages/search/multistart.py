@@ -18,15 +18,15 @@ from mixwell.engine.stages.search.mode_set import LEAST_WEIGHT, ModeSet
 from mixwell.engine.stages.search.scans import along_coordinates
 from mixwell.engine.stages.search.starts import first_start, with_init
 from mixwell.engine.streams import Streams
-from mixwell.inference.modes import lbfgs
+from mixwell.inference.modes import lbfgs, scouts
 from mixwell.inference.modes.laplace import OPTIMISER_EVALUATIONS, Mode, laplace_mode
 from mixwell.inference.modes.optima import SAME_VALUE
 from mixwell.inference.modes.ridges import lie_on_one_ridge
 from mixwell.inference.modes.tails import endless_ridge, probe_tails, scales_and_bounded
 from mixwell.inference.preconditioner import Preconditioner
-from mixwell.inference.target import target_of
+from mixwell.inference.target import target_of, values_at
 from mixwell.model.form import Shape
-from mixwell.numerics.arrays import Floats
+from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
 
 _OPTIMISER_COST_PER_DIMENSION, _EVALUATIONS_PER_RUN = 100, 40
@@ -38,6 +38,8 @@ _NEW_LEADER, _MOST_RECENTRINGS = 5.0, 3
 # The ends of the first so many runs are searched for a ridge.
 _RIDGE_RUNS = 256
 _TAIL_STARTS = 6
+# A shoulder is sought with a scale this much wider, in logs. It lies so many sds out, and is wider itself.
+_SHOULDER_DISTANCES, _SHOULDER_SDS, _SHOULDER_LOG_WIDENING = (1.5, 2.5), 10, 3
 # No run ends in a slab, so it counts as reached this often.
 _SLAB_HITS = 10
 # With a solver, no step of the optimiser and no probe changes a coordinate by more than these.
@@ -123,6 +125,17 @@ class Multistart(SearchTask):
             self._optimise_from(
                 posterior, optimiser_starts.with_scales_held(density, best.preconditioner, held), rng
             )
+            if self._shape(posterior) is Shape.REGRESSION and density.dimension <= scouts.MOST_DIMENSIONS:
+                self.found = replace(self.found, has_shoulder=self._has_shoulder(density, best, held))
+
+    def _has_shoulder(self, density: Density, best: Mode, scales: Ints) -> bool:
+        """Where priors and data conflict too little for a second mode, one is about to form."""
+        near = best.preconditioner
+        held = (optimiser_starts.with_scales_held(density, near, scales, far) for far in _SHOULDER_DISTANCES)
+        wider = np.vstack([positions[len(scales) : 2 * len(scales)] for positions in held])
+        moves = np.delete(np.abs(wider - near.centre) / np.sqrt(near.variances()), scales, axis=1)
+        log_masses = values_at(density, wider) + near.log_volume + _SHOULDER_LOG_WIDENING
+        return bool((self.known.could_matter(log_masses, wider) & (moves > _SHOULDER_SDS).any(axis=1)).any())
 
     def _probe(self, posterior: Posterior, mode: Mode, rng: np.random.Generator) -> None:
         density, best = self._density(posterior), self.known.best

@@ -141,7 +141,9 @@ def best_of_many(
     return points[highest], values[highest]
 
 
-def with_scales_held(density: Density, around: Preconditioner, scales: Ints) -> Floats:
+def with_scales_held(
+    density: Density, around: Preconditioner, scales: Ints, distance: float = _HELD_DISTANCE
+) -> Floats:
     """The best positions with each scale held far below its value, each far above, and all far below.
 
     Where priors and data conflict, a wide scale excuses the data in one mode and the prior in another. With
@@ -155,5 +157,5 @@ def with_scales_held(density: Density, around: Preconditioner, scales: Ints) -> 
     if count:
         held[: 2 * count, 0] = np.tile(along / np.linalg.norm(along, axis=1, keepdims=True), (2, 1))
         held[2 * count :] = np.linalg.qr(along.T)[0].T
-    starts = around.whiten(around.centre + _HELD_DISTANCE * moves)
+    starts = around.whiten(around.centre + distance * moves)
     return around.positions(optimise(target_of(density, around), starts, _HELD_EVALUATIONS, held=held).points)
