@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from benchmarks.stack import PATIENCE_SECONDS
+from benchmarks.stack import PATIENCE_SECONDS, eventually
 from mixwell.schema.result import Estimate
 from mixwell_service.cli import app
 from mixwell_service.terminal import spread
@@ -151,7 +151,11 @@ def test_ctrl_c_cancels_the_job(run, api, tidy):
         stderr=subprocess.PIPE,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        job_id = process.stderr.readline().split()[-1].decode()
-        process.send_signal(signal.SIGINT)
-        assert process.wait(PATIENCE_SECONDS) == 130
+        try:
+            job_id = process.stderr.readline().split()[-1].decode()
+            eventually(lambda: api.get(f"/v1/jobs/{job_id}").json()["progress"]["phase"] == "warmup")
+            process.send_signal(signal.SIGINT)
+            assert process.wait(PATIENCE_SECONDS) == 130
+        finally:
+            process.kill()
     assert api.get(f"/v1/jobs/{job_id}").json()["status"] == "cancelled"

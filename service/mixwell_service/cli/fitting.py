@@ -1,4 +1,7 @@
-"""A job or a batch from the command line: submit or fetch it, follow it, show it and save it."""
+"""A job or a batch from the command line: submit or fetch it, follow it, show it and save it.
+
+Ctrl-C can leave httpx's pool locked. So a client is not used after that, and is closed only by the exit.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,7 +45,8 @@ class Wanted:
 def submit_and_show(
     url: str | None, api_key: str | None, request: dict[str, Any], wanted: Wanted
 ) -> NoReturn:
-    with report_errors(), Client(url, api_key) as client:
+    with report_errors():
+        client = Client(url, api_key)
         wanted.check(is_batch="by" in request)
         client.ping()
         with report_errors(wanted.as_json):
@@ -55,13 +59,15 @@ def submit_and_show(
             say(name, stderr=True)
             work = _ended(client, work)
         except KeyboardInterrupt:
+            client = Client(url, api_key)
             cancelled = client.cancel_batch(work) if isinstance(work, Batch) else client.cancel(work)
             stop(Exit.INTERRUPTED, f"{name}: {cancelled.status}.")
         _show(client, work, wanted)
 
 
 def fetch_and_show(url: str | None, api_key: str | None, work_id: str, wanted: Wanted) -> NoReturn:
-    with report_errors(), Client(url, api_key) as client:
+    with report_errors():
+        client = Client(url, api_key)
         client.ping()
         with report_errors(wanted.as_json):
             work = _job_or_batch(client, work_id)
