@@ -121,6 +121,8 @@ def scout(
     share = far_variance / variance
     kurtosis = np.maximum(weights @ far**2, (seen**2).mean(axis=0)) / variance**2
     growth = (_STANDARD_ERRORS / _DOUBT) ** 2 * kurtosis / _ess(statistics)[columns]
+    # Draws that still fall short of the scouts' variance have not seen the regions enough.
+    growth = np.maximum(growth, np.where(variance > _AGREEMENT, variance, 0))
     columns[columns] = in_doubt = (share > _DOUBT) & (growth > 1)
     return ThinRegions(columns, float(growth[in_doubt].max(initial=0)), bool(variance.max() > _AGREEMENT))
 
