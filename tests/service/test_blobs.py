@@ -9,7 +9,8 @@ from mixwell.analysis.diagnostics import summarise
 from mixwell.engine import kept_draws
 from mixwell.engine.messages import Slice
 from mixwell.engine.streams import Streams
-from mixwell.storage.draws import column_blocks
+from mixwell.schema.variables import Axis, Variable
+from mixwell.storage.draws import Packing, column_blocks
 from mixwell_worker.store.faults import Misconfigured, StoreUnavailable
 from mixwell_worker.store.garbage import collect_garbage, mark_orphans
 from mixwell_worker.store.jobs import Jobs
@@ -73,10 +74,10 @@ def test_a_summary_by_blocks_of_stored_columns_equals_one_of_the_whole(new_store
     streams = Streams(Jobs(store).streams(job.id))
     streams.append("posterior", 0, draws[0, 2900:])
     monkeypatch.setattr(kept_draws, "BLOCK_VALUES", 30 * 3000)
-    kept = kept_draws.KeptDraws(streams, *draws.shape)
+    kept = kept_draws.KeptDraws(streams, 1, 3000, Packing([Variable(name="x", axes=(Axis(size=100),))]))
     np.testing.assert_equal(vars(kept.summarise()), vars(summarise(draws)))
     np.testing.assert_array_equal(kept.extremes, [draws[0].min(0), draws[0].max(0)])
-    assert "whole" not in vars(kept)
+    assert "_packed" not in vars(kept)
 
 
 def test_deleting_a_job_deletes_its_blobs(store):

@@ -136,7 +136,7 @@ class Executor:
                 return self._refit(self._runs.refits(claim, build), claim, unit, seconds)
             return self._output(*make_output(self._jobs, claim.job, request, self._settings))
         run = self._runs.get(claim)
-        widths = {"posterior": sum(variable.size for variable in run.model.variables)}
+        widths = {"posterior": run.stored_width}
         if unit.lease.unit != COORDINATE:
             return Commit.of_slice(run.advance(unit.states[0], seconds), widths, rotate=rotate)
         plan, *tasks = unit.states

@@ -53,3 +53,7 @@ def kept_groups(
 
 def count_values(groups: dict[str, Group]) -> int:
     return sum(group.chains * group.draws * group.width for group in groups.values())
+
+
+def count_bytes(groups: dict[str, Group]) -> int:
+    return sum(8 * group.chains * group.draws * group.stored_width for group in groups.values())

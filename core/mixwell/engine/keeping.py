@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from mixwell.errors import pointer, refusal, suggestion
 from mixwell.schema.variables import Variable
 from mixwell.storage.draws import Draws, Group, Layout, stream_name
@@ -51,7 +49,7 @@ def kept(draws: Draws, keep: Sequence[str] | None) -> Kept:
     layout = kept_layout(draws.layout, keep)
 
     def chunks(name: str, chain: int) -> Iterator[bytes]:
-        if len(columns := np.flatnonzero(layout.groups[name].stored_columns)):
+        if len(columns := layout.groups[name].packing.columns):
             yield from (block.astype("<f8").tobytes() for block in draws.blocks(name, chain, columns))
 
     changed = {name: group for name, group in layout.groups.items() if group.dropped}

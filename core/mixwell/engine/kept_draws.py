@@ -10,13 +10,15 @@ from mixwell.analysis.diagnostics import Statistics, summarise
 from mixwell.engine.streams import Streams
 from mixwell.numerics.angles import unwrapped
 from mixwell.numerics.arrays import Flags, Floats
+from mixwell.storage.draws import Packing
 
 # Small blocks reuse memory, which is faster than new. But each is a read from every stored segment.
 _LEAST_BLOCK_VALUES, BLOCK_VALUES, _BLOCKS = 2**21, 2**24, 16
 
 
 class KeptDraws:
-    def __init__(self, streams: Streams, chains: int, draws: int, width: int) -> None:
+    def __init__(self, streams: Streams, chains: int, draws: int, packing: Packing) -> None:
+        width, self._packing = packing.width, packing
         self.size = chains * draws * width
         self._read = partial(streams.array, "posterior", chains, draws, width)
         step = max(1, min(max(self.size // _BLOCKS, _LEAST_BLOCK_VALUES), BLOCK_VALUES) // (chains * draws))
@@ -25,21 +27,29 @@ class KeptDraws:
     @cached_property
     def whole(self) -> Floats:
         """Chains × draws × columns. Look at `size` first."""
+        return self._packed[..., self._packing.places]
+
+    @cached_property
+    def _packed(self) -> Floats:
         return self._read()
 
     def _each_block(self) -> Iterable[Floats]:
-        return map(self._read, self._blocks) if len(self._blocks) > 1 else [self.whole]
+        return map(self._read, self._blocks) if len(self._blocks) > 1 else [self._packed]
 
     def summarise(self, circular: Flags | None = None) -> Statistics:
         """`circular` marks the columns that are angles."""
-        blocks = zip(self._each_block(), self._blocks, strict=True)
+        circular = None if circular is None else circular[self._packing.columns]
+        blocks, places = zip(self._each_block(), self._blocks, strict=True), self._packing.places
         parts = [
             summarise(each if circular is None else unwrapped(each, circular[at])) for each, at in blocks
         ]
         names = (field.name for field in fields(Statistics))
-        return Statistics(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        return Statistics(
+            *(np.concatenate([getattr(part, name) for part in parts])[places] for name in names)
+        )
 
     @cached_property
     def extremes(self) -> Floats:
         """The least and the greatest draw of each column, as two rows."""
-        return np.hstack([(block.min(axis=(0, 1)), block.max(axis=(0, 1))) for block in self._each_block()])
+        ends = [(block.min(axis=(0, 1)), block.max(axis=(0, 1))) for block in self._each_block()]
+        return np.hstack(ends)[:, self._packing.places]

@@ -16,6 +16,7 @@ from mixwell.numerics.arrays import Flags, Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import BAG_DRAWS, BaggingSpec, SamplerSpec
+from mixwell.storage.draws import Packing
 
 # The first key of each random number generator that is spawned from the seed.
 SEARCH_KEY, CHAIN_KEY, VALUES_KEY, BAG_KEY, SCOUT_KEY, REFIT_KEY = range(6)
@@ -66,6 +67,7 @@ class Posterior:
         self.model, self.sampler, self.limits, self.seed = model, sampler, limits, sampler.seed
         self.bagging, self.criteria = bagging, criteria or Criteria()
         self.width = sum(variable.size for variable in model.variables)
+        self.packing = Packing(model.variables)
         self.method = METHODS.get(sampler.method)
         """None for `auto`."""
         self.is_smooth = model.has_gradient and not model.has_steps

@@ -11,7 +11,7 @@ from typing import cast
 from mixwell.analysis import diagnostics
 from mixwell.data import Data, from_python
 from mixwell.engine.extension import resume, save_ending
-from mixwell.engine.groups import count_values, kept_groups, statistics
+from mixwell.engine.groups import count_bytes, kept_groups, statistics
 from mixwell.engine.messages import SLICE_BYTES, Phase, Round, Slice
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.prepare import check_model, model_and_text
@@ -58,6 +58,7 @@ class Run:
         self.keep = spec.keep
         """For whoever stores the draws to apply. A run makes them all."""
         self._posterior = Posterior(self.model, spec.sampler, limits, spec.bagging)
+        self.stored_width = self._posterior.packing.width
         with one_thread():
             self._posterior.compile()
         # Every process that builds the model hears this, and only the first passes it on.
@@ -104,7 +105,7 @@ class Run:
             chunks=streams.added,
             phase=_running(work.stage).phase,
             progress=(before, after),
-            expected_bytes=8 * count_values(self._expected_groups(_running(work.stage))),
+            expected_bytes=count_bytes(self._expected_groups(_running(work.stage))),
         )
 
     def advance(self, task: bytes, seconds: float) -> Slice:
@@ -164,7 +165,7 @@ class Run:
             chunks=streams.added,
             phase="bagging" if result.bagging else "sampling",
             progress=(1.0, 1.0),
-            expected_bytes=8 * count_values(groups),
+            expected_bytes=count_bytes(groups),
             result=result,
             layout=Layout(groups=groups),
             save_ending=partial(save_ending, fitted),

@@ -18,7 +18,7 @@ from mixwell.model.tensors.axes import Axes, TensorAxis, described
 from mixwell.model.tensors.tensor import Tensor
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.limits import Limits
-from mixwell.schema.variables import Variable, spans
+from mixwell.schema.variables import MatrixColumn, Variable, spans
 
 
 class Role(StrEnum):
@@ -143,7 +143,18 @@ class CheckedModel:
 
     @cached_property
     def variables(self) -> Sequence[Variable]:
-        return [output.variable for output in self.outputs]
+        columns = {
+            (line,): MatrixColumn(variable=site.name, index=index)
+            for site in self.sites
+            if site.tensor.rank == 2 and not (site.is_whole or site.constraint.is_circular)
+            for index, line in enumerate(site.inputs)
+        }
+        return [
+            output.variable.model_copy(update={"copy_of": columns[output.tensor.lines]})
+            if isinstance(output, Report) and output.tensor.lines in columns
+            else output.variable
+            for output in self.outputs
+        ]
 
     @cached_property
     def dimension(self) -> int:

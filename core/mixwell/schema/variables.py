@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
 class Axis(BaseModel, frozen=True):
@@ -13,6 +13,12 @@ class Axis(BaseModel, frozen=True):
     name: str | None = None
     """The column that declared it, if one did."""
     labels: tuple[str, ...] | None = None
+
+
+class MatrixColumn(BaseModel, frozen=True):
+    variable: str
+    index: int
+    """Counted from 0."""
 
 
 class Variable(BaseModel, frozen=True):
@@ -27,6 +33,8 @@ class Variable(BaseModel, frozen=True):
     """1 for Stan."""
     circular: bool = False
     """Whether it is an angle, whose summary is of its draws within half a turn of their mean direction."""
+    copy_of: MatrixColumn | None = Field(None, exclude_if=lambda column: column is None)
+    """The column of an earlier variable that it repeats. Their draws are stored and summarised once."""
 
     @property
     def shape(self) -> tuple[int, ...]:

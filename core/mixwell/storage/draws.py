@@ -5,7 +5,7 @@ of byte chunks which, joined, are little-endian doubles, one draw after another.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from mixwell.errors import InputError, refusal
 from mixwell.numerics.arrays import Flags, Floats, Ints
-from mixwell.schema.variables import Variable
+from mixwell.schema.variables import Variable, spans
 
 Reader = Callable[[str], Iterable[bytes]]
 """Gives the chunks of the named stream, and none for a stream that does not exist."""
@@ -31,6 +31,32 @@ class ColumnReader(ABC):
     @abstractmethod
     def column_blocks(self, name: str, width: int, columns: Ints) -> Iterator[Floats] | None:
         """The stream as blocks of draws × the chosen columns; or None, if it must be read whole."""
+
+
+class Packing:
+    """Which of the variables' columns a stream's rows hold: none that is dropped, and none twice."""
+
+    def __init__(self, variables: Sequence[Variable], dropped: Collection[str] = ()) -> None:
+        where = spans(variables)
+        own = np.arange(sum(variable.size for variable in variables))
+        sources, dropped = own.copy(), set(dropped)
+        for variable in variables:
+            if variable.name in dropped:
+                sources[where[variable.name]] = -1
+            elif (copy := variable.copy_of) and copy.variable in where and copy.variable not in dropped:
+                matrix = own[where[copy.variable]].reshape(variable.size, -1)
+                sources[where[variable.name]] = matrix[:, copy.index]
+        self.columns = np.flatnonzero(sources == own)
+        """Those that are written."""
+        self.width = len(self.columns)
+        self.places: Ints | slice = (
+            slice(None) if self.width == len(own) else self.columns.searchsorted(sources)
+        )
+        """For each of the variables' columns that is not dropped, where its draws are in a row."""
+
+    def pack(self, rows: Floats) -> Floats:
+        """From rows that have every column."""
+        return rows if isinstance(self.places, slice) else rows.take(self.columns, axis=1)
 
 
 class Group(BaseModel):
@@ -53,12 +79,16 @@ class Group(BaseModel):
         return is_stored.repeat([variable.size for variable in self.variables])
 
     @property
+    def packing(self) -> Packing:
+        return Packing(self.variables, self.dropped)
+
+    @property
     def stored_width(self) -> int:
-        return int(self.stored_columns.sum()) if self.dropped else self.width
+        return self.packing.width
 
     def places(self, columns: Columns) -> Columns:
         """Where the columns are in a stream's rows. Raises `InputError` if any was dropped."""
-        if not self.dropped:
+        if isinstance(places := self.packing.places, slice):
             return columns
         wanted, is_stored = np.arange(self.width)[columns], self.stored_columns
         if len(absent := wanted[~is_stored[wanted]]):
@@ -66,7 +96,7 @@ class Group(BaseModel):
             raise self.refusal(
                 [self.variables[k].name for k in np.unique(ends.searchsorted(absent, "right"))]
             )
-        return np.asarray(is_stored.cumsum()[wanted] - 1)
+        return places[wanted]
 
     def refusal(self, needed: Sequence[str]) -> InputError:
         # Hidden variables stay only with all the others, so it is those that `keep` lacks.

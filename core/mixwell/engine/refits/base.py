@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Generic, Protocol, TypeVar
 
+from mixwell.engine.kept_draws import KeptDraws
 from mixwell.engine.messages import SLICE_BYTES, Round, Slice
 from mixwell.engine.posterior import REFIT_KEY, Posterior, as_sampled, spawn_seed
 from mixwell.engine.stages.nested import NestedFit
@@ -104,7 +105,7 @@ class RefitTask(states.State):
             if not result.diagnostics.converged:
                 self.fault = result.diagnostics.warnings[0].message
             kept = min(result.draws, max(_SCORED_VALUES // (_CHAINS * posterior.width), _LEAST_SCORED_DRAWS))
-            self.take_in(source, streams.array("posterior", _CHAINS, kept, posterior.width))
+            self.take_in(source, KeptDraws(streams, _CHAINS, kept, posterior.packing).whole)
         self.fits, self.fit = self.fits + 1, None
         for group in _GROUPS:
             streams.discard(group, _CHAINS)

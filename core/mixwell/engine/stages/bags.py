@@ -7,6 +7,7 @@ import numpy as np
 
 from mixwell.analysis.diagnostics import summarise
 from mixwell.engine.groups import per_column
+from mixwell.engine.kept_draws import KeptDraws
 from mixwell.engine.posterior import Posterior
 from mixwell.engine.stages.base import Stage, Task, Work
 from mixwell.engine.stages.fitting import Fitted
@@ -19,6 +20,7 @@ from mixwell.numerics.angles import unwrapped
 from mixwell.schema.result import BagDiagnostics, Bagging
 from mixwell.schema.spec import BAG_DRAWS
 from mixwell.schema.variables import column_names, spans
+from mixwell.storage.draws import Packing
 
 # Under a right model the mismatch index has an sd of about 0.7 / √bags. A warning takes twice that, and more.
 _MISMATCH_FLOOR, _MISMATCH_NOISE = 0.1, 1.5
@@ -44,11 +46,11 @@ class BagTask(Task):
             self.fit, self.inherited = NestedFit.begin(bag, self.inherited), None
         if (result := self.fit.advance(bag, own)) is None:
             return
-        draws = own.array("posterior", 1, result.draws, bag.width)[0]
+        draws = KeptDraws(own, 1, result.draws, bag.packing).whole[0]
         kept = draws[np.linspace(0, result.draws - 1, BAG_DRAWS).round().astype(int)]
         columns = spans(bag.model.variables)
         pooled = [kept[:, columns[variable.name]] for variable in posterior.resampler.variables]
-        streams.append("bagged", self.number, np.hstack(pooled))
+        streams.append("bagged", self.number, Packing(posterior.resampler.variables).pack(np.hstack(pooled)))
         self.outcome = BagDiagnostics(draws=result.draws, **result.diagnostics.model_dump())
         self.fit, self.draws = None, {}
 
@@ -65,8 +67,8 @@ class Bags(Stage):
         outcomes = [task.outcome for task in cast(list[BagTask], tasks)]
         # Streams are numbered without gaps, so the pool ends at the first bag that is not done.
         done = [outcome for outcome in outcomes[: [*outcomes, None].index(None)] if outcome is not None]
-        names = column_names(resampler.variables)
-        draws = streams.array("bagged", len(done), BAG_DRAWS, len(names))
+        names, packing = column_names(resampler.variables), Packing(resampler.variables)
+        draws = streams.array("bagged", len(done), BAG_DRAWS, packing.width, packing.places)
         draws = unwrapped(draws, per_column(resampler.variables, lambda variable: variable.circular))
         pooled = summarise(draws.reshape(1, -1, len(names)))
         ordinary_sd = {row.name: row.sd for row in result.summary}

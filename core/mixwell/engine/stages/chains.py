@@ -123,7 +123,8 @@ class DrawTask(ChainTask):
         seed = posterior.spawn_seed(VALUES_KEY, self.number)
         if len(kept):
             positions = window.mixture.positions(kept[:, stat.COUNT :], kept[:, stat.MODE])
-            streams.append("posterior", self.number, model.values(positions, self.centring, seed, first_draw))
+            drawn = model.values(positions, self.centring, seed, first_draw)
+            streams.append("posterior", self.number, posterior.packing.pack(drawn))
             self.warnings += [warning for warning in model.value_warnings() if warning not in self.warnings]
             streams.append(
                 "sample_stats", self.number, kept[:, : len(METHODS[window.method].kernel.statistics)]

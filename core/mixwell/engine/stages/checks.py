@@ -53,7 +53,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     """Chains of different lengths are cut to the shortest, which has at least one draw."""
     criteria, found, kernel = posterior.criteria, attempt.found, attempt.method.kernel
     draws, steps = min(task.draws for task in tasks), sum(task.chain.step for task in tasks)
-    values = KeptDraws(streams, len(tasks), draws, posterior.width)
+    values = KeptDraws(streams, len(tasks), draws, posterior.packing)
     statistics = values.summarise(posterior.circular_columns)
     sample_stats = streams.array("sample_stats", len(tasks), draws, len(kernel.statistics))
     chains = [_chain_diagnostics(task, kernel.acceptance, sample_stats[task.number]) for task in tasks]
