@@ -13,6 +13,7 @@ from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Level, apply, constant, fill, placeholder, walk
 from mixwell.compiler.native import NativeDensity
 from mixwell.compiler.rewrite import window
+from mixwell.compiler.strips import in_strips
 from mixwell.compiler.sums import weighted_total
 from mixwell.compiler.vectorise import vectorise
 from mixwell.numerics.density import log_density
@@ -324,3 +325,36 @@ def test_a_kept_gradient_is_not_used_for_data_that_needs_other_guards():
         value, gradient = compiled(terms, position)(np.array([2.0]))
         expected = sum(dose**2 * np.log(dose) for dose in doses if dose)
         np.testing.assert_allclose([value, *gradient], [np.square(doses).sum(), expected])
+
+
+GROUPINGS = {
+    "balanced": lambda rng: [np.repeat(np.arange(40), 13)],
+    "shuffled and unbalanced": lambda rng: [np.minimum(rng.geometric(0.1, 701) - 1, 39)],
+    "few groups": lambda rng: [rng.integers(3, size=555)],
+    "nested": lambda rng: [np.arange(900) // 25, np.arange(900) // 300],
+    "crossed": lambda rng: [rng.integers(40, size=600), rng.integers(40, size=600)],
+}
+
+
+@pytest.mark.parametrize("lanes", [4, 8])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", GROUPINGS)
+def test_rows_in_strips_give_the_same_sum(name, weighted, lanes, monkeypatch):
+    monkeypatch.setattr(native, "register_lanes", lambda: lanes)
+    rng, position = np.random.default_rng(0), placeholder("position", 82)
+    groupings = GROUPINGS[name](rng)
+    x, y = map(constant, rng.normal(size=(2, len(groupings[0]))))
+    mean = ops.matvec([x, y], ops.part(position, 80, 2))
+    mean += ops.gather(ops.part(position, 0, 40), groupings[0])
+    mean += ops.gather(ops.part(position, 40, 40), groupings[-1]) * x
+    terms = y * mean - ops.softplus(mean)
+    weights = placeholder("weights", x.size, Level.SETTING) if weighted else None
+    settings = {weights: rng.poisson(1, x.size).astype(float)} if weighted else None
+    assert any(node.op == "gather_tiles" for node in walk([in_strips(weighted_total(terms, weights))]))
+    assert_all_agree(terms, position, rng.normal(size=82), weights, settings)
+
+
+def test_groups_of_one_row_stay_as_they_are():
+    position = placeholder("position", 900)
+    total = ops.total(ops.sin(ops.gather(position, np.arange(900)[::-1]) * constant(np.arange(900))))
+    assert in_strips(total) is total

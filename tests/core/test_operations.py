@@ -19,6 +19,7 @@ SIZE = 11
 RNG = np.random.default_rng(0)
 COLUMNS = [constant(column) for column in RNG.normal(size=(3, SIZE))]
 INDICES = RNG.integers(SIZE, size=SIZE)
+TILES = np.add.outer([3, 3, 0, 1], np.arange(16)).ravel()[: 4 * SIZE]
 
 _c_hypot = ctypes.CFUNCTYPE(*[ctypes.c_double] * 3)(np.hypot)
 HYPOT = ops.Routine(
@@ -65,6 +66,8 @@ ROWS = {
     "part": lambda a, b: ops.part(a * b, 2, 7),
     "concat": lambda a, b: ops.concat([b, 3, ops.total(a), a * b]),
     "gather": lambda a, b: ops.gather(a * b, INDICES),
+    "gather_tiles": lambda a, b: ops.gather_tiles(ops.concat([a * b, a]), TILES),
+    "scatter_tiles": lambda a, b: ops.scatter_tiles(ops.concat([a, b, a * b, a]), TILES, 2 * SIZE),
     "scatter": lambda a, b: ops.scatter(a, INDICES // 2, 8),
     "sparse_matvec": lambda a, b: ops.sparse_matvec(
         a * b,

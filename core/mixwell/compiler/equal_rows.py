@@ -37,7 +37,7 @@ def merge_equal_rows(node: Node, weights: Node | None) -> Term:
     if found is None:
         return node, weights
     rows, copy_of = found
-    return chosen_rows(node, rows), ops.scatter(
+    return chosen_rows([node], rows)[0], ops.scatter(
         constant(1) if weights is None else weights, copy_of, len(rows)
     )
 

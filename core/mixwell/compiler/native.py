@@ -12,6 +12,7 @@ from mixwell.compiler.graph import Node, constant
 from mixwell.compiler.machine_code import MachineCode, register_lanes
 from mixwell.compiler.ranges import NonFiniteTest
 from mixwell.compiler.rewrite import expand
+from mixwell.compiler.strips import in_strips
 from mixwell.compiler.sums import weighted_total
 from mixwell.compiler.template import Template
 from mixwell.compiler.vectorise import Term, vectorise
@@ -93,4 +94,4 @@ class NativeDensity(NativeFunction):
 
     def __init__(self, terms: Sequence[Term], position: Node, gradient: bool) -> None:
         total = sum((weighted_total(*merge_equal_rows(*term)) for term in vectorise(terms)), constant(0))
-        super().__init__(position, total, None, differentiate=gradient)
+        super().__init__(position, in_strips(total), None, differentiate=gradient)

@@ -36,12 +36,14 @@ def window(nodes: Sequence[Node], start: int, stop: int) -> list[Node]:
     return [new[node] for node in nodes]
 
 
-def chosen_rows(node: Node, rows: Ints) -> Node:
-    """As `window`, for any elements of one vector."""
+def chosen_rows(nodes: Sequence[Node], rows: Ints, given: Mapping[Node, Node] | None = None) -> list[Node]:
+    """As `window`, for any elements. Those of some nodes below may be `given`."""
     new: dict[Node, Node] = {}
-    for each in walk([node], aligned_args):
+    for each in walk(nodes, lambda node: () if given and node in given else aligned_args(node)):
         operation = each.operation
-        if each.size == 1:
+        if given and each in given:
+            new[each] = given[each]
+        elif each.size == 1:
             new[each] = each
         elif isinstance(operation, RowWise):
             args = [*each.args[: operation.shared], *(new[arg] for arg in operation.aligned(each))]
@@ -52,7 +54,7 @@ def chosen_rows(node: Node, rows: Ints) -> Node:
             new[each] = index_list(value_of(each)[rows], value_of(each).max() + 1)
         else:
             new[each] = constant(value_of(each)[rows])
-    return new[node]
+    return [new[node] for node in nodes]
 
 
 def aligned_args(node: Node) -> Sequence[Node]:

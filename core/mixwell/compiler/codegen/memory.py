@@ -84,11 +84,10 @@ class Memory:
         """As 64-bit integers, padded with the last, so that lanes past the end stay in bounds."""
         return self._data(node, [node], lambda rows: rows + MAX_LANES, _pack_indices)
 
-    def runs(self, indices: Node, lanes: int) -> Address:
-        """For each register of indices, the index that all its lanes hold, or -1."""
-        return self._data(
-            (indices, lanes), [indices], lambda rows: rows // lanes + 1, partial(_pack_runs, lanes)
-        )
+    def first_indices(self, node: Node, lanes: int) -> Address:
+        """The first index of each register, as 64-bit integers."""
+        pack = partial(_pack_first_indices, lanes)
+        return self._data((node, lanes), [node], lambda rows: -(-rows // lanes), pack)
 
     def tiles(self, columns: Sequence[Node], lanes: int) -> Address:
         """A register's worth of each column in turn, so that a loop over rows reads a single stream."""
@@ -112,11 +111,6 @@ class Memory:
         return self._places[key]
 
 
-def constant_runs(indices: Floats, lanes: int) -> Floats:
-    registers = np.pad(indices, (0, -len(indices) % lanes), mode="edge").reshape(-1, lanes)
-    return np.where((registers == registers[:, :1]).all(axis=1), registers[:, 0], -1)
-
-
 def _pack_vector(target: Floats, values: list[Floats]) -> None:
     target[:] = values[0]
 
@@ -129,9 +123,8 @@ def _pack_indices(target: Floats, values: list[Floats]) -> None:
     target.view(np.int64)[:] = np.pad(values[0], (0, MAX_LANES), mode="edge")
 
 
-def _pack_runs(lanes: int, target: Floats, values: list[Floats]) -> None:
-    runs = constant_runs(values[0], lanes)
-    target.view(np.int64)[: len(runs)] = runs
+def _pack_first_indices(lanes: int, target: Floats, values: list[Floats]) -> None:
+    target.view(np.int64)[:] = values[0][::lanes]
 
 
 def _pack_tiles(lanes: int, target: Floats, columns: list[Floats]) -> None:

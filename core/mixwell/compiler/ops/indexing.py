@@ -9,14 +9,11 @@ from numpy.typing import ArrayLike
 
 from mixwell.compiler.codegen.ir import literal
 from mixwell.compiler.codegen.lanes import Lanes, RowLoop
-from mixwell.compiler.codegen.memory import Address, constant_runs
+from mixwell.compiler.codegen.memory import MAX_LANES, Address
 from mixwell.compiler.graph import Node, apply, constant, fill, index_list, make
-from mixwell.compiler.operation import SCALAR_COST, Flow, Guard, Reduction, RowWise
+from mixwell.compiler.operation import SCALAR_COST, VECTOR_COST, Flow, Guard, Reduction, RowWise
 from mixwell.compiler.ops.logic import equal, where
 from mixwell.compiler.ops.slicing import part
-
-# A scatter tests each register for a single index only if at least this share of them hold one.
-_LEAST_SHARE_OF_RUNS = 0.3
 
 
 def _load_indices(indices: Node, lanes: Lanes) -> Iterator[str]:
@@ -101,25 +98,69 @@ class _Scatter(_AddingByIndex):
         yield Flow(node.args[0], gather(adjoint, node.args[1].attribute))
 
     def in_loop(self, node: Node, rows: RowLoop, value: str, sums: Address) -> None:
-        f, count, indices = rows.function, rows.count, node.args[1]
-        value = rows.masked(value, 0)
-
-        def lane_by_lane() -> None:
-            for lane, index in enumerate(_load_indices(indices, rows)):
-                f.add_to(f.lane(value, count, lane), sums, 1, index)
-
-        if (constant_runs(indices.attribute, count) >= 0).mean() < _LEAST_SHARE_OF_RUNS:
-            lane_by_lane()
-            return
-        # Rows that come sorted by group would wait on each other's additions, so sum a run of them first.
-        run = f.load(rows.memory.runs(indices, count), 1, f.value(f"udiv i64 {rows.row}, {count}"), "i64")
-        with f.when(f.value(f"icmp sge i64 {run}, 0")):
-            f.add_to(f.sum_lanes(value, count), sums, 1, run)
-        with f.when(f.value(f"icmp slt i64 {run}, 0")):
-            lane_by_lane()
+        f, value = rows.function, rows.masked(value, 0)
+        for lane, index in enumerate(_load_indices(node.args[1], rows)):
+            f.add_to(f.lane(value, rows.count, lane), sums, 1, index)
 
 
 scatter = _Scatter("scatter")
+
+
+def _tiled(indices: ArrayLike, bound: int) -> Node:
+    listed = index_list(indices, bound)
+    steps = np.diff(listed.attribute)
+    if not (np.delete(steps, np.s_[MAX_LANES - 1 :: MAX_LANES]) == 1).all():
+        raise ValueError(f"Each {MAX_LANES} indices must be consecutive.")
+    return listed
+
+
+def _load_first_index(indices: Node, lanes: Lanes) -> str:
+    f = lanes.function
+    register = f.value(f"udiv i64 {lanes.row}, {lanes.count}")
+    return f.load(lanes.memory.first_indices(indices, lanes.count), 1, register, "i64")
+
+
+class _GatherTiles(_Gather):
+    """A gather whose indices are consecutive within each register."""
+
+    def __call__(self, vector: Node, indices: ArrayLike) -> Node:
+        listed = _tiled(indices, vector.size)
+        return make(self.name, (vector, listed), listed.size) if vector.size > 1 else gather(vector, indices)
+
+    def gradient(self, node: Node, adjoint: Node, needs_guard: Guard) -> Iterable[Flow]:
+        vector, indices = node.args
+        yield Flow(vector, scatter_tiles(adjoint, indices.attribute, vector.size))
+
+    def window(self, node: Node, args: Sequence[Node], start: int, stop: int) -> Node:
+        return gather(args[0], node.args[1].attribute[start:stop])
+
+    def cost(self, node: Node) -> float:
+        return VECTOR_COST
+
+    def emit_rows(self, node: Node, lanes: Lanes) -> str:
+        source, indices = node.args
+        return lanes.function.load(
+            lanes.memory.vector(source), lanes.count, _load_first_index(indices, lanes)
+        )
+
+
+gather_tiles = _GatherTiles("gather_tiles")
+
+
+class _ScatterTiles(_Scatter):
+    """The transpose of `gather_tiles`."""
+
+    def __call__(self, values: Node, indices: ArrayLike, size: int) -> Node:
+        return super().__call__(values, _tiled(indices, size).attribute, size)
+
+    def cost(self, node: Node) -> float:
+        return 2 * VECTOR_COST
+
+    def in_loop(self, node: Node, rows: RowLoop, value: str, sums: Address) -> None:
+        rows.function.add_to(rows.masked(value, 0), sums, rows.count, _load_first_index(node.args[1], rows))
+
+
+scatter_tiles = _ScatterTiles("scatter_tiles")
 
 
 class _Pick(RowWise):

@@ -77,7 +77,7 @@ class RowLikelihood:
 
     def only(self, rows: Ints) -> "RowLikelihood":
         some = copy.copy(self)
-        some.rows, some._terms = len(rows), chosen_rows(self._terms, rows)
+        some.rows, some._terms = len(rows), chosen_rows([self._terms], rows)[0]
         return some
 
 
