@@ -41,8 +41,8 @@ def real(name: str, group: str, share: float) -> Columns:
     return {column: table[column].to_numpy() for column in table.column_names}
 
 
-def stores(share: float, slope_sd: float = 0.2) -> Columns:
-    rng, count = np.random.default_rng(1), round(1000 * share)
+def stores(share: float, slope_sd: float = 0.2, seed: int = 1) -> Columns:
+    rng, count = np.random.default_rng(seed), round(1000 * share)
     store = np.repeat(np.arange(count), 52)
     x, promo = rng.normal(size=len(store)), rng.integers(2, size=len(store))
     covariance = [[0.25, 0.15 * slope_sd], [0.15 * slope_sd, slope_sd**2]]

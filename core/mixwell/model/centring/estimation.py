@@ -1,6 +1,6 @@
 """Estimates a centring from how the density's gradient changes near a few positions."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -10,7 +10,7 @@ from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Node, constant, placeholder
 from mixwell.distributions import DISTRIBUTIONS
 from mixwell.model.centring.partial import Entries, PartialCentring
-from mixwell.numerics.arrays import Floats
+from mixwell.numerics.arrays import Flags, Floats
 
 # In sds. A longer step would feel the curvature change, and take that for coupling.
 _STEP = 1e-3
@@ -52,26 +52,50 @@ def estimate(
         curvatures = precisions[0, ..., 0, 0] * probe.scale[..., 0, 0] ** 2
         precision = precision if (curvatures > _MEASURABLE).all() else None
     if precision is not None:
-        root = _root(precision.mean(axis=0))
-        h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.scale, probe.z))
-        pulls = probe.pulls()
-        h += sum(
-            pull * probe.known[node][..., None]
-            for pull, node in zip(pulls, partial.hierarchy.fixed, strict=True)
-        )
+        root, h, pulls = _uncoupled(probe, precision, partial.hierarchy.fixed)
     elif width == 1 and rows <= _MOST_COUPLED_GRADIENTS:
         count = min(_MOST_POSITIONS, _MOST_COUPLED_GRADIENTS // rows)
         coupled = _conditional if partial.hierarchy.is_spectrum else _marginal
         root, h = coupled(_Probe(partial, positions, known, centring, gradient, count))
-        pulls = [np.zeros((rows, 1))] * len(partial.hierarchy.fixed)
+        h, pulls = h.mean(axis=0), [np.zeros((rows, 1))] * len(partial.hierarchy.fixed)
     else:
         return np.zeros(partial.hierarchy.settings)
-    settings = np.hstack([h.mean(axis=0), root.reshape(rows, -1), *pulls])
+    settings = np.hstack([h, root.reshape(rows, -1), *pulls])
     # Centred by rounding error over a tiny scale, a row would keep that scale from ever growing.
     curvature = ((probe.scale.mT @ root) ** 2).sum(axis=(-2, -1)).max(axis=0)
     usable = np.isfinite(settings).all(axis=1) & ((curvature > _ROUNDING) | partial.hierarchy.is_spectrum)
     usable &= root.any(axis=(1, 2))
-    return np.where(usable, settings.T, 0).ravel()
+    earlier = centring[partial.settings].reshape(-1, rows)
+    return np.where(_is_out_of_sight(probe, earlier, root), earlier, np.where(usable, settings.T, 0)).ravel()
+
+
+def _is_out_of_sight(probe: "_Probe", earlier: Floats, root: Floats) -> Flags:
+    """The rows with a curvature that was measured before, and is too small to see under the present scale.
+
+    They keep their centring. Without it, the optimiser would take a scale that starts to grow far too high.
+    """
+    width = root.shape[-1]
+    before = (earlier[width : width * (width + 1)].T.reshape(root.shape) ** 2).sum(axis=-1)
+    prior, now = probe.prior_precision.min(axis=0), (root**2).sum(axis=-1)
+    is_lost = (before > 0) & (before < _MEASURABLE * prior) & ~(now > _ROUNDING * prior)
+    return np.asarray(is_lost.any(axis=1))
+
+
+def _uncoupled(
+    probe: "_Probe", precision: Floats, fixed: Sequence[Node]
+) -> tuple[Floats, Floats, list[Floats]]:
+    """G, h₀ and C. Each column counts only the positions at which its own scale lets it be measured."""
+    measured = np.abs(np.diagonal(precision, axis1=-2, axis2=-1)) > _ROUNDING * probe.prior_precision
+    root = _root(_mean_where(precision, measured[..., None] & measured[..., None, :]))
+    pulls = [_mean_where(pull, measured) for pull in probe.pulls()]
+    h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.scale, probe.z))
+    h += sum(pull * probe.known[node][..., None] for pull, node in zip(pulls, fixed, strict=True))
+    return root, _mean_where(h, measured), pulls
+
+
+def _mean_where(values: Floats, counted: Flags) -> Floats:
+    """Over positions. 0 where none counts."""
+    return np.asarray(np.where(counted, values, 0).sum(axis=0) / np.maximum(counted.sum(axis=0), 1))
 
 
 def _precisions(probe: "_Probe", signs: Floats) -> tuple[Floats, float]:
@@ -157,6 +181,8 @@ class _Probe:
         ]
         self._root = self._stacked(lower).reshape(self.scale.shape)
         self._inverse = _inverse(self.scale)
+        self.prior_precision = (self._inverse**2).sum(axis=-2)
+        """Of each element of θ, given the others."""
         self.slope = self._slopes(np.zeros((1, *self.z.shape)))[0]
         """By θ, of all but the hierarchy's own prior."""
 
@@ -167,7 +193,7 @@ class _Probe:
         return self.slope - self._slopes(steps[..., None] * along), steps
 
     def pulls(self) -> list[Floats]:
-        """For each fixed effect, how the slope falls as it grows and θ stays, averaged over positions."""
+        """For each fixed effect, how the slope falls as it grows and θ stays."""
         pulls = []
         for node in self._partial.hierarchy.fixed:
             step = _FIXED_STEP * (1 + abs(self.known[node]))
@@ -176,9 +202,7 @@ class _Probe:
             moved[:, node.attribute] += step[:, 0]
             z = [known[column] for column in self._partial.z]
             moved[:, self._partial.coordinates] = self._partial.coordinates_of(z, known, self._centring)
-            pulls.append(
-                ((self.slope - self._by_theta(self._by_u(moved), self.z)) / step[..., None]).mean(axis=0)
-            )
+            pulls.append((self.slope - self._by_theta(self._by_u(moved), self.z)) / step[..., None])
         return pulls
 
     def _slopes(self, changes_of_z: Floats) -> Floats:

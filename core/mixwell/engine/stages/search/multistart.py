@@ -33,6 +33,8 @@ _OPTIMISER_COST_PER_DIMENSION, _EVALUATIONS_PER_RUN = 100, 40
 # A run that comes within this many sds of the heaviest mode ends there.
 _KNOWN_RADIUS = 0.5
 _CENTRING_ROUNDS, _CENTRING_EVALUATIONS, _CENTRING_SETTLED = 4, 40, 0.05
+# A centring is made again if the optimiser then gains this much in log density.
+_MOST_CENTRINGS, _OUTDATING_GAIN = 3, 5.0
 # A mode that leads by this much more log mass gets its own centring, and the search starts again from it.
 _NEW_LEADER, _MOST_RECENTRINGS = 5.0, 3
 # The ends of the first so many runs are searched for a ridge.
@@ -91,16 +93,15 @@ class Multistart(SearchTask):
 
     def _find_mode_from(self, posterior: Posterior, start: Floats, rng: np.random.Generator) -> None:
         """Hierarchical priors are centred on the way, which gives them a mode."""
-        point, centring, identity = start[None], self.found.centring, Preconditioner.identity(len(start))
-        for _ in range(_CENTRING_ROUNDS if len(centring) else 0):
-            before, target = centring, target_of(posterior.search_density(centring), identity)
-            point = lbfgs.optimise(target, point, _CENTRING_EVALUATIONS).points
-            point, centring = posterior.model.recentre(point, before)
-            if np.abs(centring - before).sum() < _CENTRING_SETTLED * np.abs(before).sum():
+        identity = Preconditioner.identity(len(start))
+        for _ in range(_MOST_CENTRINGS):
+            start, centring = _centred_on_the_way(posterior, start, self.found.centring)
+            self.found, density = replace(self.found, centring=centring), posterior.search_density(centring)
+            target = target_of(density, identity)
+            end = lbfgs.optimise(target, start[None], OPTIMISER_EVALUATIONS, max_move=self.known.max_move)
+            if not (len(centring) and end.values[0] > values_at(density, start[None])[0] + _OUTDATING_GAIN):
                 break
-        self.found, density = replace(self.found, centring=centring), posterior.search_density(centring)
-        target = target_of(density, identity)
-        end = lbfgs.optimise(target, point, OPTIMISER_EVALUATIONS, max_move=self.known.max_move)
+            start = end.points[0]
         self.known.measure(density, (end.values[0], end.points[0]), end.status[0], rng)
 
     def _follow_leader(self, posterior: Posterior, best: Mode, rng: np.random.Generator) -> None:
@@ -243,3 +244,15 @@ class Multistart(SearchTask):
             return Shape.LOG_CONCAVE  # A bag, whose ordinary fit met no other optimum.
         met_others = len(self.effort.tally.hits) > 1
         return Shape.GENERAL if met_others or posterior.sampler.search > 1 else shape
+
+
+def _centred_on_the_way(posterior: Posterior, start: Floats, centring: Floats) -> tuple[Floats, Floats]:
+    """A higher position and its centring, from short runs of the optimiser with a new centring after each."""
+    point, identity = start[None], Preconditioner.identity(len(start))
+    for _ in range(_CENTRING_ROUNDS if len(centring) else 0):
+        before, target = centring, target_of(posterior.search_density(centring), identity)
+        point = lbfgs.optimise(target, point, _CENTRING_EVALUATIONS).points
+        point, centring = posterior.model.recentre(point, before)
+        if np.abs(centring - before).sum() < _CENTRING_SETTLED * np.abs(before).sum():
+            break
+    return point[0], centring
