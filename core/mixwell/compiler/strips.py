@@ -18,6 +18,7 @@ from mixwell.compiler.graph import Node, walk
 from mixwell.compiler.operation import RowWise
 from mixwell.compiler.rewrite import aligned_args, chosen_rows, substitute
 from mixwell.numerics.arrays import Ints
+from mixwell.numerics.distinct import distinct
 
 # The number of strips is part of the code. Shorter tables gain more by sharing theirs.
 _FEWEST_ROWS = 512
@@ -57,9 +58,7 @@ def _reordered(terms: Sequence[Node]) -> list[Node] | None:
     chosen: set[Node] = set()
     # Rows of a strip agree in as many groupings as leave it long enough. Any other is read row by row.
     for indices, _ in uses.most_common():
-        combined = np.unique(groups * (indices.attribute.max() + 1) + indices.attribute, return_inverse=True)[
-            1
-        ]
+        combined = distinct(groups * (indices.attribute.max() + 1) + indices.attribute)[1]
         if found := _strips(combined):
             groups, chosen, strips = combined, chosen | {indices}, found
     if strips is None:

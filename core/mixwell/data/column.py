@@ -15,6 +15,7 @@ from mixwell.data import spelling
 from mixwell.data.dates import Dates, looks_like_date, read_dates
 from mixwell.errors import column_refusal
 from mixwell.numerics.arrays import Flags, Floats, Ints
+from mixwell.numerics.distinct import distinct
 
 _MAX_PAIRS_SHOWN = 5
 _DATES_SAMPLED = 20
@@ -172,7 +173,7 @@ class Column:
         self._check_usable()
         if self.texts is None:
             present = ~self.missing
-            values, inverse = np.unique(self.cells[present], return_inverse=True)
+            values, inverse = distinct(self.cells[present])
             codes = np.full(self.shape, -1, np.int64)
             codes[present] = inverse
             return Labels(codes, tuple(map(spelling.label_of, values.tolist())))

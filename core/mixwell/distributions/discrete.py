@@ -40,6 +40,7 @@ from mixwell.distributions.tails.incomplete_beta import log_beta_tail, log_terms
 from mixwell.distributions.tails.incomplete_gamma import log_gamma_tail
 from mixwell.distributions.vectors import is_constant, length, select
 from mixwell.numerics.arrays import Floats
+from mixwell.numerics.distinct import distinct
 
 # Below this, log(1 + ratio) rounds to the ratio.
 _TINY_LOG_RATIO = -40
@@ -140,7 +141,7 @@ def _neg_binomial(y: Node, log_mean: Node, log1p_ratio: Node, phi: Node) -> Node
 def _for_each_count(y: Node, phi: Node) -> Node:
     """The costly term, once for each distinct count if the rows share phi."""
     if phi.size == 1 and y.size > 1 and is_constant(y):
-        counts, positions = np.unique(value_of(y), return_inverse=True)
+        counts, positions = distinct(value_of(y))
         if 2 * counts.size <= y.size:
             return ops.gather(log_rising_excess(phi, constant(counts)), positions)
     return log_rising_excess(phi, y)

@@ -1,6 +1,7 @@
 """The second-order expansion of a logistic or Poisson likelihood about the posterior's mode."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,8 @@ from mixwell.numerics.density import Remainder
 
 _BLOCK_ROWS = 4096
 _MOST_PASSES = 30
+# A prime, so that a design whose rows repeat in a cycle keeps all its kinds.
+_THINNING, _FEWEST_THINNED_ROWS = 23, 20_000
 # Newton's method ends once its step is this short, in squared posterior sds.
 _NEAR_THE_MODE = 0.25
 # No row's linear predictor may have a larger posterior sd. Its curvature then hardly changes over the
@@ -43,6 +46,12 @@ class Regression:
         large = 1 / (1 + small)
         means = np.where(predictors > 0, large, small * large)
         return np.maximum(predictors, 0) + np.log1p(small), means, small * large**2
+
+    def thinned(self) -> "Regression":
+        """Some of the rows. Their mode is a cheap start for that of all."""
+        arrays = (self.design, self.offsets, self.counts, self.trials)
+        design, offsets, counts, trials = (each[::_THINNING] for each in arrays)
+        return Regression(design, offsets, counts, trials, self.is_logistic)
 
     def derivatives(self, position: Floats) -> Derivatives:
         value, gradient, curvature = 0.0, np.zeros(len(position)), np.zeros((len(position),) * 2)
@@ -95,7 +104,11 @@ def expansion_of(regression: Regression, prior: Callable[[Floats], Derivatives])
 
 def _mode(regression: Regression, prior: Callable[[Floats], Derivatives]) -> tuple[Floats, Floats]:
     """And the precision near it, by Newton's method. A step that does not climb is shortened."""
-    position, step, best = np.zeros(regression.design.shape[1]), np.zeros(regression.design.shape[1]), -np.inf
+    position = step = np.zeros(regression.design.shape[1])
+    if len(regression.design) >= _THINNING * _FEWEST_THINNED_ROWS:
+        with suppress(np.linalg.LinAlgError):
+            position = _mode(regression.thinned(), prior)[0]
+    best = -np.inf
     for _ in range(_MOST_PASSES):
         data, own = regression.derivatives(position + step), prior(position + step)
         value, gradient, precision = data[0] + own[0], data[1] + own[1], data[2] + own[2]

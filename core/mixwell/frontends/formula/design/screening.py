@@ -149,7 +149,8 @@ def _as_large_factor(
 
 def _evaluate(columns: list[DesignColumn], frame: ModelFrame, intercept: bool) -> tuple[Floats, list[Scale]]:
     frame.limits.enforce("max_array_elements", frame.rows * len(columns), "The design's size", FORMULA)
-    dense, scales = np.ones((intercept + len(columns), frame.rows)), []
+    dense, scales = np.empty((intercept + len(columns), frame.rows)), []
+    dense[: int(intercept)] = 1
     for line, column in zip(dense[int(intercept) :], columns, strict=True):
         values = frame.values(column.code, column.name)
         scale = Scale.of_bulk(values)

@@ -17,6 +17,7 @@ from mixwell.frontends.formula.parameters import Parameter
 from mixwell.frontends.formula.syntax import formula_error
 from mixwell.frontends.formula.terms.base import Context, Term
 from mixwell.frontends.formula.variables.categories import coding_of
+from mixwell.numerics.distinct import distinct
 
 _INTERCEPT = DesignColumn("1", None, concatenate("1"))
 _LKJ_SHAPE = 2
@@ -109,7 +110,7 @@ def membership(group: Group, frame: ModelFrame) -> Indicators:
     first, *others = (frame.labels(coding_of(node, frame).column) for node in group.by.values())
     codes = first.codes.astype(np.int64)
     for labels in others:
-        codes = np.unique(codes * len(labels.levels) + labels.codes, return_inverse=True)[1]
+        codes = distinct(codes * len(labels.levels) + labels.codes)[1]
     return Indicators(codes, np.ones(frame.rows), int(codes.max()) + 1)
 
 
