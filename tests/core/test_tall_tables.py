@@ -119,7 +119,37 @@ def test_the_correction_removes_the_expansions_bias(monkeypatch):
     assert error() > 10
 
 
-def _uncorrected(density, remainder):
+def test_a_step_and_its_way_back_are_kept_in_the_ratio_of_the_remainders():
+    data = {"x": X, "y": (np.arange(ROWS) < 100).astype(int)}
+    remainder = subsampled(plain("y ~ bernoulli_logit(a + b * x)", data))._remainder
+    here, there, draws = np.array([0.5, -1.0]), np.array([3.5, 1.0]), np.random.default_rng(0)
+    reach = sum(r**3 * np.exp(remainder.longest * r) for r in map(np.linalg.norm, (here, there)))
+    gain = sum(
+        subsampling._of_row(remainder, i, there) - subsampling._of_row(remainder, i, here)
+        for i in range(ROWS)
+    )
+    forth, back = (
+        np.mean([subsampling._accepts(remainder, *way, reach, draws) for _ in range(5000)])
+        for way in ((here, there), (there, here))
+    )
+    se = np.sqrt(sum((1 - share) / share / 5000 for share in (forth, back)))
+    assert abs(np.log(forth / back) - gain) < 4 * se < abs(gain) / 4
+
+
+@pytest.mark.parametrize(("rows", "columns", "intercept"), [(30_000, 40, 0), (60_000, 8, -5)])
+def test_many_coefficients_and_rare_outcomes_are_subsampled_and_right(rows, columns, intercept):
+    draws = np.random.default_rng(1)
+    x = draws.normal(size=(rows, columns))
+    data = {"x": x, "y": draws.binomial(1, expit(intercept + x @ draws.normal(0, 0.1, columns)))}
+    text = f"param a ~ normal(0, 5)\nparam b[{columns}] ~ normal(0, 1)\ny ~ bernoulli_logit(a + x @ b)"
+    fast, full = (mixwell.sample(text, data, seed=1, method=name).result for name in ("auto", "rotation_hmc"))
+    assert "tall" in fast.tuning.decisions[0].reason and fast.diagnostics.converged
+    for one, other in zip(fast.summary, full.summary, strict=True):
+        assert abs(one.mean - other.mean) < 4.5 * np.hypot(one.mcse_mean, other.mcse_mean)
+        assert one.sd == pytest.approx(other.sd, rel=0.1)
+
+
+def _uncorrected(density, cost, remainder):
     return replace(density, remainder=subsampling.NO_REMAINDER)
 
 

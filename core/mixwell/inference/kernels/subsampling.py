@@ -1,9 +1,9 @@
 """Makes steps on a likelihood's expansion exact, by a test that looks at a few rows.
 
-A step that is reversible for the expansion is kept with the probability Π min(1, exp(Rᵢ(new) − Rᵢ(old))),
-where Rᵢ is row i's remainder. The chain is then reversible for the posterior. Each |Rᵢ| has a bound, so a
-Poisson number of rows decides that exactly. This is scalable Metropolis–Hastings (Cornish, Vanetti,
-Bouchard-Côté, Deligiannidis and Doucet, 2019).
+After a step that is reversible for the expansion, row i's remainder has changed by Δᵢ, and |Δᵢ| has a bound
+bᵢ. Draw a Poisson count for each row, with the mean φᵢ = bᵢ − max(Δᵢ, 0). The way back has φᵢ + Δᵢ, so
+keeping the step with the probability min(1, Π (1 + Δᵢ / φᵢ)^count) is Metropolis–Hastings for the posterior.
+Nearly all counts are 0. Prado, Nemeth and Sherlock (2024), "Metropolis–Hastings with scalable subsampling".
 """
 
 import math
@@ -69,14 +69,16 @@ def _accepts(remainder: Remainder, old: Floats, new: Floats, reach: float, rng: 
         for row in range(len(cumulative)):
             loss += _of_row(remainder, row, old) - _of_row(remainder, row, new)
         return loss < rng.standard_exponential()
-    # Each row owns a stretch of a Poisson process, as long as its bound. An event within its loss rejects.
-    event = rng.standard_exponential() / reach
+    # Each row owns a stretch of a Poisson process, as long as its bound. Events in the last φ of it count.
+    event, log_ratio = rng.standard_exponential() / reach, 0.0
     while event < cumulative[-1]:
         row = int(np.searchsorted(cumulative, event, side="right"))
-        if (cumulative[row] - event) * reach < _of_row(remainder, row, old) - _of_row(remainder, row, new):
-            return False
+        gain = _of_row(remainder, row, new) - _of_row(remainder, row, old)
+        mean = (cumulative[row] - (cumulative[row - 1] if row else 0.0)) * reach - max(gain, 0.0)
+        if (cumulative[row] - event) * reach < mean:
+            log_ratio += math.log1p(max(gain / mean, -1.0))
         event += rng.standard_exponential() / reach
-    return True
+    return -log_ratio < rng.standard_exponential()
 
 
 @jit_inline

@@ -1,5 +1,6 @@
 """The second-order expansion of a logistic or Poisson likelihood about the posterior's mode."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,12 +16,13 @@ _MOST_PASSES = 30
 _THINNING, _FEWEST_THINNED_ROWS = 23, 20_000
 # Newton's method ends once its step is this short, in squared posterior sds.
 _NEAR_THE_MODE = 0.25
-# No row's linear predictor may have a larger posterior sd. Its curvature then hardly changes over the
-# posterior, so the expansion has the true tails. Separation and rare levels fail this.
-_WIDEST_PREDICTOR = 0.25
-# A bound on the rows' remainders, summed, at a typical draw. About this share of the steps is taken back.
-_MOST_REMAINDER = 0.4
-_THIRD_ABSOLUTE_MOMENT = 1.6
+# In no direction may the curvature change by a larger share over one posterior sd. The expansion then has
+# the true tails. Separation and rare levels fail this.
+_MOST_SKEWNESS = 0.25
+ROW_COST = 1000
+"""Of reading a row at random, for the test of a step."""
+# A pass over all rows costs at least this for each element of the design.
+_ELEMENT_COST = 2
 
 Derivatives = tuple[float, Floats, Floats]
 """A log density, its gradient, and minus its Hessian."""
@@ -73,6 +75,8 @@ class Expansion:
     gradient: Floats
     curvature: Floats
     remainder: Remainder
+    tested_rows: float
+    """In a typical step."""
 
 
 def blocks(rows: int) -> list[slice]:
@@ -81,7 +85,7 @@ def blocks(rows: int) -> list[slice]:
 
 @np.errstate(all="ignore")
 def expansion_of(regression: Regression, prior: Callable[[Floats], Derivatives]) -> Expansion | None:
-    """Overwrites the design. None if the expansion would not be close."""
+    """Overwrites the design. None if the expansion would not be close, or its test not pay."""
     try:
         centre, precision = _mode(regression, prior)
         whitening = np.ascontiguousarray(np.linalg.cholesky(precision).T, float)
@@ -92,14 +96,24 @@ def expansion_of(regression: Regression, prior: Callable[[Floats], Derivatives])
     for rows in blocks(len(design)):
         design[rows] = design[rows] @ colouring
     sds = np.sqrt(np.einsum("ij,ij->i", design, design)) * (regression.trials > 0)
-    bounds = np.cumsum(regression.trials * regression.cumulant(predictors)[2] * sds**3 / 6)
-    if not (sds.max() < _WIDEST_PREDICTOR and 0 < _THIRD_ABSOLUTE_MOMENT * bounds[-1] < _MOST_REMAINDER):
+    curvatures, typical = regression.trials * regression.cumulant(predictors)[2], math.sqrt(len(centre))
+    bounds = np.cumsum(curvatures * sds**3 / 6)
+    tested_rows = float(2 * bounds[-1] * typical**3 * np.exp(sds.max() * typical))
+    if not (0 < ROW_COST * tested_rows < _ELEMENT_COST * design.size and _is_close(design, curvatures, sds)):
         return None
     # From the very numbers that the remainder is computed from, so that the two add up to the likelihood.
     _, gradient, curvature = replace(regression, offsets=predictors).derivatives(np.zeros(len(centre)))
     figures = np.array([predictors, regression.trials, bounds])
     remainder = Remainder(centre, whitening, design, figures, float(sds.max()), regression.is_logistic)
-    return Expansion(gradient, curvature, remainder)
+    return Expansion(gradient, curvature, remainder, tested_rows)
+
+
+def _is_close(rows: Floats, curvatures: Floats, sds: Floats) -> bool:
+    """A row's curvature changes, over one posterior sd, by at most its predictor's sd as a share."""
+    if sds.max() < _MOST_SKEWNESS:
+        return True
+    scaled = (rows[block] * np.sqrt(curvatures[block] * sds[block])[:, None] for block in blocks(len(rows)))
+    return bool(np.linalg.eigvalsh(sum(each.T @ each for each in scaled))[-1] < _MOST_SKEWNESS)
 
 
 def _mode(regression: Regression, prior: Callable[[Floats], Derivatives]) -> tuple[Floats, Floats]:

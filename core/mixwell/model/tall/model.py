@@ -16,7 +16,7 @@ from mixwell.model.checked import Factor, Role
 from mixwell.model.form import Shape
 from mixwell.model.graph_model import GraphModel
 from mixwell.model.interface import Model
-from mixwell.model.tall.expansion import Derivatives, Expansion, Regression, blocks, expansion_of
+from mixwell.model.tall.expansion import ROW_COST, Derivatives, Expansion, Regression, blocks, expansion_of
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.blas import one_thread
 from mixwell.numerics.density import Density
@@ -99,6 +99,7 @@ class SubsampledModel(GraphModel):
 
         super().__init__(full._compiled, full.dropped_rows, full._reword, full._row_weights)
         self._remainder = remainder = expansion.remainder
+        self._test_cost = ROW_COST * expansion.tested_rows
         position = self.space.position
         offset = _times(remainder.whitening, position - constant(remainder.centre))
         quadratic = offset * (constant(expansion.gradient) - 0.5 * _times(expansion.curvature, offset))
@@ -106,7 +107,8 @@ class SubsampledModel(GraphModel):
         self._native = NativeDensity([(node, None) for node in terms], position, gradient=True)
 
     def density(self, centring: Floats, *, gradient: bool) -> Density:
-        return replace(self._native.bind({self.space.centring: centring}), remainder=self._remainder)
+        near = self._native.bind({self.space.centring: centring})
+        return replace(near, cost=near.cost + self._test_cost, remainder=self._remainder)
 
     def _at_centre(self) -> float:
         """The log likelihood, with every constant."""
