@@ -60,9 +60,21 @@ def many_dimensions(rng: np.random.Generator) -> Simulation:
     return text, {"g": g, "y": rng.poisson(np.exp(a[g]))}, {"m": m, "t": t, "a[0]": a[0]}
 
 
+def nested_counts(rng: np.random.Generator) -> Simulation:
+    """Intercepts and slopes of the same groups, inside others, on enough rows to be laid in strips."""
+    g = _unbalanced(rng, 40, 600)
+    m, (s, t, u), x = rng.normal(), np.abs(rng.normal(size=3)), rng.uniform(0.2, 0.6, size=len(g))
+    a, b, c = rng.normal(0, s, 40), rng.normal(0, t, 40), rng.normal(0, u, 8)
+    text = "param a[g] ~ normal(0, s)\nparam b[g] ~ normal(0, t)\nparam c[h] ~ normal(0, u)\n"
+    text += "y ~ poisson_log(m + a[g] + b[g] * x + c[h])"
+    data = {"g": g, "h": g % 8, "x": x, "y": rng.poisson(np.exp(m + a[g] + b[g] * x + c[g % 8]))}
+    return _SCALES + text, data, {"m": m, "s": s, "t": t, "u": u, "a[0]": a[0], "b[0]": b[0], "c[0]": c[0]}
+
+
 ROUTES: dict[str, Callable[[np.random.Generator], Simulation]] = {
     "nested": nested,
     "crossed": crossed,
+    "nested_counts": nested_counts,
     "equal_rows": lambda rng: _logistic(rng, rng.integers(5, size=2000)),
     "subsampled": lambda rng: _logistic(rng, rng.uniform(-1, 1, 10_000)),
     "many_dimensions": many_dimensions,

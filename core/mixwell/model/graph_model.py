@@ -9,6 +9,7 @@ import numpy as np
 from mixwell.compiler.graph import Level, Node, placeholder
 from mixwell.data import Data
 from mixwell.errors import Problem, refusal
+from mixwell.model.centring.estimation import Gradient
 from mixwell.model.checked import Binding, CheckedModel, Role
 from mixwell.model.explanation import explain
 from mixwell.model.form import Form, form_of
@@ -141,9 +142,10 @@ class GraphModel:
     def recentre(self, positions: Floats, centring: Floats) -> tuple[Floats, Floats]:
         if not len(centring) or not self.has_gradient:
             return positions, centring
-        return self.space.recentre(
-            positions, centring, partial(gradients_at, self.density(centring, gradient=True))
-        )
+        return self.space.recentre(positions, centring, self._gradient_under)
+
+    def _gradient_under(self, centring: Floats) -> Gradient:
+        return partial(gradients_at, self.density(centring, gradient=True))
 
     def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
         return self.space.centredness(position, centring)

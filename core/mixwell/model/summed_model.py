@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mixwell.errors import Problem
+from mixwell.model.centring.estimation import Gradient
 from mixwell.model.checked import Binding
 from mixwell.model.form import Form, Shape
-from mixwell.model.graph_model import GraphModel, gradients_at
+from mixwell.model.graph_model import GraphModel
 from mixwell.model.init_values import init_refusal
 from mixwell.model.interface import Model, WholeNumbers
 from mixwell.model.whole.summation import Summation, summation_of
@@ -68,11 +69,12 @@ class SummedModel(GraphModel):
         if not len(centring) or not self.has_gradient:
             return positions, centring
         # No hierarchy depends on a whole number, so what stands in their places is only carried along.
-        kept, density = self._summation.kept, self.density(centring, gradient=True)
-        moved, centring = self.space.recentre(
-            self._padded(positions), centring, lambda full: self._padded(gradients_at(density, full[:, kept]))
-        )
-        return moved[:, kept], centring
+        moved, centring = self.space.recentre(self._padded(positions), centring, self._gradient_under)
+        return moved[:, self._summation.kept], centring
+
+    def _gradient_under(self, centring: Floats) -> Gradient:
+        gradient = super()._gradient_under(centring)
+        return lambda full: self._padded(gradient(full[:, self._summation.kept]))
 
     def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
         return self.full.centredness(self._padded(position[None])[0], centring)

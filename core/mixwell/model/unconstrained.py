@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import accumulate
-from statistics import fmean
+from itertools import accumulate, chain, islice
 
 import numpy as np
 
@@ -36,7 +35,12 @@ class SiteCoordinates:
     partials: list[PartialCentring]
     """Empty unless the site is hierarchical."""
     log_jacobian: list[Node]
-    """With the log prior, if the site is hierarchical."""
+    """With the log prior, if the site is hierarchical. The first of `sites` has those of all."""
+
+    @property
+    def sites(self) -> tuple[Site, ...]:
+        """Those that are centred with it, and itself."""
+        return self.partials[0].hierarchy.sites if self.partials else (self.site,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +56,22 @@ class UnconstrainedSpace:
     def __init__(self, model: CheckedModel) -> None:
         self._model = model
         found = hierarchies(model)
-        self.settings = sum(hierarchy.settings for each in found.values() for hierarchy in each)
+        self.settings = sum(hierarchy.settings for hierarchy in set(chain(*found.values())))
         self.position = placeholder("the position", model.dimension)
         self.centring = placeholder("the centring", self.settings, Level.SETTING)
         self.layout: list[SiteCoordinates] = []
         """Each after those that it depends on."""
-        self._partials: list[PartialCentring] = []
+        self._partials: dict[Hierarchy, PartialCentring] = {}
         self._replacements: dict[Node, Node] = {}
         starts = accumulate((site.coordinates for site in model.sites), initial=0)
-        start_of = dict(zip(model.sites, starts, strict=False))
+        self._start_of = dict(zip(model.sites, starts, strict=False))
         for site, each in found.items():
-            entry = self._lay_out(site, start_of[site], each)
+            entry = self._lay_out(site, each)
             self.layout.append(entry)
             self._replacements.update(zip(site.tensor.lines, entry.columns, strict=True))
 
-    def _lay_out(self, site: Site, start: int, each: list[Hierarchy]) -> SiteCoordinates:
+    def _lay_out(self, site: Site, each: list[Hierarchy]) -> SiteCoordinates:
+        start = self._start_of[site]
         coordinates = slice(start, start + site.coordinates)
         if not each:
             free = part(self.position, start, site.coordinates)
@@ -75,19 +80,29 @@ class UnconstrainedSpace:
             if any(bound.varies for bound in site.constraint.bounds):
                 columns, terms = self.from_position([columns, terms])
             return SiteCoordinates(site, coordinates, columns, [], terms)
-        terms, *nodes = self.from_position([scale_guards(site), *(hierarchy.nodes for hierarchy in each)])
-        for hierarchy, own in zip(each, nodes, strict=True):
-            setting = self._partials[-1].settings.stop if self._partials else 0
-            self._partials.append(
-                PartialCentring(hierarchy.with_nodes(own), self.position, start, self.centring, setting)
-            )
-            start = self._partials[-1].coordinates.stop
-        partials = self._partials[-len(each) :]
-        columns = [column for partial in partials for column in partial.columns]
-        terms += [term for partial in partials for term in partial.terms]
+        rows, sites = each[0].rows, each[0].sites
+        starts = [self._start_of[one] + at for one in sites for at in range(0, one.coordinates, rows)]
+        (terms,), left = self.from_position([scale_guards(site)]), iter(starts)
+        for hierarchy in each if site is sites[0] else ():
+            terms += self._centre(hierarchy, list(islice(left, hierarchy.width))).terms
+        partials = [self._partials[hierarchy] for hierarchy in each]
+        everyone = zip(starts, (column for partial in partials for column in partial.columns), strict=True)
+        columns = [column for at, column in everyone if start <= at < coordinates.stop]
         return SiteCoordinates(
             site, coordinates, columns if site.tensor.rank == 2 else [concat(columns)], partials, terms
         )
+
+    def _centre(self, hierarchy: Hierarchy, starts: list[int]) -> PartialCentring:
+        last = next(reversed(self._partials.values()), None)
+        self._partials[hierarchy] = PartialCentring(
+            hierarchy.with_nodes(self.from_position([hierarchy.nodes])[0]),
+            self.position,
+            starts,
+            self.centring,
+            last.settings.stop if last else 0,
+            self._partials[hierarchy.outer] if hierarchy.outer else None,
+        )
+        return self._partials[hierarchy]
 
     def from_position(self, groups: Sequence[Sequence[Node]]) -> list[list[Node]]:
         """Functions of the sites, as functions of the position."""
@@ -178,8 +193,9 @@ class UnconstrainedSpace:
         for entry in self.layout:
             site, own = entry.site, entry.coordinates
             if entry.partials:
-                each = [partial.draw(rng, count, known) for partial in entry.partials]
-                positions[:, own] = drawn[:, own] = np.hstack(each)
+                for partial in entry.partials if site is entry.sites[0] else ():
+                    at = partial.coordinates
+                    positions[:, at] = drawn[:, at] = partial.draw(rng, count, known)
                 columns = evaluate(entry.columns, known)
                 known.update(zip(entry.columns, columns, strict=True))
                 values = site.tensor.assemble(columns)
@@ -198,19 +214,40 @@ class UnconstrainedSpace:
             if any(bound.varies for bound in site.constraint.bounds):
                 given = self._model.given(self.values(positions, centring))
             position[entry.coordinates] = site.constraint.unconstrain(value[None], *site.bounds(given))[0]
-        columns = iter(value.reshape(entry.partials[0].hierarchy.rows, -1).T if entry.partials else ())
-        for partial in entry.partials:
-            known = self._known([partial], position, centring)
-            z = partial.standardised([next(columns) for _ in partial.z], known)
-            position[partial.coordinates] = partial.coordinates_of(z, known, centring)
+            return
+        joined = (other for other in self.layout if other.site in entry.sites)
+        values = [
+            value[None] if each is entry else self.value_of(each, positions, centring) for each in joined
+        ]
+        self.place_effects(entry, values, positions, centring)
 
-    def recentre(self, positions: Floats, centring: Floats, gradient: Gradient) -> tuple[Floats, Floats]:
-        partials = [partial for partial in self._partials if partial.hierarchy.settings]
+    def place_effects(
+        self, entry: SiteCoordinates, values: Sequence[Floats], positions: Floats, centring: Floats
+    ) -> None:
+        """Changes `positions` so that the `sites` of a hierarchical entry have these draws."""
+        rows = entry.partials[0].hierarchy.rows
+        columns = (
+            column for value in values for column in np.moveaxis(value.reshape(len(value), rows, -1), -1, 0)
+        )
+        for partial in entry.partials:
+            known = self._known([partial], positions, centring)
+            z = partial.standardised([next(columns) for _ in partial.z], known)
+            positions[:, partial.coordinates] = partial.coordinates_of(z, known, centring)
+
+    def recentre(
+        self, positions: Floats, centring: Floats, gradient_under: Callable[[Floats], Gradient]
+    ) -> tuple[Floats, Floats]:
+        partials = [partial for partial in self._partials.values() if partial.hierarchy.settings]
         known = self._known(partials, positions, centring)
-        moved, new = positions.copy(), np.zeros_like(centring)
+        moved, new = positions.copy(), centring.copy()
+        outer = {each for partial in partials for each in partial.chain[:-1]}
+        at, under, gradient = positions, centring, gradient_under(centring)
         with np.errstate(all="ignore"):
-            for partial in partials:
-                new[partial.settings] = estimate(partial, positions, known, centring, gradient)
+            for partial in reversed(partials):
+                if partial in outer:  # What the data says of it depends on how the inner groups follow it.
+                    at, under = moved.copy(), new.copy()
+                    gradient = gradient_under(under)
+                new[partial.settings] = estimate(partial, at, known, under, gradient)
                 # z, the location and the scale belong to the point, whatever the centring.
                 moved[:, partial.coordinates] = partial.coordinates_of(
                     [known[z] for z in partial.z], known, new
@@ -218,13 +255,16 @@ class UnconstrainedSpace:
         return (moved, new) if np.isfinite(moved).all() else (positions, centring)
 
     def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
-        known = self._known(self._partials, position, centring)
+        partials, shares = list(self._partials.values()), np.zeros(len(position))
+        known = self._known(partials, position, centring)
         with np.errstate(all="ignore"):
-            return {
-                entry.site.name: fmean(partial.centredness(known, centring) for partial in entry.partials)
-                for entry in self.layout
-                if entry.partials
-            }
+            for partial in partials:
+                shares[partial.coordinates] = partial.centredness(known, centring)
+        return {
+            entry.site.name: float(shares[entry.coordinates].mean())
+            for entry in self.layout
+            if entry.partials
+        }
 
     def _known(
         self, partials: list[PartialCentring], positions: Floats, centring: Floats

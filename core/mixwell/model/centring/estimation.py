@@ -9,13 +9,13 @@ from mixwell.compiler.evaluate import value_of
 from mixwell.compiler.gradient import gradients
 from mixwell.compiler.graph import Node, constant, placeholder
 from mixwell.distributions import DISTRIBUTIONS
-from mixwell.model.centring.partial import Entries, PartialCentring
+from mixwell.model.centring.partial import Entries, Hierarchy, PartialCentring
 from mixwell.numerics.arrays import Flags, Floats
 
 # In sds. A longer step would feel the curvature change, and take that for coupling.
 _STEP = 1e-3
-# A fixed effect's scale is not known, so its step is small beside any.
-_FIXED_STEP = 1e-6
+# An added effect's scale is not known, so its step is small beside any.
+_ADDED_STEP = 1e-6
 _MOST_POSITIONS = 8
 # Two curvatures disagree if they differ by this share of their sum, plus a small share of the prior's own.
 _DISAGREEMENT = 0.25
@@ -52,12 +52,12 @@ def estimate(
         curvatures = precisions[0, ..., 0, 0] * probe.scale[..., 0, 0] ** 2
         precision = precision if (curvatures > _MEASURABLE).all() else None
     if precision is not None:
-        root, h, pulls = _uncoupled(probe, precision, partial.hierarchy.fixed)
+        root, h, pulls = _uncoupled(probe, precision, partial.hierarchy.added)
     elif width == 1 and rows <= _MOST_COUPLED_GRADIENTS:
         count = min(_MOST_POSITIONS, _MOST_COUPLED_GRADIENTS // rows)
         coupled = _conditional if partial.hierarchy.is_spectrum else _marginal
         root, h = coupled(_Probe(partial, positions, known, centring, gradient, count))
-        h, pulls = h.mean(axis=0), [np.zeros((rows, 1))] * len(partial.hierarchy.fixed)
+        h, pulls = h.mean(axis=0), [np.zeros((rows, 1))] * len(partial.hierarchy.added)
     else:
         return np.zeros(partial.hierarchy.settings)
     settings = np.hstack([h, root.reshape(rows, -1), *pulls])
@@ -82,14 +82,14 @@ def _is_out_of_sight(probe: "_Probe", earlier: Floats, root: Floats) -> Flags:
 
 
 def _uncoupled(
-    probe: "_Probe", precision: Floats, fixed: Sequence[Node]
+    probe: "_Probe", precision: Floats, added: Sequence[Node]
 ) -> tuple[Floats, Floats, list[Floats]]:
     """G, h₀ and C. Each column counts only the positions at which its own scale lets it be measured."""
     measured = np.abs(np.diagonal(precision, axis1=-2, axis2=-1)) > _ROUNDING * probe.prior_precision
     root = _root(_mean_where(precision, measured[..., None] & measured[..., None, :]))
     pulls = [_mean_where(pull, measured) for pull in probe.pulls()]
     h = probe.slope + np.matvec(root @ root.mT, probe.location + np.matvec(probe.scale, probe.z))
-    h += sum(pull * probe.known[node][..., None] for pull, node in zip(pulls, fixed, strict=True))
+    h += sum(pull * probe.known[node][..., None] for pull, node in zip(pulls, added, strict=True))
     return root, _mean_where(h, measured), pulls
 
 
@@ -167,19 +167,20 @@ class _Probe:
         hierarchy = partial.hierarchy
         self._partial, self._positions, self._gradient = partial, positions[chosen], gradient
         self._centring = centring
-        self.known = {n: known[n][chosen] if n.varies else known[n] for n in (*hierarchy.nodes, *partial.z)}
-        self.location, self.z, scale = (
-            self._stacked([self.known[node] for node in nodes])
-            for nodes in (hierarchy.location, partial.z, hierarchy.scale)
+        nodes = (node for each in partial.chain for node in (*each.hierarchy.nodes, *each.z))
+        self.known = {node: known[node][chosen] if node.varies else known[node] for node in nodes}
+        rows, width = hierarchy.rows, hierarchy.width
+        self.location, self.z = (
+            self._stacked([self.known[node] for node in nodes], rows)
+            for nodes in (hierarchy.location, partial.z)
         )
-        width = hierarchy.width
-        self.scale = scale.reshape(*self.z.shape, width)
+        self.scale = self._scale(hierarchy)
         lower = [
             entry
             for row in partial.whitening(self.known, centring)[0]
             for entry in row + [0] * (width - len(row))
         ]
-        self._root = self._stacked(lower).reshape(self.scale.shape)
+        self._root = self._stacked(lower, rows).reshape(self.scale.shape)
         self._inverse = _inverse(self.scale)
         self.prior_precision = (self._inverse**2).sum(axis=-2)
         """Of each element of θ, given the others."""
@@ -193,17 +194,33 @@ class _Probe:
         return self.slope - self._slopes(steps[..., None] * along), steps
 
     def pulls(self) -> list[Floats]:
-        """For each fixed effect, how the slope falls as it grows and θ stays."""
+        """For each added effect, how the slope falls as it grows, while θ and the others stay."""
         pulls = []
-        for node in self._partial.hierarchy.fixed:
-            step = _FIXED_STEP * (1 + abs(self.known[node]))
-            known, moved = {**self.known, node: self.known[node] + step}, self._positions.copy()
-            # A fixed effect is free, so its node is a part of the position.
-            moved[:, node.attribute] += step[:, 0]
-            z = [known[column] for column in self._partial.z]
-            moved[:, self._partial.coordinates] = self._partial.coordinates_of(z, known, self._centring)
-            pulls.append((self.slope - self._by_theta(self._by_u(moved), self.z)) / step[..., None])
+        for k, node in enumerate(self._partial.hierarchy.added):
+            step = _ADDED_STEP * (1 + abs(self.known[node]).max(axis=1, keepdims=True))
+            slope = self._by_theta(self._by_u(self._with_added(k, step)), self.z)
+            pulls.append((self.slope - slope) / step[..., None])
         return pulls
+
+    def _with_added(self, k: int, step: Floats) -> Floats:
+        """The positions at which added effect k, which has that number all along the chain, is larger."""
+        moved, chain = self._positions.copy(), self._partial.chain
+        if k < len(fixed := chain[0].hierarchy.added):
+            # A fixed effect is free, so its node is a part of the position.
+            moved[:, fixed[k].attribute] += step[:, 0]
+        for each in chain:
+            known, hierarchy, z = self.known, each.hierarchy, [self.known[column] for column in each.z]
+            if k < len(hierarchy.added):
+                known = {**known, hierarchy.added[k]: known[hierarchy.added[k]] + step}
+            elif (column := k - len(hierarchy.added)) < hierarchy.width:
+                along = _inverse(self._scale(hierarchy))[..., column]
+                z = [own + step * along[..., j] for j, own in enumerate(z)]
+            moved[:, each.coordinates] = each.coordinates_of(z, known, self._centring)
+        return moved
+
+    def _scale(self, hierarchy: Hierarchy) -> Floats:
+        entries = self._stacked([self.known[node] for node in hierarchy.scale], hierarchy.rows)
+        return entries.reshape(*entries.shape[:2], hierarchy.width, hierarchy.width)
 
     def _slopes(self, changes_of_z: Floats) -> Floats:
         by_u = np.empty_like(changes_of_z)
@@ -223,8 +240,8 @@ class _Probe:
         own = value_of(slope, dict(zip(inputs, arrays, strict=True)))
         return np.asarray(np.vecmat(np.matvec(self._root, by_u) - own, self._inverse))
 
-    def _stacked(self, entries: Entries) -> Floats:
-        stack = np.empty((len(self._positions), self._partial.hierarchy.rows, len(entries)))
+    def _stacked(self, entries: Entries, rows: int) -> Floats:
+        stack = np.empty((len(self._positions), rows, len(entries)))
         for k, entry in enumerate(entries):
             stack[..., k] = entry
         return stack

@@ -9,7 +9,7 @@ and u is nearly standard normal whatever F is. Mostly a row is one number and F 
 Q = h = 0 this is the non-centred form, and as Q grows it becomes the centred one. A centring holds h and a
 root G of Q = G Gᵀ, so any numbers at all give the same posterior.
 
-Where fixed effects β are added to θ, the rest pulls θ elsewhere as they move, so h is h₀ − C β.
+Where other effects β are added to θ, the rest pulls θ elsewhere as they move, so h is h₀ − C β.
 
 Partial centring is from Papaspiliopoulos, Roberts and Sköld (2007), "A general framework for the
 parametrization of hierarchical models", Statistical Science 22.
@@ -28,6 +28,7 @@ from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.graph import Node, constant, fill
 from mixwell.distributions.base import Distribution
 from mixwell.distributions.terms import log_terms
+from mixwell.model.sites import Site
 from mixwell.numerics.arrays import Floats
 
 # The graph grows as the cube of a row's width, so wider rows stay non-centred.
@@ -39,7 +40,7 @@ Entries = Sequence[Any]
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
-    """Some columns of a site, and the μ and F of their rows."""
+    """Some columns of a site, or all of several sites, and the μ and F of their rows."""
 
     rows: int
     distribution: Distribution
@@ -51,8 +52,11 @@ class Hierarchy:
     """F, row after row."""
     is_standardised: bool = False
     """Whether the site is z, and θ only an expression of the model's."""
-    fixed: tuple[Node, ...] = ()
-    """The elements of β."""
+    added: tuple[Node, ...] = ()
+    """The elements of β. With an outer hierarchy they are all of its own, and then the columns of its θ."""
+    outer: "Hierarchy | None" = None
+    """The one in whose groups the rows lie."""
+    sites: tuple[Site, ...] = ()
     is_spectrum: bool = False
     """Whether each row has its own scale, and a few numbers set them all, as in a Gaussian process."""
 
@@ -62,34 +66,63 @@ class Hierarchy:
 
     @property
     def settings(self) -> int:
-        per_column = 1 + self.width + len(self.fixed)
+        per_column = 1 + self.width + len(self.added)
         return self.rows * self.width * per_column if self.width <= _WIDEST_ADAPTED_ROW else 0
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        return (*self.shape_args, *self.location, *self.scale, *self.fixed)
+        return (*self.shape_args, *self.location, *self.scale, *self.added)
 
     def with_nodes(self, nodes: Sequence[Node]) -> "Hierarchy":
         left = iter(nodes)
-        parts = {name: getattr(self, name) for name in ("shape_args", "location", "scale", "fixed")}
+        parts = {name: getattr(self, name) for name in ("shape_args", "location", "scale", "added")}
         changes: dict[str, Any] = {name: tuple(islice(left, len(old))) for name, old in parts.items()}
         return replace(self, **changes)
+
+    @property
+    def inputs(self) -> list[Node]:
+        """The columns of its sites."""
+        return [column for site in self.sites for column in site.inputs]
+
+    @property
+    def effects(self) -> list[Node]:
+        """θ, if it has all those columns."""
+        return self.at(self.inputs) if self.is_standardised else self.inputs
+
+    @property
+    def scale_rows(self) -> list[Entries]:
+        return _rows(self.scale)
+
+    def at(self, z: Sequence[Node]) -> list[Node]:
+        pairs = zip(self.location, self.scale_rows, strict=True)
+        return [fill(location + _dot(row, z), self.rows) for location, row in pairs]
 
     def log_prior(self, z: Node) -> Node:
         return log_terms(self.distribution, z, [*self.shape_args, constant(0), constant(1)], [z])
 
 
 class PartialCentring:
-    """A hierarchy's share of the position and of the centring. Its nodes are functions of those two."""
+    """A hierarchy's share of the position and of the centring. Its nodes are functions of those two.
+
+    `starts` has the first coordinate of each column.
+    """
 
     def __init__(
-        self, hierarchy: Hierarchy, position: Node, start: int, centring: Node, setting: int
+        self,
+        hierarchy: Hierarchy,
+        position: Node,
+        starts: Sequence[int],
+        centring: Node,
+        setting: int,
+        outer: "PartialCentring | None",
     ) -> None:
         self.hierarchy = hierarchy
+        self.chain: list[PartialCentring] = [*(outer.chain if outer else ()), self]
+        """Those that it lies in, from the outermost, and itself."""
         rows, width = hierarchy.rows, hierarchy.width
-        self.coordinates = slice(start, start + rows * width)
+        self.coordinates = np.add.outer(starts, np.arange(rows)).ravel()
         self.settings = slice(setting, setting + hierarchy.settings)
-        self.z = [ops.part(position, at, rows) for at in range(start, self.coordinates.stop, rows)]
+        self.z = [ops.part(position, at, rows) for at in starts]
         self.terms: list[Node] = []
         """The log prior with the Jacobian."""
         if hierarchy.settings:
@@ -103,11 +136,7 @@ class PartialCentring:
 
     @property
     def columns(self) -> list[Node]:
-        hierarchy = self.hierarchy
-        if hierarchy.is_standardised:
-            return self.z
-        pairs = zip(hierarchy.location, _rows(hierarchy.scale), strict=True)
-        return [fill(location + _dot(row, self.z), hierarchy.rows) for location, row in pairs]
+        return self.z if self.hierarchy.is_standardised else self.hierarchy.at(self.z)
 
     def draw(self, rng: np.random.Generator, count: int, known: Mapping[Node, Floats]) -> Floats:
         """Its coordinates from the prior, when it is non-centred."""
@@ -140,9 +169,10 @@ class PartialCentring:
             z.append((column - known[location] - _dot(row, z)) / row[len(z)])
         return z
 
-    def centredness(self, known: Mapping[Node, Floats], centring: Floats) -> float:
-        """The share of z's variance that the data takes away, on average."""
-        return 1 - float(np.mean([np.mean(row[-1] ** -2.0) for row in self.whitening(known, centring)[0]]))
+    def centredness(self, known: Mapping[Node, Floats], centring: Floats) -> Floats:
+        """For each coordinate, the share of z's variance that the data takes away."""
+        root, rows = self.whitening(known, centring)[0], self.hierarchy.rows
+        return np.concatenate([np.broadcast_to(1 - row[-1] ** -2.0, rows) for row in root])
 
 
 def _rows(entries: Entries) -> list[Entries]:
@@ -172,11 +202,11 @@ def _whitening(
     The settings are h₀, then G by rows, then C by columns.
     """
     width = hierarchy.width
-    location, scale, fixed = (
-        list(map(value, nodes)) for nodes in (hierarchy.location, hierarchy.scale, hierarchy.fixed)
+    location, scale, added = (
+        list(map(value, nodes)) for nodes in (hierarchy.location, hierarchy.scale, hierarchy.added)
     )
     g, c = _rows(settings[width : width * (width + 1)]), settings[width * (width + 1) :]
-    h = [settings[i] - _dot(c[i::width], fixed) for i in range(width)]
+    h = [settings[i] - _dot(c[i::width], added) for i in range(width)]
     g_columns, scale_columns = list(zip(*g, strict=True)), list(zip(*_rows(scale), strict=True))
     pull = [h[i] - _dot([_dot(g[i], other) for other in g], location) for i in range(width)]
     scaled = [[_dot(g_column, column) for g_column in g_columns] for column in scale_columns]

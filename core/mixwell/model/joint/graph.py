@@ -51,12 +51,8 @@ def _positions(model: CheckedModel, space: UnconstrainedSpace, values: Floats, c
         if not entry.partials:
             own = values[:, where[site.name]].reshape(len(values), *site.tensor.shape)
             positions[:, entry.coordinates] = site.constraint.unconstrain(own, *site.bounds(given))
-            continue
-        by_row = values[:, where[site.name]].reshape(len(values), entry.partials[0].hierarchy.rows, -1)
-        columns = iter(np.moveaxis(by_row, -1, 0))
-        for each in entry.partials:
-            nodes = each.hierarchy.nodes
-            known = dict(zip(nodes, space.evaluate(nodes, positions, centring), strict=True))
-            z = each.standardised([next(columns) for _ in each.z], known)
-            positions[:, each.coordinates] = each.coordinates_of(z, known, centring)
+        elif site is entry.sites[0]:
+            space.place_effects(
+                entry, [values[:, where[each.name]] for each in entry.sites], positions, centring
+            )
     return positions

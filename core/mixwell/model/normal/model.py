@@ -14,7 +14,7 @@ from mixwell.compiler.rewrite import substitute
 from mixwell.errors import Problem
 from mixwell.model.checked import Role
 from mixwell.model.form import Form, key_coordinates
-from mixwell.model.graph_model import CompiledDensity, GraphModel, gradients_at
+from mixwell.model.graph_model import CompiledDensity, GraphModel
 from mixwell.model.interface import Joint, Model
 from mixwell.model.joint.graph import joint_of
 from mixwell.model.normal.marginal import Integrand, Marginal, marginal_of, reduced_model
@@ -125,8 +125,7 @@ class IntegratedModel(GraphModel):
     def recentre(self, positions: Floats, centring: Floats) -> tuple[Floats, Floats]:
         if not len(centring):
             return positions, centring
-        density = self.density(centring, gradient=True)
-        return self._reduced.space.recentre(positions, centring, lambda each: gradients_at(density, each))
+        return self._reduced.space.recentre(positions, centring, self._gradient_under)
 
     def centredness(self, position: Floats, centring: Floats) -> dict[str, float]:
         return self._reduced.centredness(position, centring)
