@@ -19,7 +19,7 @@ from mixwell.schema.spec import BAG_DRAWS, BaggingSpec, SamplerSpec
 from mixwell.storage.draws import Packing
 
 # The first key of each random number generator that is spawned from the seed.
-SEARCH_KEY, CHAIN_KEY, VALUES_KEY, BAG_KEY, SCOUT_KEY, REFIT_KEY = range(6)
+SEARCH_KEY, CHAIN_KEY, VALUES_KEY, BAG_KEY, SCOUT_KEY, REFIT_KEY, WARP_KEY = range(7)
 
 _FAIR_COIN_SD = 0.5
 

@@ -23,6 +23,7 @@ from mixwell.engine.stages.sampling import Sampling
 from mixwell.engine.streams import Streams
 from mixwell.engine.warnings import notice
 from mixwell.inference.methods import METHODS
+from mixwell.inference.modes import profiles
 from mixwell.model.interface import Model
 from mixwell.model.rows import native_terms
 from mixwell.numerics.blas import one_thread
@@ -208,6 +209,7 @@ def warm_up() -> None:
     diagnostics.warm_up()
     native_terms.warm_up()
     importlib.import_module("mixwell.frontends.stan.centring.native")
+    profiles.warm_up()
     # `gibbs` and the walk move the whole number, and the other methods sum it out.
     model = "param mu ~ normal(0, 1); param k ~ bernoulli(0.5); y ~ skew_normal(mu, 1, k)"
     data = from_python({"y": [0.0, 1.0]})

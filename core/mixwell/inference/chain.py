@@ -12,6 +12,7 @@ from mixwell.inference.kernels import jumps, loop, subsampling
 from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.methods import METHODS
 from mixwell.inference.mixture import Mixture
+from mixwell.inference.warp import Warp
 from mixwell.numerics.arrays import Floats
 from mixwell.numerics.density import Density
 from mixwell.schema.spec import MethodName
@@ -37,6 +38,11 @@ class Window:
     """What the step size is tuned towards; with 0 it stays as it is."""
     keep_gradients: bool = False
     keep_proposals: bool = False
+    warp: Warp = field(default_factory=Warp)
+
+    def positions(self, z: Floats, labels: Floats) -> Floats:
+        """From whitened points and the numbers of their modes."""
+        return self.warp.positions(self.mixture.positions(z, labels))
 
     @property
     def draws(self) -> int:
@@ -71,7 +77,7 @@ class Chain:
         memory: Floats | None = None,
     ) -> "Chain":
         point = np.zeros((2, len(position)))
-        point[0] = window.mixture.components[0].whiten(position)
+        point[0] = window.mixture.components[0].whiten(window.warp.point(position))
         memory = METHODS[window.method].kernel.first_memory(point[0]) if memory is None else memory
         return Chain(window, point, memory, np.array([math.log(step_size)] * 2 + [0.0]), random_state)
 
@@ -81,7 +87,8 @@ class Chain:
 
     @property
     def position(self) -> Floats:
-        return self.window.mixture.components[int(self.last[stat.MODE])].positions(self.point[0])
+        point = self.window.mixture.components[int(self.last[stat.MODE])].positions(self.point[0])
+        return self.window.warp.positions(point)
 
     @property
     def step_size(self) -> float:
@@ -117,6 +124,7 @@ _per_thread = _PerThread()
 
 def advance(chain: Chain, density: Density, max_draws: int = _BLOCK_VALUES) -> Steps:
     window, dimension, first = chain.window, density.dimension, chain.step
+    density = window.warp.density(density)
     traits = METHODS[window.method].kernel
     kernel = importlib.import_module(traits.module)
     most_draws = max(min(_BLOCK_VALUES // window.width, max_draws), 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixwell.engine import policy
 from mixwell.engine.posterior import CHAIN_KEY, SEARCH_KEY, Posterior
-from mixwell.engine.stages import sampling, warmup
+from mixwell.engine.stages import sampling, warmup, warping
 from mixwell.engine.stages.base import OUTPUT_CHARACTERS, Stage, Task, Work
 from mixwell.engine.stages.chains import Attempt, ChainStates, DrawTask
 from mixwell.engine.stages.checks import Review
@@ -23,6 +23,7 @@ from mixwell.inference.chain import random_state
 from mixwell.inference.methods import SPECTRAL_RWM, Method
 from mixwell.inference.mixture import Mixture
 from mixwell.inference.preconditioner import Preconditioner
+from mixwell.inference.warp import Warp
 from mixwell.schema.result import Result, Timing
 from mixwell.storage.states import AnyKindOf
 
@@ -61,7 +62,9 @@ class Fitting(Stage):
             case Work():
                 following = outcome
             case Found():
-                following = _first_attempt(posterior, outcome)
+                following = warping.begin(posterior, outcome) or _first_attempt(posterior, outcome)
+            case warping.Warped():
+                following = _first_attempt(posterior, outcome.found)
             case warmup.WindowEnded():
                 following = _after_window(posterior, outcome)
             case Review():
@@ -249,7 +252,8 @@ def _restart(
 ) -> Work:
     attempt = replace(
         old.noting(action.decision),
-        found=found,
+        # A warp belongs with the preconditioner that was learnt under it.
+        found=found if mixture is old.mixture else replace(found, warp=Warp()),
         method_name=action.method.name,
         mixture=mixture,
         windows=warmup.windows_for(posterior, action.method, action.warmup_length),

@@ -35,7 +35,14 @@ class Sampling(Stage):
 def begin(posterior: Posterior, attempt: Attempt, states: ChainStates, draws: int) -> Work:
     found, thin = attempt.found, posterior.thin(attempt.method)
     keep_proposals = posterior.sampler.keep_proposals
-    window = Window(attempt.method_name, attempt.mixture, draws * thin, thin, keep_proposals=keep_proposals)
+    window = Window(
+        attempt.method_name,
+        attempt.mixture,
+        draws * thin,
+        thin,
+        keep_proposals=keep_proposals,
+        warp=found.warp,
+    )
     stays = Stays.none(found.mixture) if len(found.modes) > 1 else None
     sample, chains = np.empty((0, posterior.model.dimension)), enumerate(states.chains(window))
     scouted = may_have_thin_regions(posterior, found)

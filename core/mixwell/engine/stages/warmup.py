@@ -101,7 +101,15 @@ def next_window(posterior: Posterior, attempt: Attempt, states: ChainStates) -> 
         usual = posterior.sampler.target_accept or method.target_accept(density.dimension, density.cost)
         target = max(usual, CAUTIOUS_ACCEPTANCE[attempt.caution])
     thin = -(-steps // max(min(_WINDOW_ROWS, _WINDOW_VALUES // density.dimension), _FEWEST_ROWS))
-    window = Window(method.name, attempt.mixture, steps, thin, target, method.kernel.uses_gradient)
+    window = Window(
+        method.name,
+        attempt.mixture,
+        steps,
+        thin,
+        target,
+        method.kernel.uses_gradient,
+        warp=attempt.found.warp,
+    )
     chains = enumerate(states.chains(window))
     return Work(WarmingUp(attempt), [WarmupTask(n, chain, attempt.found.centring) for n, chain in chains])
 

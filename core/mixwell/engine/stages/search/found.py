@@ -1,6 +1,6 @@
 """The output of the search."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -10,6 +10,7 @@ from mixwell.engine.stages.base import Task
 from mixwell.inference.mixture import Mixture
 from mixwell.inference.modes.laplace import Mode
 from mixwell.inference.preconditioner import Preconditioner
+from mixwell.inference.warp import Warp
 from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Floats
 from mixwell.schema.spec import MethodName
@@ -43,6 +44,8 @@ class Found:
     tuned_by: MethodName | None = None
     """If the preconditioner comes from sampling a posterior much like this one, the method that did."""
     step_size: float | None = None
+    warp: Warp = field(default_factory=Warp)
+    """Between the preconditioner and the position."""
 
     @staticmethod
     def nothing(model: Model) -> "Found":
