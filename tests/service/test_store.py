@@ -32,6 +32,19 @@ def test_whoever_ends_the_last_task_coordinates(store):
     assert first.commit(one.lease, slice_of(b"one", 1)).states == [b"plan", b"one", b"two"]
 
 
+def test_a_small_new_job_passes_large_ones_and_those_that_have_had_a_slice(store):
+    accept(store, bytes(2**19))
+    begun, leases = accept(store), Leases(store, "a")
+    time.sleep(0.002)
+    small = accept(store)
+    first = leases.claim()
+    assert (first.job.id, first.is_crowded) == (begun.id, True)
+    time.sleep(0.002)
+    assert leases.commit(first.unit.lease, round_of(1)) is None
+    second = leases.claim()
+    assert (second.job.id, second.is_crowded) == (small.id, False)
+
+
 def test_a_repeated_commit_is_stored_once_and_leaves_no_lease_behind(store):
     job, leases = accept(store), Leases(store, "a")
     unit = leases.commit(leases.claim().unit.lease, round_of(1))

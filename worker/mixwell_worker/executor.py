@@ -23,6 +23,7 @@ from mixwell_worker.store.records import Failure, Stop, StoreError
 from mixwell_worker.store.streams import StreamChanges
 
 SLICE_SECONDS = 0.1
+_CROWDED_SLICE_SECONDS = 0.04  # Long enough for most small fits to end, with one commit.
 _LONGEST_SLICE_SECONDS = 0.2
 _QUANTUM_SECONDS = 2.0  # How long a long job keeps a process before another long job gets it.
 _QUANTUM_PER_COMPILE = 10  # A quantum is at least this many times the first unit, which compiles the model.
@@ -86,7 +87,7 @@ class Executor:
         """The commit that ends a batch's group also claims what is next, to spare a wake-up and a sync."""
         unit: Unit | Claim | None = claim.unit
         began = rotated = time.monotonic()
-        seconds, quantum = SLICE_SECONDS, 0.0
+        seconds, quantum = _CROWDED_SLICE_SECONDS if claim.is_crowded else SLICE_SECONDS, 0.0
         rotation_seconds = min(_ROTATION_SECONDS, claim.job.time_limit / 1000 / _ROTATIONS_PER_TIME_LIMIT)
         while isinstance(unit, Unit):
             rotate = time.monotonic() - rotated + seconds >= rotation_seconds
@@ -142,8 +143,9 @@ class Executor:
         plan, *tasks = unit.states
         # A small job ends in its first unit, and need not ask the store for streams that it has not made.
         read: Reader = self._jobs.streams(claim.job.id) if plan or claim.job.stream_bytes else lambda _: ()
+        alone = min(seconds, SLICE_SECONDS)  # Other processes can help only once it hands out tasks.
         decided = run.coordinate(
-            plan, tasks, read, SLICE_SECONDS, stop=unit.lease.stop is not None, extends=claim.job.inherits
+            plan, tasks, read, alone, stop=unit.lease.stop is not None, extends=claim.job.inherits
         )
         return (
             Commit.of_round(decided, widths)

@@ -28,6 +28,8 @@ class Claim:
     job: JobState
     request: bytes
     unit: Unit
+    is_crowded: bool
+    """Whether new jobs are waiting for this unit to end."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,8 @@ def chunks_of(decided: Round) -> list[tuple[str, bytes]]:
 def _claim_of(answer: dict[str, Any], payloads: list[bytes]) -> Claim | None:
     if "lease" not in answer:
         return None
-    return Claim(JobState(**answer["job"]), payloads[0], Unit(Lease(**answer["lease"]), payloads[1:]))
+    unit = Unit(Lease(**answer["lease"]), payloads[1:])
+    return Claim(JobState(**answer["job"]), payloads[0], unit, answer["crowded"])
 
 
 def holder_name(worker: str, pid: int) -> str:

@@ -152,7 +152,8 @@ function operations.claim()
   if is_foreign(job) then start_over(job) end
   job.served = now
   reply[#reply + 1] = redis.call('HGET', key('job', job.id), 'request')
-  return {lease = grant_lease(job), job = job}
+  local lease = grant_lease(job)
+  return {lease = lease, job = job, crowded = is_crowded(job.owner)}
 end
 
 local function store_task(job, unit, fraction, push)
