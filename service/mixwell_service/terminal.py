@@ -1,13 +1,12 @@
 """Tables, progress and messages for a terminal. Names and labels come from users, so they stay text."""
 
 import math
+import sys
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 
 import typer
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from mixwell.schema.result import Estimate
 from mixwell_service.client.base import Followed
@@ -19,6 +18,8 @@ _REORDERING_CLASSES = ("LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "
 
 def visible(text: str) -> str:
     """With each control character spelt out as its escape."""
+    if text.isprintable():  # None of those is printable, and a batch's table has a million characters.
+        return text
     return "".join(
         ascii(character)[1:-1]
         if unicodedata.category(character) in _CONTROL_CATEGORIES
@@ -66,9 +67,13 @@ SPREAD_HEADERS = ("mean", "sd", "5%", "95%")
 
 def follow(wait: Callable[..., Followed], work: Followed) -> Followed:
     """`wait` for a job or a batch to end, with a progress bar if stderr is a terminal."""
-    console = Console(stderr=True)
+    if not sys.stderr.isatty():
+        return wait(work)
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
     columns = (TextColumn("{task.description:8}"), BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(work.progress.phase, total=1)
         return wait(
             work,

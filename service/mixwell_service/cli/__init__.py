@@ -1,5 +1,8 @@
 """The `mixwell` command. Each command imports what it needs when it runs, so that all start at once."""
 
+import gc
+import sys
+
 import typer
 
 from mixwell_service.cli import admin, demo, servers, submit
@@ -28,4 +31,9 @@ app.add_typer(admin.jobs, name="jobs")
 
 
 def main() -> None:
-    app(prog_name="mixwell")
+    # httpx loads its own command, with click, rich and pygments, unless that import fails.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    try:
+        app(prog_name="mixwell")
+    finally:
+        gc.freeze()  # Python's last collection would take a fifth of a short command's time.

@@ -1,8 +1,8 @@
 """Requests that outlast a busy or restarting service, over blocking or asynchronous I/O."""
 
-import asyncio
 import random
 import secrets
+import ssl
 import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
@@ -64,6 +64,8 @@ class Transport(ABC):
             # Checking a large upload takes a while, and nothing is sent meanwhile.
             timeout=httpx.Timeout(300, connect=10),
             limits=httpx.Limits(max_connections=_MAX_CONNECTIONS, max_keepalive_connections=20),
+            # Loading certificates takes longer than most calls. A context that has none trusts no one.
+            verify=self._url.scheme == "https" or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
             # A proxy named in the environment cannot reach this machine's loopback.
             mounts={"all://localhost": None, "all://127.0.0.1": None},
         )
@@ -166,6 +168,9 @@ class BlockingTransport(Transport):
 
 class AsyncTransport(Transport):
     def _connect(self, **settings: Any) -> None:
+        import asyncio  # It is slow to load, and `Client` does without it.
+
+        self._sleep, self._in_thread = asyncio.sleep, asyncio.to_thread
         self.http = httpx.AsyncClient(**settings)
         # Calls wait their turn here, since httpx's pool goes through all that wait in it at every step.
         self._connections = asyncio.Semaphore(_MAX_CONNECTIONS)
@@ -179,7 +184,7 @@ class AsyncTransport(Transport):
         return response.aiter_bytes()
 
     async def sleep(self, seconds: float) -> None:
-        await asyncio.sleep(seconds)
+        await self._sleep(seconds)
 
     async def offload(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.to_thread(work, *arguments)
+        return await self._in_thread(work, *arguments)
