@@ -3,8 +3,8 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -133,6 +133,8 @@ def run_studies(client: Client, output: Path) -> None:
     def save_report(name: str) -> Path:
         return client.save_report(studies.fits[name].id, output / f"{name}.html")
 
-    with ThreadPoolExecutor() as pool:
-        for path in pool.map(save_report, _REPORTED):
+    with ThreadPool(
+        len(_REPORTED)
+    ) as pool:  # Unlike an executor, it does not wait for its threads on Ctrl-C.
+        for path in pool.imap(save_report, _REPORTED):
             say(str(path))

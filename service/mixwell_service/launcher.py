@@ -22,7 +22,10 @@ def launch(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Run a role in a new process, which ends with the block, or with this process."""
     command = [sys.executable, "-P", "-m", "mixwell_service.launcher", role, str(os.getpid())]
-    process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log_file or 2, stderr=log_file)
+    # Out of the terminal's reach, since Ctrl-C during its imports would print a traceback.
+    process = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=log_file or 2, stderr=log_file, start_new_session=True
+    )
     try:
         assert process.stdin is not None
         with process.stdin:

@@ -143,13 +143,17 @@ def test_figures_are_as_precise_as_their_spread(mean, sd, shown):
     assert spread(row)[:2] == shown
 
 
+def heed_ctrl_c():
+    """A shell ignores SIGINT for what it runs in the background, and children inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def test_ctrl_c_cancels_the_job(run, api, tidy):
-    # A shell ignores SIGINT for what it runs in the background, and children inherit that.
     command = [Path(sys.executable).with_name("mixwell"), "submit", "model.txt", "data.csv"]
     with subprocess.Popen(
         [*command, "--method=adaptive_rwm", "--warmup=1000000000"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=heed_ctrl_c,
     ) as process:
         try:
             job_id = process.stderr.readline().split()[-1].decode()
@@ -159,3 +163,23 @@ def test_ctrl_c_cancels_the_job(run, api, tidy):
         finally:
             process.kill()
     assert api.get(f"/v1/jobs/{job_id}").json()["status"] == "cancelled"
+
+
+def test_ctrl_c_ends_the_demo_while_its_client_is_stuck(run):
+    script = """
+import os, threading
+from mixwell_service import cli, client
+def stuck(*_):
+    os.write(2, b"stuck\\n")
+    threading.Event().wait()
+client.Client.save_report = client.Client.close = stuck
+cli.main()
+"""
+    command = [sys.executable, "-c", script, "demo"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, preexec_fn=heed_ctrl_c) as process:
+        try:
+            assert process.stderr.readline() == b"stuck\n"
+            process.send_signal(signal.SIGINT)
+            assert process.wait(PATIENCE_SECONDS) == 130
+        finally:
+            process.kill()

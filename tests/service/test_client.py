@@ -30,9 +30,11 @@ def test_client_and_command_line_import_nothing_numerical():
     script = """
 import sys, mixwell_service.cli
 assert not {"httpx", "pydantic", "rich"} & set(sys.modules), "the command line would start slowly"
+sys.modules["httpx._main"] = None  # As `main` does.
 import mixwell_service.cli.fitting, mixwell_service.demo
 from mixwell_service.client import Client
 Client(sys.argv[1])
+assert not {"asyncio", "rich.progress"} & set(sys.modules), "each command would start slowly"
 print(*{"numpy", "scipy", "numba", "llvmlite", "pandas", "pyarrow", "matplotlib"} & set(sys.modules), end="")
 """
     assert subprocess.check_output([sys.executable, "-c", script, "http://unused.invalid"]) == b""

@@ -66,8 +66,9 @@ class Client(Blocking, Calls):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        if raised is not KeyboardInterrupt:  # It can leave httpx's pool locked, and closing would hang.
+            self.close()
 
     if TYPE_CHECKING:
 
