@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import inspect
+import json
 import math
 import subprocess
 import sys
@@ -10,11 +11,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
+from pydantic_core import to_json
 
 import mixwell
+from mixwell.data import encode, from_python
 from mixwell_service.client import AsyncClient, Client, ServiceError, Unreachable
+from mixwell_service.client.payload import _plain, request_body
 from tests.service.support import ENDLESS, SMALL
 
 MODEL, Y = SMALL["model"], SMALL["data"]["y"]
@@ -211,3 +216,58 @@ def test_both_clients_have_every_call():
         }
 
     assert "submit" in calls(Client) and calls(Client) == calls(AsyncClient)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        np.array([0.1, -np.nan, np.inf]),
+        np.float32([0.1, np.nan]),
+        np.arange(6, dtype=np.uint8).reshape(2, 3).T,
+        np.array([2**60 + 1, 5]),
+        np.array([True, False]),
+        np.array(3.5),
+        np.arange(3, dtype=">i4"),
+        np.ma.masked_array([1, 2], [True, False]),
+        pd.Series([0.1, None]),
+        pd.Series([0.1, None], dtype="Float64"),
+        pd.Series([2**60 + 1, None], dtype="Int64"),
+        pd.Series([True, None], dtype="boolean"),
+        pl.Series([0.1, None]),
+        pl.Series([2**60 + 1, None]),
+        pl.Series([1, 2]),
+        pa.array([True, False]),
+        pa.chunked_array([[0.1], [None]]),
+        pa.array([2**60 + 1, None]),
+    ],
+)
+def test_a_column_is_stored_the_same_whether_it_is_packed_or_not(column):
+    _, packed = request_body({"data": {"y": column}})["files"]["spec"]
+    digits = to_json({"y": column}, fallback=_plain, inf_nan_mode="constants")
+    assert encode(from_python(json.loads(packed)["data"])) == encode(from_python(json.loads(digits)))
+
+
+def test_arrays_are_packed():
+    _, spec = request_body({"data": pd.DataFrame({"y": np.int8([1, 2, 3])})})["files"]["spec"]
+    assert json.loads(spec) == {"data": {"y": {"dtype": "int8", "shape": [3], "base64": "AQID"}}}
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"dtype": "O"},
+        {"dtype": []},
+        {"shape": [4]},
+        {"shape": [-1]},
+        {"shape": [10**30]},
+        {"shape": [[3]]},
+        {"shape": [3] + 20 * [1]},
+        {"shape": None},
+        {"base64": "AQ!D"},
+        {"base64": 7},
+    ],
+)
+def test_a_badly_packed_column_is_refused_by_name(client, wrong):
+    with pytest.raises(ServiceError) as refused:
+        client.check(MODEL, {"y": {"dtype": "int8", "shape": [3], "base64": "AQID"} | wrong})
+    assert [error.column for error in refused.value.problem.errors] == ["y"]

@@ -1,5 +1,6 @@
 """Data from Python objects: parsed JSON, NumPy arrays and data frames."""
 
+import binascii
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -22,6 +23,12 @@ if TYPE_CHECKING:
 _NUMERIC = (int, float, np.integer, np.floating, np.bool_, type(None))
 _NESTED = (list, tuple, dict, np.ndarray)
 _MAX_AXES = 16
+_PACKED_TYPES = [
+    "bool",
+    "float32",
+    "float64",
+    *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)),
+]
 
 
 def from_python(obj: Any, limits: Limits = DEFAULT_LIMITS) -> Data:
@@ -63,6 +70,8 @@ def _transpose(rows: list[Any] | tuple[Any, ...], limits: Limits) -> Iterable[tu
 def _column(name: str, value: Any) -> Column:
     if isinstance(value, Column):
         return replace(value, name=name)
+    if isinstance(value, Mapping) and "base64" in value:
+        return _unpacked(name, **{field: value.get(field) for field in ("dtype", "shape", "base64")})
     if declared := _declared(name, value):
         return declared
     cells = _array(value)
@@ -81,6 +90,22 @@ def _column(name: str, value: Any) -> Column:
         if numbers is not None:
             return Column(name, numbers)
     return _text_column(name, cells)
+
+
+def _unpacked(name: str, dtype: Any, shape: Any, base64: Any) -> Column:
+    """From an array's bytes, little-endian and row by row."""
+    try:
+        if dtype not in _PACKED_TYPES or not isinstance(shape, list) or min(shape, default=0) < 0:
+            raise ValueError
+        content = binascii.a2b_base64(base64, strict_mode=True)
+        cells = np.frombuffer(content, np.dtype(dtype).newbyteorder("<")).reshape(shape)
+    except (TypeError, ValueError):
+        form = '{"dtype": "int8", "shape": [3], "base64": "AQID"}'
+        return Column.unusable(
+            name, 0, f"must be packed like {form}, with as many numbers as its shape says."
+        )
+    # NaN has many bit patterns, and equal data must have one digest.
+    return _column(name, np.where(np.isnan(cells), np.nan, cells) if cells.dtype.kind == "f" else cells)
 
 
 def _declared(name: str, value: Any) -> Column | None:

@@ -1,5 +1,8 @@
 """Request bodies from files, data frames and arrays. Their libraries are recognised, never imported."""
 
+import base64
+import re
+import sys
 from collections import Counter
 from collections.abc import Mapping
 from os import PathLike
@@ -10,6 +13,8 @@ from pydantic_core import to_json
 
 NULL = object()
 """A field's value that is sent as null, where None leaves the field out."""
+# As NumPy, pandas, Polars and Arrow name them.
+_NUMBER_TYPE = re.compile(r"(?P<real>float(32|64)?|double)|u?int(8|16|32|64)|bool(ean)?", re.IGNORECASE)
 
 
 def _categories(value: Any) -> dict[str, Any] | None:
@@ -68,16 +73,30 @@ def _plain(value: Any) -> Any:
     return value.tolist()
 
 
+def _packed(column: Any) -> Any:
+    """An array of numbers as its bytes, which spares both sides the digits. Anything else stays as it is."""
+    numpy = sys.modules.get("numpy")
+    if not (numpy and (type(column) is numpy.ndarray or hasattr(column, "to_numpy"))):
+        return column
+    if not (kind := _NUMBER_TYPE.fullmatch(str(getattr(column, "dtype", getattr(column, "type", ""))))):
+        return column
+    array = numpy.asarray(column)
+    if array.dtype.kind not in ("f" if kind["real"] else "biu"):  # Gaps made floats of ids, or objects.
+        return column
+    content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+    return {"dtype": array.dtype.name, "shape": array.shape, "base64": base64.b64encode(content)}
+
+
 def _columns(data: Any) -> Any:
     """A table of any library as a dict of its columns. Anything else stays as it is."""
     names = getattr(getattr(data, "dtype", None), "names", None)
     for attribute in ("columns", "column_names"):  # An Arrow table has both, and its `columns` are values.
         names = getattr(data, attribute, names)
     if names is None:
-        return data
+        return {name: _packed(value) for name, value in data.items()} if isinstance(data, Mapping) else data
     if repeated := [name for name, count in Counter(map(str, names)).items() if count > 1]:
         raise ValueError(f"The data has more than one column called {repeated[0]!r}. Rename one.")
-    return {str(name): data[name] for name in names}
+    return {str(name): _packed(data[name]) for name in names}
 
 
 def request_body(fields: Mapping[str, Any]) -> dict[str, Any]:
