@@ -10,7 +10,11 @@ import pytest
 import mixwell
 from benchmarks.stack import eventually, metric
 from mixwell_service.client import Client
-from tests.service.support import WAIT, draws_of, fit, problem
+from mixwell_service.settings import Settings
+from mixwell_worker.run_cache import RunCache
+from mixwell_worker.store.jobs import Jobs
+from mixwell_worker.store.opening import Store
+from tests.service.support import SMALL, WAIT, draws_of, fit, problem
 
 X = np.linspace(-2, 2, 40)
 DATA = {"x": X.tolist(), "y": (1 + X**2 + np.random.default_rng(0).normal(0, 0.3, 40)).tolist()}
@@ -171,3 +175,12 @@ def test_refits_over_http_and_in_the_client_are_those_of_the_library(api, servic
         problem(api.get(f"{jobs[0]['links']['self']}/kfold?{query}", headers=WAIT), status, kind)
     for body in ({"jobs": ids, "by": "evidence"}, {"jobs": [ids[0], line["id"]]}):
         problem(api.post("/v1/comparisons", json=body | {"refit": True}, headers=WAIT), 422, "invalid-input")
+
+
+def test_a_worker_keeps_only_the_fit_that_it_was_last_asked_about(api, stack, small_job):
+    store = Store(Settings(redis_url=stack.redis_url))
+    cache, other = RunCache(Jobs(store), store.settings), fit(api, SMALL)["id"]
+    first = cache.fit(small_job["id"])
+    assert cache.fit(small_job["id"]) is first
+    assert cache.fit(other).job_id == other
+    assert cache.fit(small_job["id"]) is not first

@@ -135,7 +135,7 @@ class Executor:
             request = REQUEST.validate_json(claim.request)
             if build := refits_of(request):
                 return self._refit(self._runs.refits(claim, build), claim, unit, seconds)
-            return self._output(*make_output(self._jobs, claim.job, request, self._settings))
+            return self._output(*make_output(self._jobs, claim.job, request, self._runs.fit))
         run = self._runs.get(claim)
         widths = {"posterior": run.stored_width}
         if unit.lease.unit != COORDINATE:

@@ -1,7 +1,6 @@
 """The outputs that need a finished job's model, and so are made on a worker."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import TypeVar
 
 from pydantic import BaseModel, TypeAdapter
@@ -48,20 +47,22 @@ def _json(output: BaseModel) -> tuple[str, bytes]:
     return "application/json", output.model_dump_json().encode()
 
 
-def make_output(jobs: Jobs, output: JobState, request: OutputRequest, limits: Limits) -> tuple[str, bytes]:
-    """The output's media type and content."""
+def make_output(
+    jobs: Jobs, output: JobState, request: OutputRequest, fit_of: Callable[[str], Fit]
+) -> tuple[str, bytes]:
+    """The output's media type and content. `fit_of` takes a job's id."""
     from mixwell.analysis import evidence, export, loo
 
     assert output.sources
     if isinstance(request, CompareRequest):
-        fits = (stored_fit(jobs, job_id, limits) for job_id in output.sources)
+        fits = map(fit_of, output.sources)
         if request.by == "evidence":
             return _json(evidence.compare(_of_each(fits, output.sources, Fit.evidence)))
         return _json(loo.compare(_of_each(fits, output.sources, Fit.loo)))
     if isinstance(request, PredictRequest) and (source := jobs.get(output.sources[0]).state).by is not None:
-        rows, fit_of = tables.decode(jobs.data(output)), partial(stored_fit, jobs, limits=limits)
+        rows = tables.decode(jobs.data(output))
         return _json(predict_by_group(jobs.groups(source), source.by, rows, request, fit_of))
-    fit = stored_fit(jobs, output.sources[0], limits)
+    fit = fit_of(output.sources[0])
     if isinstance(request, QuestionRequest):
         data = tables.decode(jobs.data(output)) if request.has_data else None
         return export.MEDIA_TYPES[request.format], fit.answer(request, data, request.format)

@@ -1,4 +1,4 @@
-"""The compiled models that a process keeps between jobs' units."""
+"""What a process keeps between units: compiled models, and the fit that was last asked about."""
 
 import contextlib
 import gc
@@ -31,6 +31,7 @@ class RunCache:
     def __init__(self, jobs: Jobs, limits: Limits) -> None:
         self._jobs, self._limits = jobs, limits
         self._runs: OrderedDict[str, tuple[object, int]] = OrderedDict()
+        self._fit: Fit | None = None
         self._timer: threading.Timer | None = None
 
     def get(self, claim: Claim) -> Run:
@@ -51,8 +52,16 @@ class RunCache:
             lambda: build([stored_fit(self._jobs, source, self._limits) for source in sources]),
         )
 
+    def fit(self, job_id: str) -> Fit:
+        """Questions come in series, and reading a large job's data and model costs more than most answers."""
+        if self._fit is None or self._fit.job_id != job_id:
+            self._fit = None  # Its memory is freed first.
+            self._fit = stored_fit(self._jobs, job_id, self._limits)
+        return self._fit
+
     def _kept(self, job_id: str, measure: Callable[[], int], build: Callable[[], Kept]) -> Kept:
         if job_id not in self._runs:
+            self._fit = None
             while len(self._runs) >= _MAX_RUNS:
                 self._runs.popitem(last=False)
             if (data_bytes := measure()) + sum(size for _, size in self._runs.values()) > _MAX_DATA_BYTES:
@@ -66,6 +75,7 @@ class RunCache:
 
     def clear(self) -> None:
         self._runs.clear()
+        self._fit = None
         gc.collect()
 
     @contextlib.contextmanager

@@ -3,6 +3,7 @@ those that will not stop, and requeues the work of dead workers."""
 
 import contextlib
 import gc
+import importlib
 import logging
 import mmap
 import secrets
@@ -41,6 +42,8 @@ log = logging.getLogger(__name__)
 def warm_up() -> None:
     """Load and compile all that children will need, so that each fork has it at no cost."""
     run.warm_up()
+    for module in ("plots", "report"):
+        importlib.import_module(f"mixwell.analysis.{module}")
     # Not only fits: outputs too must not depend on the number of cores, or crowd other jobs out.
     threadpool_limits(1)
     gc.freeze()
