@@ -29,7 +29,7 @@ ARROW = pa.DictionaryArray.from_arrays(pa.array([2, 3, None, 0, 2], pa.uint8()),
 
 
 def by_client(table):
-    return from_python(json.loads(request_body({"data": table})["files"]["spec"][1])["data"])
+    return from_python(json.load(request_body({"data": table})["files"]["spec"][1])["data"])
 
 
 def by_parquet(table, **options):

@@ -244,12 +244,12 @@ def test_both_clients_have_every_call():
 def test_a_column_is_stored_the_same_whether_it_is_packed_or_not(column):
     _, packed = request_body({"data": {"y": column}})["files"]["spec"]
     digits = to_json({"y": column}, fallback=_plain, inf_nan_mode="constants")
-    assert encode(from_python(json.loads(packed)["data"])) == encode(from_python(json.loads(digits)))
+    assert encode(from_python(json.load(packed)["data"])) == encode(from_python(json.loads(digits)))
 
 
 def test_arrays_are_packed():
     _, spec = request_body({"data": pd.DataFrame({"y": np.int8([1, 2, 3])})})["files"]["spec"]
-    assert json.loads(spec) == {"data": {"y": {"dtype": "int8", "shape": [3], "base64": "AQID"}}}
+    assert json.load(spec) == {"data": {"y": {"dtype": "int8", "shape": [3], "base64": "AQID"}}}
 
 
 @pytest.mark.parametrize(

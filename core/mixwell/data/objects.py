@@ -104,8 +104,9 @@ def _unpacked(name: str, dtype: Any, shape: Any, base64: Any) -> Column:
         return Column.unusable(
             name, 0, f"must be packed like {form}, with as many numbers as its shape says."
         )
-    # NaN has many bit patterns, and equal data must have one digest.
-    return _column(name, np.where(np.isnan(cells), np.nan, cells) if cells.dtype.kind == "f" else cells)
+    if (gaps := np.isnan(cells)).any():  # NaN has many bit patterns, and equal data must have one digest.
+        cells = np.where(gaps, np.nan, cells)
+    return _column(name, cells)
 
 
 def _declared(name: str, value: Any) -> Column | None:

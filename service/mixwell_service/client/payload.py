@@ -1,6 +1,7 @@
 """Request bodies from files, data frames and arrays. Their libraries are recognised, never imported."""
 
 import base64
+import io
 import re
 import sys
 from collections import Counter
@@ -112,4 +113,6 @@ def request_body(fields: Mapping[str, Any]) -> dict[str, Any]:
     spec = to_json(rest, fallback=_plain, inf_nan_mode="constants")
     # Read whole, since a retry sends them again and a pipe can be read only once.
     files = {name: (path.name, path.read_bytes()) for name, path in paths.items()}
-    return {"files": {"spec": ("spec.json", spec), **files}}
+    parts = {"spec": ("spec.json", spec), **files}
+    # httpx sends a file in chunks. Of plain bytes it would copy the rest after each write to the socket.
+    return {"files": {part: (name, io.BytesIO(content)) for part, (name, content) in parts.items()}}
