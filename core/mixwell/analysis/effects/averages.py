@@ -56,8 +56,8 @@ class Averager:
         """
         if not predictor.is_angle:
             return self._sums(predictor, partial(_expectations, predictor), factors)
-        x, y = (self._sums(predictor, partial(_of_angles, f, predictor), factors) for f in (np.cos, np.sin))
-        return uncut(np.arctan2(y, x))
+        sums = self._sums(predictor, partial(_unit_vectors, predictor), factors, width=2)
+        return uncut(np.arctan2(sums[:, :, 1:], sums[:, :, :1]))
 
     def changes(self, after: Predictor, before: Predictor, factors: Floats) -> Floats:
         """As `averages`, of each row's difference."""
@@ -69,10 +69,15 @@ class Averager:
         return self._sums(after, differences, factors)
 
     def _sums(
-        self, predictor: Predictor, blocks: Callable[[int, int], Iterable[Floats]], factors: Floats | float
+        self,
+        predictor: Predictor,
+        blocks: Callable[[int, int], Iterable[Floats]],
+        factors: Floats | float,
+        width: int = 1,
     ) -> Floats:
+        """`blocks` gives `width` arrays for a range of rows, and then one for each level."""
         population, weights = self.population, self.population.weights * factors
-        totals = np.zeros((len(self.values), len(population.labels), 1 + len(predictor.levels)))
+        totals = np.zeros((len(self.values), len(population.labels), width + len(predictor.levels)))
         for start, stop in row_ranges(population.rows, len(self.values)):
             groups, places = np.unique(population.groups[start:stop], return_inverse=True)
             shares = np.where(places[:, None] == np.arange(len(groups)), weights[start:stop, None], 0)
@@ -88,10 +93,9 @@ def _expectations(predictor: Predictor, start: int, stop: int) -> Iterator[Float
     yield from predictor.probabilities(start, stop)
 
 
-def _of_angles(
-    function: Callable[[Floats], Floats], predictor: Predictor, start: int, stop: int
-) -> list[Floats]:
-    return [function(predictor.expected(start, stop))]
+def _unit_vectors(predictor: Predictor, start: int, stop: int) -> tuple[Floats, Floats]:
+    angles = predictor.expected(start, stop)
+    return np.cos(angles), np.sin(angles)
 
 
 def difference(after: Floats, before: Floats, is_angle: bool) -> Floats:
