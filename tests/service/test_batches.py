@@ -251,3 +251,12 @@ def test_a_restored_batch_keeps_the_groups_that_had_ended_and_runs_the_rest(no_w
     mixwell("restore", tmp_path / "ended", "--redis-url", store.settings.redis_url)
     assert api.get(path).json() == before
     assert len(Jobs(store).draws(next(job for job in found[0] if found[0][job])).array("posterior")) == 4
+
+
+def test_a_batch_that_is_sent_again_is_found_after_the_job_in_from_has_gone(api):
+    job = fit(api, SMALL | {"data": SMALL["data"] | {"g": 5 * ["a", "b"]}})
+    call = {"json": {"from": job["id"], "by": "g"}, "headers": {"Idempotency-Key": job["id"]}}
+    first = api.post("/v1/batches", **call).json()
+    api.delete(job["links"]["self"])
+    assert api.post("/v1/batches", **call).json()["id"] == first["id"]
+    problem(api.post("/v1/jobs", json={"from": job["id"]}, headers=call["headers"]), 404, "not-found")

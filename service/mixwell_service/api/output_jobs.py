@@ -12,6 +12,7 @@ from mixwell_service.api.access import RESULT_ERRORS
 from mixwell_service.api.context import Context
 from mixwell_service.api.downloads import Download
 from mixwell_service.api.problems import describe, problem_responses, respond
+from mixwell_service.api.submission import store_job
 from mixwell_service.api.views import POLL_AGAIN, json_response
 from mixwell_service.schemas import Pending
 from mixwell_worker.store.jobs import OUTPUT_STREAM
@@ -65,10 +66,7 @@ def enqueue_output(
         sources=ids,
         share=context.share,
     )
-    state = context.jobs.accept(output, wanted, Notification(), data)
-    if state.ended:
-        return context.jobs.get(state.id)
-    return StoredJob(state=state, notification=Notification(), problems=[])
+    return store_job(context, output, wanted, Notification(), data)
 
 
 async def output_response(

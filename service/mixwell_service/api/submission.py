@@ -3,15 +3,19 @@
 import base64
 import contextlib
 import json
+import logging
 import secrets
+from collections.abc import Awaitable
 
+from fastapi import Request, Response
 from pydantic import BaseModel
 from starlette.concurrency import run_in_threadpool
 
-from mixwell.schema.spec import FitSpec
+from mixwell_service.api.bodies import MissingDataset
 from mixwell_service.api.context import Context
 from mixwell_service.api.lineage import MissingJob
 from mixwell_service.api.problems import ApiError
+from mixwell_service.api.views import work_response
 from mixwell_service.checks.batches import CheckedBatch
 from mixwell_service.checks.requests import fit_spec
 from mixwell_service.schemas import JobRequest
@@ -19,11 +23,22 @@ from mixwell_worker.store.batches import batch_fields
 from mixwell_worker.store.faults import STORE_FAULTS
 from mixwell_worker.store.garbage import collect_garbage
 from mixwell_worker.store.jobs import RECORD_BYTES
-from mixwell_worker.store.records import DeliveryRecord, NewJob, Notification, PerGroup, StoredJob
+from mixwell_worker.store.records import (
+    DeliveryRecord,
+    Kind,
+    NewJob,
+    Notification,
+    PerGroup,
+    StoredJob,
+    StoredRequest,
+    StoreError,
+)
 from mixwell_worker.store.uploads import StoredData, digest
 
 _DEFAULT_TIME_LIMIT_SECONDS = 3600
 _RESULT_BYTES = 4096  # About what a small model's summary and diagnostics take.
+
+log = logging.getLogger(__name__)
 
 
 def _notification(request: JobRequest) -> Notification:
@@ -63,17 +78,20 @@ def _new_job(context: Context, owner: str, idempotency_key: str | None, request:
     )
 
 
-def _accept(
-    context: Context, job: NewJob, request: JobRequest, spec: FitSpec, data: StoredData, **more: bytes
+def store_job(
+    context: Context,
+    job: NewJob,
+    request: StoredRequest,
+    notification: Notification,
+    data: StoredData,
+    **more: bytes,
 ) -> StoredJob:
-    notification = _notification(request)
-    state = context.jobs.accept(job, spec, notification, data, **more)
+    """The job of any kind as it was accepted, or the earlier one that it repeats."""
+    state = context.jobs.accept(job, request, notification, data, **more)
+    if state.id != job.id or state.failure:
+        return context.jobs.get(state.id)
     # An accepted job is answered without another trip, which could fail.
-    return (
-        StoredJob(state=state, notification=notification, problems=[])
-        if state.id == job.id
-        else context.jobs.get(state.id)
-    )
+    return StoredJob(state=state, notification=notification, problems=[])
 
 
 def submit(
@@ -86,7 +104,7 @@ def submit(
 ) -> StoredJob:
     job = _new_job(context, owner, idempotency_key, request)
     job.reserved_bytes = reserved_bytes
-    return _accept(context, job, request, fit_spec(request), data)
+    return store_job(context, job, fit_spec(request), _notification(request), data)
 
 
 def submit_extension(
@@ -100,7 +118,8 @@ def submit_extension(
     job = _new_job(context, owner, idempotency_key, request)
     job.fingerprint += source.state.id
     job.reserved_bytes, job.extends, job.dataset = reserved_bytes, source.state.id, source.state.dataset
-    return _accept(context, job, request, fit_spec(request), context.jobs.stored_data(source.state))
+    data = context.jobs.stored_data(source.state)
+    return store_job(context, job, fit_spec(request), _notification(request), data)
 
 
 def submit_batch(
@@ -122,7 +141,7 @@ def submit_batch(
         len(tables) * batch.per_group.bytes,
         len(tables) * redis_bytes,
     )
-    return _accept(context, batch, request, spec, data, **batch_fields(spec, tables))
+    return store_job(context, batch, spec, _notification(request), data, **batch_fields(spec, tables))
 
 
 async def repeat_of(
@@ -136,19 +155,44 @@ async def repeat_of(
     return first
 
 
-async def made_from(
-    context: Context, owner: str, idempotency_key: str | None, missing: MissingJob
+async def _made_from(
+    context: Context, owner: str, idempotency_key: str | None, kind: Kind, missing: MissingJob
 ) -> StoredJob:
     """What a request with this key made from the job, before that was deleted. Otherwise raises `missing`."""
     key = key_digest(idempotency_key)
     first = await run_in_threadpool(context.jobs.with_key, owner, key) if key else None
     if (
         first is None
-        or first.state.kind != "fit"
+        or first.state.kind != kind
         or missing.job_id not in (first.state.repeats, first.state.extends)
     ):
         raise missing
     return first
+
+
+async def accept_once(
+    context: Context, owner: str, idempotency_key: str | None, kind: Kind, accepting: Awaitable[StoredJob]
+) -> StoredJob:
+    """A job or a batch. A request that is sent again finds its first one, even if what it named has gone."""
+    try:
+        accepted = await accepting
+    except MissingDataset as missing:
+        accepted = await repeat_of(context, owner, idempotency_key, fingerprint_of(missing.body), missing)
+    except MissingJob as missing:
+        accepted = await _made_from(context, owner, idempotency_key, kind, missing)
+    log.info("batch accepted" if kind == "batch" else "job accepted", extra={"job": accepted.state.id})
+    return accepted
+
+
+async def answer_submission(
+    request: Request, context: Context, accepted: StoredJob, wait: float | None
+) -> Response:
+    try:
+        work = await context.watcher.wait(request, accepted, wait)
+        return await run_in_threadpool(work_response, context, work, 201 if work.state.ended else 202)
+    except (StoreError, *STORE_FAULTS):
+        # It was accepted, whatever has happened since, and the caller must not send it again.
+        return work_response(context, accepted, 202)
 
 
 def free_room(context: Context) -> None:

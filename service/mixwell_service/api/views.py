@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from mixwell_service.api.context import Context
 from mixwell_service.api.problems import describe
+from mixwell_service.batch_schemas import Batch, BatchLinks, Counts
 from mixwell_service.schemas import Delivery, Job, JobOverview, Links, Progress
 from mixwell_worker.store.records import Kind, Status, StoredJob
 
@@ -18,7 +19,7 @@ def as_time(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(milliseconds / 1000, UTC)
 
 
-def work_fields(job: StoredJob) -> dict[str, Any]:
+def _work_fields(job: StoredJob) -> dict[str, Any]:
     """Those of `Work`."""
     state = job.state
     secret = job.notification.secret if job.notification.secret_is_ours else None
@@ -41,7 +42,7 @@ def overview(context: Context, job: StoredJob) -> JobOverview:
     state, path = job.state, f"/v1/jobs/{job.state.id}"
     token = f"?token={state.report_token}" if context.owners_by_key else ""
     links = Links(self=path, events=f"{path}/events", draws=f"{path}/draws", report=f"{path}/report{token}")
-    return JobOverview(**work_fields(job), links=links, batch=state.batch, group=state.group)
+    return JobOverview(**_work_fields(job), links=links, batch=state.batch, group=state.group)
 
 
 def page_of(
@@ -62,15 +63,29 @@ def json_response(body: BaseModel, status: int = 200, headers: dict[str, str] | 
     return Response(body.model_dump_json(), status, headers, "application/json")
 
 
-def accepted_response(context: Context, job: StoredJob) -> Response:
-    """Needs no trip to the store."""
-    body = Job(**dict(overview(context, job)))
-    return json_response(body, 202, POLL_AGAIN | {"Location": body.links.self})
+def batch_view(batch: StoredJob) -> Batch:
+    state, fields = batch.state, _work_fields(batch)
+    assert state.by is not None and state.groups is not None
+    path = f"/v1/batches/{state.id}"
+    fields["size_bytes"] += state.ended_bytes
+    if state.status in ("failed", "cancelled"):
+        count = f"{state.counts[state.status]:,} of {state.groups:,} groups"
+        verb = "failed" if state.status == "failed" else "were cancelled"
+        detail = f"{count} {verb}. The others keep their results. See {path}/groups?status={state.status}"
+        fields["error"] = describe(
+            "groups-failed" if state.status == "failed" else "cancelled", detail=detail
+        )
+    links = BatchLinks(self=path, summary=f"{path}/summary", groups=f"{path}/groups")
+    return Batch(**fields, by=state.by, groups=state.groups, counts=Counts(**state.counts), links=links)
 
 
-def job_response(context: Context, job: StoredJob, status: int = 200, *, locate: bool = False) -> Response:
-    """Reads the result, which may be large, so call it in a thread."""
-    result = context.jobs.result(job.state.id) if job.state.has_result else None
-    body = Job(**dict(overview(context, job)), result=result)
-    headers = ({} if job.state.ended else POLL_AGAIN) | ({"Location": body.links.self} if locate else {})
-    return json_response(body, status, headers)
+def work_response(context: Context, work: StoredJob, status: int = 200) -> Response:
+    """A job or a batch. Except for a 202 it reads a job's result, so call it in a thread."""
+    body: Job | Batch
+    if work.state.kind == "batch":
+        body = batch_view(work)
+    else:
+        result = context.jobs.result(work.state.id) if work.state.has_result and status != 202 else None
+        body = Job(**dict(overview(context, work)), result=result)
+    location = {} if status == 200 else {"Location": body.links.self}
+    return json_response(body, status, location | ({} if body.ended and status != 202 else POLL_AGAIN))

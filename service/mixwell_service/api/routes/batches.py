@@ -1,6 +1,5 @@
 """One model fitted to each group of a table's rows."""
 
-import contextlib
 import itertools
 import logging
 from collections.abc import Iterator
@@ -16,47 +15,24 @@ from mixwell.schema.batches import BatchPredictions, BatchSummary
 from mixwell.schema.questions import TableFormat
 from mixwell.schema.result import Status
 from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, EndedBatch, OwnBatch, Owner
-from mixwell_service.api.bodies import BODY_ERRORS, MissingDataset, read_body
+from mixwell_service.api.bodies import BODY_ERRORS, read_body
 from mixwell_service.api.context import AppContext
 from mixwell_service.api.downloads import Download
 from mixwell_service.api.openapi import BATCH_BODY, LOCATION, PREDICTION_BODY, contents
 from mixwell_service.api.output_jobs import enqueue_output, output_response, output_responses
 from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Tags, Wait, negotiate
 from mixwell_service.api.problems import describe, problem_responses
-from mixwell_service.api.submission import fingerprint_of, free_room, repeat_of, submit_batch
-from mixwell_service.api.views import POLL_AGAIN, json_response, page_of, work_fields
-from mixwell_service.batch_schemas import Batch, BatchLinks, BatchPage, BatchRequest, Counts, Group, GroupPage
+from mixwell_service.api.submission import accept_once, answer_submission, free_room, submit_batch
+from mixwell_service.api.views import batch_view, page_of, work_response
+from mixwell_service.batch_schemas import Batch, BatchPage, BatchRequest, Group, GroupPage
 from mixwell_service.checks import batches as checks
 from mixwell_service.checks.questions import for_batch
 from mixwell_service.schemas import PredictionRequest
 from mixwell_worker.store.batches import Groups
-from mixwell_worker.store.faults import STORE_FAULTS
-from mixwell_worker.store.records import StoredJob, StoreError
+from mixwell_worker.store.records import StoredJob
 
 router = APIRouter(prefix="/v1/batches", tags=["Batches"])
 log = logging.getLogger(__name__)
-
-
-def _view(batch: StoredJob) -> Batch:
-    state, fields = batch.state, work_fields(batch)
-    assert state.by is not None and state.groups is not None
-    path = f"{router.prefix}/{state.id}"
-    fields["size_bytes"] += state.ended_bytes
-    if state.status in ("failed", "cancelled"):
-        count = f"{state.counts[state.status]:,} of {state.groups:,} groups"
-        verb = "failed" if state.status == "failed" else "were cancelled"
-        detail = f"{count} {verb}. The others keep their results. See {path}/groups?status={state.status}"
-        fields["error"] = describe(
-            "groups-failed" if state.status == "failed" else "cancelled", detail=detail
-        )
-    links = BatchLinks(self=path, summary=f"{path}/summary", groups=f"{path}/groups")
-    return Batch(**fields, by=state.by, groups=state.groups, counts=Counts(**state.counts), links=links)
-
-
-def _response(batch: StoredJob, status: int = 200) -> Response:
-    view = _view(batch)
-    location = {} if status == 200 else {"Location": view.links.self}
-    return json_response(view, status, location | ({} if view.ended else POLL_AGAIN))
 
 
 @router.post(
@@ -75,18 +51,13 @@ async def create_batch(
 ) -> Response:
     """Fit the model to each group of `by` on its own. Once this answers 201 or 202 the batch is stored, and
     every group will end whatever restarts."""
-    try:
+
+    async def accept() -> StoredJob:
         checked, data = await read_body(request, context, owner, BatchRequest, checks.batch)
-    except MissingDataset as missing:
-        batch = await repeat_of(context, owner, idempotency_key, fingerprint_of(missing.body), missing)
-    else:
-        batch = await run_in_threadpool(submit_batch, context, owner, idempotency_key, checked, data)
-        del checked, data  # They may be large, and the wait may be long.
-    log.info("batch accepted", extra={"job": batch.state.id})
-    # It was accepted, whatever happens now, and the caller must not send it again.
-    with contextlib.suppress(StoreError, *STORE_FAULTS):
-        batch = await context.watcher.wait(request, batch, wait)
-    return _response(batch, 201 if batch.state.ended else 202)
+        return await run_in_threadpool(submit_batch, context, owner, idempotency_key, checked, data)
+
+    batch = await accept_once(context, owner, idempotency_key, "batch", accept())
+    return await answer_submission(request, context, batch, wait)
 
 
 @router.get("", responses=problem_responses(*CALLER_ERRORS))
@@ -100,13 +71,13 @@ def list_batches(
 ) -> BatchPage:
     """Your batches, newest first."""
     found, next_cursor = page_of(context, owner, "batch", status, cursor, limit, tags)
-    return BatchPage(batches=list(map(_view, found)), next_cursor=next_cursor)
+    return BatchPage(batches=list(map(batch_view, found)), next_cursor=next_cursor)
 
 
 @router.get("/{batch_id}", response_model=Batch, responses=problem_responses(*JOB_ERRORS))
 async def get_batch(request: Request, context: AppContext, batch: OwnBatch, wait: Wait) -> Response:
     """How the batch stands. Until it ends, `Retry-After` says when to ask again."""
-    return _response(await context.watcher.wait(request, batch, wait))
+    return work_response(context, await context.watcher.wait(request, batch, wait))
 
 
 @router.delete("/{batch_id}", status_code=204, responses=problem_responses(*JOB_ERRORS))
@@ -122,7 +93,7 @@ def cancel_batch(context: AppContext, batch: OwnBatch) -> Response:
     """Cancel every group that has not ended. The others keep their results."""
     context.jobs.cancel(batch.state.id)
     log.info("batch cancelled", extra={"job": batch.state.id})
-    return _response(context.jobs.get(batch.state.id))
+    return work_response(context, context.jobs.get(batch.state.id))
 
 
 @router.get("/{batch_id}/groups", responses=problem_responses(*JOB_ERRORS))

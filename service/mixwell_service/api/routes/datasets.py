@@ -15,7 +15,7 @@ from mixwell_service.api.context import AppContext, Context
 from mixwell_service.api.openapi import DATASET_BODY, LOCATION
 from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Tags
 from mixwell_service.api.problems import problem_responses
-from mixwell_service.api.submission import fingerprint_of, free_room, key_digest, repeat_of
+from mixwell_service.api.submission import fingerprint_of, free_room, key_digest, repeat_of, store_job
 from mixwell_service.api.views import as_time, json_response, page_of
 from mixwell_service.checks import datasets as checks
 from mixwell_service.dataset_schemas import Dataset, DatasetPage, DatasetRequest
@@ -91,8 +91,7 @@ async def create_dataset(
             share=context.share,
         )
         notification = Notification(metadata=body.metadata or {})
-        state = await run_in_threadpool(context.jobs.accept, new, record, notification, data)
-        stored = StoredJob(state=state, notification=notification, problems=[])
+        stored = await run_in_threadpool(store_job, context, new, record, notification, data)
     view = await run_in_threadpool(_view, context, stored)
     return json_response(view, 201, {"Location": f"{router.prefix}/{view.id}"})
 

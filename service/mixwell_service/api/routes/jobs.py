@@ -12,21 +12,14 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 
 from mixwell_service.api.access import CALLER_ERRORS, JOB_ERRORS, JobId, Owner, OwnJob, with_result
-from mixwell_service.api.bodies import BODY_ERRORS, MissingDataset, read_body
+from mixwell_service.api.bodies import BODY_ERRORS, read_body
 from mixwell_service.api.context import AppContext, Context
-from mixwell_service.api.lineage import MissingJob, extended_request, request_as_run, source_job
+from mixwell_service.api.lineage import extended_request, request_as_run, source_job
 from mixwell_service.api.openapi import EXTENSION_BODY, JOB_BODY, LOCATION
 from mixwell_service.api.parameters import Cursor, IdempotencyKey, PageLimit, Tags, Time, Wait
 from mixwell_service.api.problems import ApiError, problem_responses
-from mixwell_service.api.submission import (
-    fingerprint_of,
-    free_room,
-    made_from,
-    repeat_of,
-    submit,
-    submit_extension,
-)
-from mixwell_service.api.views import accepted_response, job_response, json_response, overview, page_of
+from mixwell_service.api.submission import accept_once, answer_submission, free_room, submit, submit_extension
+from mixwell_service.api.views import json_response, overview, page_of, work_response
 from mixwell_service.checks import requests
 from mixwell_service.schemas import (
     Deleted,
@@ -38,7 +31,6 @@ from mixwell_service.schemas import (
     RequestAsRun,
     Status,
 )
-from mixwell_worker.store.faults import STORE_FAULTS
 from mixwell_worker.store.records import StoredJob, StoreError
 
 router = APIRouter(prefix="/v1", tags=["Jobs"])
@@ -73,20 +65,15 @@ async def submit_job(
 ) -> Response:
     """Check a model and its data, and queue the fit. Once this answers 201 or 202 the job is stored, and
     will end whatever restarts."""
-    try:
+
+    async def accept() -> StoredJob:
         (body, reserved_bytes), data = await read_body(
             request, context, owner, JobRequest, requests.submission
         )
-    except MissingDataset as missing:
-        accepted = await repeat_of(context, owner, idempotency_key, fingerprint_of(missing.body), missing)
-    except MissingJob as missing:
-        accepted = await made_from(context, owner, idempotency_key, missing)
-    else:
-        accepted = await run_in_threadpool(
-            submit, context, owner, idempotency_key, body, reserved_bytes, data
-        )
-        del data  # It may be a large temporary file, and the wait may be long.
-    return await _answer_submission(request, context, accepted, wait)
+        return await run_in_threadpool(submit, context, owner, idempotency_key, body, reserved_bytes, data)
+
+    job = await accept_once(context, owner, idempotency_key, "fit", accept())
+    return await answer_submission(request, context, job, wait)
 
 
 @router.post(
@@ -106,32 +93,16 @@ async def extend_job(
 ) -> Response:
     """Make a new job that continues this one's chains, with no new warm-up. Its first draws are this job's,
     and all its draws are checked anew. This job stays as it is."""
-    try:
+
+    async def accept() -> StoredJob:
         source, fields = await source_job(context, owner, job_id, "")
-    except MissingJob as missing:
-        accepted = await made_from(context, owner, idempotency_key, missing)
-    else:
         await with_result(source)
         wanted, _ = await read_body(request, context, owner, ExtensionRequest, requests.as_sent)
         extension = await run_in_threadpool(extended_request, context, source, fields, wanted)
-        accepted = await run_in_threadpool(
-            submit_extension, context, owner, idempotency_key, source, *extension
-        )
-    return await _answer_submission(request, context, accepted, wait)
+        return await run_in_threadpool(submit_extension, context, owner, idempotency_key, source, *extension)
 
-
-async def _answer_submission(
-    request: Request, context: Context, accepted: StoredJob, wait: float | None
-) -> Response:
-    log.info("job accepted", extra={"job": accepted.state.id})
-    try:
-        job = await context.watcher.wait(request, accepted, wait)
-        return await run_in_threadpool(
-            job_response, context, job, 201 if job.state.ended else 202, locate=True
-        )
-    except (StoreError, *STORE_FAULTS):
-        # The job was accepted, whatever has happened since, and the caller must not send it again.
-        return accepted_response(context, accepted)
+    job = await accept_once(context, owner, idempotency_key, "fit", accept())
+    return await answer_submission(request, context, job, wait)
 
 
 @router.post(
@@ -176,7 +147,7 @@ def delete_ended_jobs(
 @router.get("/jobs/{job_id}", response_model=Job, responses=problem_responses(*JOB_ERRORS))
 async def get_job(request: Request, context: AppContext, job: OwnJob, wait: Wait) -> Response:
     """The job, with its result once it has one. Until it ends, `Retry-After` says when to ask again."""
-    return await run_in_threadpool(job_response, context, await context.watcher.wait(request, job, wait))
+    return await run_in_threadpool(work_response, context, await context.watcher.wait(request, job, wait))
 
 
 @router.get("/jobs/{job_id}/request", responses=problem_responses(*JOB_ERRORS))
@@ -200,7 +171,7 @@ def cancel_job(context: AppContext, job: OwnJob) -> Response:
     """Stop a job and discard its draws. A job that has already ended stays as it is."""
     context.jobs.cancel(job.state.id)
     log.info("job cancelled", extra={"job": job.state.id})
-    return job_response(context, context.jobs.get(job.state.id))
+    return work_response(context, context.jobs.get(job.state.id))
 
 
 async def _events(context: Context, job: StoredJob) -> AsyncIterator[str]:
