@@ -14,19 +14,21 @@ import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import httpx
 import numpy as np
 import pyarrow
 from pyarrow import csv, parquet
 
 import mixwell
-from benchmarks.load import WAIT
-from benchmarks.stack import Stack, running_stack
+from benchmarks import large
+from benchmarks.load import ENDLESS, SMALL, WAIT, fit_job, spread
+from benchmarks.stack import Stack, eventually, running_stack
 from mixwell.data import from_python, read_table
 from mixwell.engine.run import warm_up
 from mixwell_service.client import Client
@@ -42,7 +44,7 @@ param tau ~ half_normal(1); param a[g] ~ normal(0, tau); param b[8] ~ normal(0, 
 param sigma ~ half_normal(1)
 y ~ normal(a[g] + {" + ".join(f"b[{k}] * {name}" for k, name in enumerate(_PREDICTORS))}, sigma)
 """
-# A gradient costs Stan a pass over the rows, so it fits their means.
+# It fits the rows' mean, so that sampling does not hide the cost of sending them.
 _STAN = """
 data { int N; vector[N] y; }
 transformed data { real m = mean(y); real s = sd(y); }
@@ -50,6 +52,8 @@ parameters { real mu; }
 model { mu ~ normal(0, 5); m ~ normal(mu, s / sqrt(N)); }
 """
 _EXPRESSIONS = {"ratio": "x0 / sigma", "up": "x1 > 0"}
+_LONG_FITS, _ARRIVALS, _SMALL_JOBS = 4, 5, 5
+_ONCE_SECONDS = 4  # A call that takes longer is not repeated.
 _DRAW_SUFFIXES = {"json": "json", "csv": "csv", "parquet": "parquet", "netcdf": "nc"}
 
 
@@ -65,6 +69,7 @@ class Case:
         self.new_rows = {
             name: cells[: rows // _ROWS_FOR_EACH_PREDICTION] for name, cells in self.data.items()
         }
+        self.one_row = {name: cells[:1].tolist() for name, cells in self.data.items()}
         self.folder, self.url, self.http, self.client = folder, stack.url, stack.client(), Client(stack.url)
         parquet.write_table(pyarrow.table(self.data), folder / "data.parquet")
         parquet.write_table(pyarrow.table(self.new_rows), folder / "new.parquet")
@@ -210,6 +215,12 @@ FROM_A_FIT = [
         lambda c: c.client.predict(c.job, c.new_rows),
     ),
     Feature(
+        "one prediction",
+        lambda c: c.fit.predict(c.one_row),
+        lambda c: c.post(f"jobs/{c.job}/predictions", data=c.one_row),
+        lambda c: c.client.predict(c.job, c.one_row),
+    ),
+    Feature(
         "effects",
         lambda c: c.fit.effects("x0", c.new_rows, values=[0, 1]),
         lambda c: c.post(f"jobs/{c.job}/effects", "new.parquet", of="x0", values=[0, 1]),
@@ -281,29 +292,59 @@ def _calls(case: Case, interface: str, only: list[str]) -> Iterator[tuple[str, C
     case.job = ""
 
 
+def features(stack: Stack, size: str, options: argparse.Namespace) -> None:
+    cpu = cpu_clock(stack)
+    times: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
+    with tempfile.TemporaryDirectory() as folder:
+        case = Case(*SIZES[size], Path(folder), stack)
+        for interface in options.rounds * list(INTERFACES):
+            for name, call in _calls(case, interface, options.only):
+                if any(seconds > _ONCE_SECONDS for seconds, _ in times[name][interface]):
+                    continue
+                used, began = cpu(), time.perf_counter()
+                call()
+                times[name][interface].append((time.perf_counter() - began, cpu() - used))
+    print(f"\n| {size}: ms on the clock (of CPU) |", " | ".join(INTERFACES.values()), "|")
+    print("|---|" + "--:|" * len(INTERFACES))
+    for name, row in times.items():
+        least = (1000 * np.min(row[each], axis=0) if row[each] else None for each in INTERFACES)
+        cells = ("" if ms is None else "{:,.0f} ({:,.0f})".format(*ms) for ms in least)
+        print(f"| {name} |", " | ".join(cells), "|", flush=True)
+
+
+def waits(stack: Stack) -> None:
+    """From a small job's acceptance to its start, just after long fits have arrived together."""
+    http, stores = stack.client(), large.MODELS["stores_alike"]
+    dataset = Client(stack.url).create_dataset(stores.data(1)).id
+    multilevel = {"model": {"formula": stores.formula, "family": stores.family}, "dataset": dataset}
+    print(f"\n| A small job behind {_LONG_FITS} new fits | Its wait |\n|---|---|")
+    for name, request in {"endless": ENDLESS, "multilevel, of 52,000 rows": multilevel}.items():
+        seconds = []
+        for _ in range(_ARRIVALS):
+            with ThreadPoolExecutor(_LONG_FITS) as threads:
+                ahead = list(
+                    threads.map(lambda body: http.post("/v1/jobs", json=body), _LONG_FITS * [request])
+                )
+            for _ in range(_SMALL_JOBS):
+                job = fit_job(http, SMALL)
+                created, started = (datetime.fromisoformat(job[at]) for at in ("created_at", "started_at"))
+                seconds.append((started - created).total_seconds())
+            for answer in ahead:
+                http.delete(answer.headers["location"])
+            eventually(stack.is_idle)
+        print(f"| {name} | {spread(seconds)} |", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
+    parser.add_argument("--parts", nargs="+", choices=[*SIZES, "waits"], default=[*SIZES, "waits"])
     parser.add_argument("--only", nargs="+", default=[""], help="the features whose names hold these texts")
-    parser.add_argument("--rounds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     warm_up()
-    with running_stack(workers=1) as stack, tempfile.TemporaryDirectory() as folder:
-        cpu = cpu_clock(stack)
-        for size in options.sizes:
-            case = Case(*SIZES[size], Path(folder), stack)
-            times: dict[str, dict[str, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
-            for interface in options.rounds * list(INTERFACES):
-                for name, call in _calls(case, interface, options.only):
-                    used, began = cpu(), time.perf_counter()
-                    call()
-                    times[name][interface].append((time.perf_counter() - began, cpu() - used))
-            print(f"\n| {size}: ms on the clock (of CPU) |", " | ".join(INTERFACES.values()), "|")
-            print("|---|" + "--:|" * len(INTERFACES))
-            for name, row in times.items():
-                least = (1000 * np.min(row[each], axis=0) if row[each] else None for each in INTERFACES)
-                cells = ("" if ms is None else "{:,.0f} ({:,.0f})".format(*ms) for ms in least)
-                print(f"| {name} |", " | ".join(cells), "|", flush=True)
+    with running_stack(workers=1) as stack:
+        for part in options.parts:
+            waits(stack) if part == "waits" else features(stack, part, options)
 
 
 if __name__ == "__main__":
