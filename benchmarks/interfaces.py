@@ -339,7 +339,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=[*SIZES, "waits"], default=[*SIZES, "waits"])
     parser.add_argument("--only", nargs="+", default=[""], help="the features whose names hold these texts")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
     warm_up()
     with running_stack(workers=1) as stack:
