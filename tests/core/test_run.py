@@ -21,6 +21,7 @@ DATA = {"g": GROUPS, "y": RNG.normal(size=8)[GROUPS] + RNG.normal(size=60)}
 SIMPLE = "param mu ~ normal(0, 5); param s ~ half_normal(2); y ~ normal(mu, s)"
 SIGNS = "param a ~ normal(0.2, 1); y + 2 ~ normal(a^2, 1)"
 GROUPED = "param tau ~ half_normal(1); param a[g] ~ normal(0, tau); y ~ student_t(4, a[g], 1)"
+WARPED = "param tau ~ half_normal(1); param a[g] ~ normal(0, tau); y ~ student_t(4, a[g], 5)"
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +62,7 @@ def drive(spec, stop_when=lambda round_, slices: False):
         (SIMPLE, {}, {"bags": 3}),
         (GROUPED, {"target_ess": 2000}, None),
         (GROUPED, {"method": "nuts", "thin": 3, "draws": 200}, {"bags": 2, "by": "g"}),
+        (WARPED, {}, {"bags": 2, "by": "g"}),
         (SIGNS, {"search": 0.1}, {"bags": 2}),
         (SIGNS, {"method": "tempering", "search": 0.1, "draws": 200}, None),
         ("param c ~ uniform(0, 8); y ~ normal(g < c, 1)", {"draws": 200}, None),

@@ -34,9 +34,9 @@ def test_any_warp_keeps_the_posterior(spread):
     )
     warped = warp.density(density)
     for point in rng.normal(0, spread, (10, 4)):
-        position, (value, gradient) = warp.positions(point), log_density(warped, point)
+        position, (value, gradient) = warp.position(point), log_density(warped, point)
         assert warp.point(position) == pytest.approx(point)
-        volume = np.linalg.slogdet(differences(warp.positions, point))[1]
+        volume = np.linalg.slogdet(differences(warp.position, point))[1]
         assert value == pytest.approx(log_density(density, position)[0] + volume, abs=1e-6)
         assert gradient == pytest.approx(differences(lambda at: log_density(warped, at)[0], point), abs=1e-5)
 
@@ -49,7 +49,7 @@ def test_a_profile_finds_the_marginal_and_the_spread_of_a_follower():
     assert layer[:, 0].tolist() == [0, 1]
     normal, sd = np.linspace(-3, 3, 13), np.sqrt(mode.preconditioner.variances()[0])
     points = mode.preconditioner.centre + np.outer(normal, [sd, 0, 0])
-    positions, above = (Warp((layer,)).positions(points + np.array([0, step, 0])) for step in (0, 1))
+    positions, above = (Warp((layer,)).apply(points + np.array([0, step, 0]))[0] for step in (0, 1))
     s = np.exp(positions[:, 0])
     assert stats.norm.ppf(stats.halfnorm.cdf(s)) == pytest.approx(normal, abs=0.1)
     assert positions[:, 1] == pytest.approx(s, abs=0.03)
@@ -66,3 +66,10 @@ def test_slopes_that_do_not_differ_need_no_nuts_and_agree_with_it():
     for name in ("x|store_sigma", "store_corr[1, x]", "x"):
         one, other = (summarise(np.stack([fit[name], fit[name] ** 2], axis=-1)) for fit in (fast, slow))
         assert (np.abs(one.mean - other.mean) < 4 * np.hypot(one.mcse_mean, other.mcse_mean)).all()
+
+
+def test_lp_is_the_density_of_the_position_and_not_of_the_warped_point():
+    fit = mixwell.sample("param s ~ half_normal(1)", seed=1)
+    lp, s = fit.draws.array("sample_stats")[..., 0], fit["s"]
+    assert fit.result.method == "rotation_hmc"
+    assert lp == pytest.approx(stats.halfnorm.logpdf(s) + np.log(s))

@@ -13,6 +13,7 @@ from mixwell.engine.stages.chains import Attempt, DrawTask
 from mixwell.engine.stages.fitting import Fitted
 from mixwell.engine.streams import Streams
 from mixwell.inference.mixture import Mixture
+from mixwell.inference.warp import Warp
 from mixwell.storage import states
 
 CHAINS_STREAM = "chains"
@@ -26,14 +27,15 @@ class Ending(states.State):
     """Each is at the end of its streams, which after a time limit may be past the job's last draw."""
 
 
-def _with_mixture(task: DrawTask, mixture: Mixture) -> DrawTask:
-    return replace(task, chain=replace(task.chain, window=replace(task.chain.window, mixture=mixture)))
+def _under(task: DrawTask, mixture: Mixture, warp: Warp) -> DrawTask:
+    window = replace(task.chain.window, mixture=mixture, warp=warp)
+    return replace(task, chain=replace(task.chain, window=window))
 
 
 def save_ending(fitted: Fitted) -> bytes:
-    """The attempt has the chains' mixture too, which may be as large as their draws."""
+    """The attempt has the chains' mixture and warp too, which may be as large as their draws."""
     none = Mixture((), np.empty(0))
-    return states.dump(Ending(fitted.attempt, [_with_mixture(task, none) for task in fitted.chains]))
+    return states.dump(Ending(fitted.attempt, [_under(task, none, Warp()) for task in fitted.chains]))
 
 
 def resume(posterior: Posterior, streams: Streams) -> Work | None:
@@ -48,5 +50,5 @@ def resume(posterior: Posterior, streams: Streams) -> Work | None:
     draws = posterior.sampler.draws or max(longest, sampling.first_draws(posterior, ending.attempt.method))
     action = policy.Extend(f"The chains of an earlier job go on to {draws:,} draws.", draws)
     attempt = replace(ending.attempt.noting(action.decision), inherited_draws=longest)
-    tasks: list[Task] = [_with_mixture(task, attempt.mixture) for task in ending.chains]
+    tasks: list[Task] = [_under(task, attempt.mixture, attempt.found.warp) for task in ending.chains]
     return sampling.extend(sampling.Sampling(attempt, draws), tasks)

@@ -40,10 +40,6 @@ class Window:
     keep_proposals: bool = False
     warp: Warp = field(default_factory=Warp)
 
-    def positions(self, z: Floats, labels: Floats) -> Floats:
-        """From whitened points and the numbers of their modes."""
-        return self.warp.positions(self.mixture.positions(z, labels))
-
     @property
     def draws(self) -> int:
         return self.steps // self.thin
@@ -88,7 +84,7 @@ class Chain:
     @property
     def position(self) -> Floats:
         point = self.window.mixture.components[int(self.last[stat.MODE])].positions(self.point[0])
-        return self.window.warp.positions(point)
+        return self.window.warp.position(point)
 
     @property
     def step_size(self) -> float:

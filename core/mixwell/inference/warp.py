@@ -55,15 +55,18 @@ class Warp:
         """The leaders and their followers."""
         return {int(row[_COORDINATE]) for layer in self.layers for row in layer}
 
-    def positions(self, points: Floats) -> Floats:
+    def apply(self, points: Floats) -> tuple[Floats, Floats]:
+        """The positions for rows of points, and the log Jacobian at each."""
+        positions, log_jacobians = points.copy() if self.layers else points, np.zeros(len(points))
         for layer in reversed(self.layers):
-            moved = np.array(points, order="C", ndmin=2)
-            _apply(layer, moved)
-            points = moved.reshape(points.shape)
-        return points
+            _apply_to_each(layer, positions, log_jacobians)
+        return positions, log_jacobians
+
+    def position(self, point: Floats) -> Floats:
+        return np.asarray(self.apply(point[None])[0][0])
 
     def point(self, position: Floats) -> Floats:
-        """The inverse, of one position."""
+        """The inverse."""
         point = position.copy()
         for leader, *followers in self.layers:
             value = point[int(leader[_COORDINATE])]
@@ -118,13 +121,22 @@ def _led(leader: Floats, k: int, offset: float) -> float:
 
 
 @jit_leaf
-def _apply(layer: Floats, points: Floats) -> None:
-    for point in points:
-        k, offset = _locate(layer[0], point)
-        point[int(layer[0, _COORDINATE])] = _led(layer[0], k, offset)
-        for row in layer[1:]:
-            at, factor = int(row[_COORDINATE]), math.exp(_linear(row, _LOG_SLOPES, k, offset)[0])
-            point[at] = _linear(row, _VALUES, k, offset)[0] + factor * (point[at] - row[_CENTRE])
+def _apply(layer: Floats, point: Floats) -> float:
+    """In place. Gives the log Jacobian."""
+    k, offset = _locate(layer[0], point)
+    point[int(layer[0, _COORDINATE])] = _led(layer[0], k, offset)
+    log_jacobian = _linear(layer[0], _LOG_SLOPES, k, offset)[0]
+    for row in layer[1:]:
+        at, log_slope = int(row[_COORDINATE]), _linear(row, _LOG_SLOPES, k, offset)[0]
+        point[at] = _linear(row, _VALUES, k, offset)[0] + math.exp(log_slope) * (point[at] - row[_CENTRE])
+        log_jacobian += log_slope
+    return log_jacobian
+
+
+@jit_leaf
+def _apply_to_each(layer: Floats, points: Floats, log_jacobians: Floats) -> None:
+    for i in range(len(points)):
+        log_jacobians[i] += _apply(layer, points[i])
 
 
 @jit_density
@@ -139,12 +151,12 @@ def _log_density(data: Any, given: Any, slopes: Any) -> float:
     layer, position = memory[_HEADER:end].reshape(-1, _WIDTH), memory[end:]
     for i in range(dimension):
         position[i] = point[i]
-    _apply(layer, position.reshape(1, -1))
-    value = call_density(int(header[_FUNCTION]), int(header[_DATA]), position, gradient)
+    value = _apply(layer, position)
+    value += call_density(int(header[_FUNCTION]), int(header[_DATA]), position, gradient)
     (k, offset), by_leader = _locate(layer[0], point), 0.0
     for number, row in enumerate(layer):
         at, (log_slope, bend) = int(row[_COORDINATE]), _linear(row, _LOG_SLOPES, k, offset)
-        factor, value, by_leader = math.exp(log_slope), value + log_slope, by_leader + bend
+        factor, by_leader = math.exp(log_slope), by_leader + bend
         if number:
             drift = _linear(row, _VALUES, k, offset)[1] + bend * factor * (point[at] - row[_CENTRE])
             by_leader += gradient[at] * drift

@@ -12,7 +12,7 @@ import numpy as np
 
 from mixwell.analysis.diagnostics import summarise
 from mixwell.analysis.loo import standard_error_of_sum
-from mixwell.analysis.rows import fitted_rows, row_ranges
+from mixwell.analysis.rows import fitted_rows, rows_per_block
 from mixwell.analysis.selection import refuse_prior_only, thinned_posterior
 from mixwell.engine.refits.base import Finished, Refits, Refittable, RefitTask
 from mixwell.errors import refusal
@@ -55,14 +55,15 @@ class FoldTask(RefitTask):
 def _log_mean_likelihoods(pointwise: Pointwise, values: Floats) -> tuple[Floats, Floats, Floats]:
     """Each row's; for each draw, its likelihoods over their means, summed; and each row's effective draws."""
     scores, effective, shares = np.empty(pointwise.rows), np.empty(pointwise.rows), np.zeros(len(values))
-    for start, stop in row_ranges(pointwise.rows, len(values)):
-        terms = np.fmax(pointwise.log_likelihood(values, start, stop), -np.inf)
-        highest = terms.max(axis=0)
-        terms -= np.where(np.isfinite(highest), highest, 0)
-        means = np.exp(terms, out=terms).mean(axis=0)
+    stop = 0
+    for terms in pointwise.by_row(values, rows_per_block(pointwise.rows, len(values))):
+        start, stop = stop, stop + len(terms)
+        highest = np.fmax(terms, -np.inf, out=terms).max(axis=1)
+        terms -= np.where(np.isfinite(highest), highest, 0)[:, None]
+        means = np.exp(terms, out=terms).mean(axis=1)
         scores[start:stop] = highest + np.log(means)
-        effective[start:stop] = (len(values) * means) ** 2 / np.einsum("ij,ij->j", terms, terms)
-        shares += terms @ (1 / means)
+        effective[start:stop] = (len(values) * means) ** 2 / np.vecdot(terms, terms)
+        shares += (1 / means) @ terms
     return scores, shares, effective
 
 

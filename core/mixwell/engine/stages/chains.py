@@ -122,7 +122,9 @@ class DrawTask(ChainTask):
         kept, proposals = advance(self.chain, self.density(posterior), max_draws)
         seed = posterior.spawn_seed(VALUES_KEY, self.number)
         if len(kept):
-            positions = window.positions(kept[:, stat.COUNT :], kept[:, stat.MODE])
+            points = window.mixture.positions(kept[:, stat.COUNT :], kept[:, stat.MODE])
+            positions, log_jacobians = window.warp.apply(points)
+            kept[:, stat.LP] -= log_jacobians
             drawn = model.values(positions, self.centring, seed, first_draw)
             streams.append("posterior", self.number, posterior.packing.pack(drawn))
             self.warnings += [warning for warning in model.value_warnings() if warning not in self.warnings]

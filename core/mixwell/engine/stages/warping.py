@@ -77,7 +77,7 @@ def _leaders(density: Density, mode: Mode, probed: Ints) -> list[int]:
 def _under(warp: Warp, mode: Mode, found: Found, is_heavy: bool) -> Found:
     """With the starts as many sds from the new mode as they were from the old."""
     z = found.preconditioner.whiten(np.array([found.warp.point(start) for start in found.starts]))
-    starts = warp.positions(mode.preconditioner.positions(z))
+    starts = warp.apply(mode.preconditioner.positions(z))[0]
     return replace(
         found, warp=warp, preconditioner=mode.preconditioner, starts=starts, has_heavy_tail=is_heavy
     )

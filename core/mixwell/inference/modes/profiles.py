@@ -130,4 +130,4 @@ def warm_up() -> None:
     importlib.import_module("scipy.interpolate")
     table = np.zeros((1, len(KNOTS)))
     warp = Warp((layer_of(np.zeros(1, np.int64), np.zeros(1), 1.0, table, table),))
-    warp.point(warp.positions(np.zeros(1)))
+    warp.point(warp.position(np.zeros(1)))
