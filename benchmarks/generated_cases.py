@@ -1,4 +1,4 @@
-"""Seeded hard posteriors of six kinds, each with its answer by quadrature or enumeration."""
+"""Seeded hard posteriors of seven kinds, each with its answer by quadrature or enumeration."""
 
 import itertools
 from collections.abc import Callable
@@ -197,8 +197,36 @@ def indicators(rng: Generator) -> Generated:
     return Generated(text, {"X": x, "y": y}, reference | {"sigma": _moments(logsumexp(mass, axis=0), sigmas)})
 
 
+def few_groups(rng: Generator) -> Generated:
+    """The data hardly bounds their sd from below, and often only its prior does from above."""
+    count, width, wide = int(rng.integers(2, 13)), _log_uniform(rng, 0.3, 10), _log_uniform(rng, 1, 100)
+    s = np.exp(rng.normal(0, rng.uniform(0, 1), count))
+    y = rng.normal(rng.normal(0, rng.choice([0, 0.5, 2]), count), s)
+    priors = {
+        f"normal(0, {width})": stats.halfnorm(0, width),
+        f"exponential({1 / width})": stats.expon(0, width),
+        f"lognormal({np.log(width / 3)}, 0.7)": stats.lognorm(0.7, 0, width / 3),
+        f"student_t(7, 0, {width})": stats.t(7, 0, width),
+    }
+    prior, taus = str(rng.choice(list(priors))), np.geomspace(1e-7, 1e4, 4000)
+    precisions = 1 / (s**2 + taus[:, None] ** 2)
+    total = precisions.sum(axis=1) + wide**-2
+    means = precisions @ y / total
+    mass = 0.5 * (np.log(precisions).sum(axis=1) - np.log(total) - precisions @ y**2 + total * means**2)
+    mass += priors[prior].logpdf(taus) + np.log(taus)
+    mu = _moments(np.r_[mass, mass], np.r_[means - total**-0.5, means + total**-0.5])
+    text = f"""param mu ~ normal(0, {wide}); param tau: positive ~ {prior}
+        param theta[{count}] ~ normal(mu, tau); y ~ normal(theta, s)"""
+    stan = f"""data {{ int n; vector[n] s, y; }} parameters {{ real mu; real<lower=0> tau; vector[n] theta; }}
+        model {{ mu ~ normal(0, {wide}); tau ~ {prior}; theta ~ normal(mu, tau); y ~ normal(theta, s); }}"""
+    reference = {"mu": mu, "tau": _moments(mass, taus)}
+    return Generated(_either(rng, text, stan), {"n": count, "s": s, "y": y}, reference)
+
+
 def _either(rng: Generator, text: str, stan: str) -> Any:
     return {"stan": stan} if rng.random() < 0.25 else text
 
 
-KINDS = {kind.__name__: kind for kind in (period, peak, far_data, mixture, change_point, indicators)}
+KINDS = {
+    kind.__name__: kind for kind in (period, peak, far_data, mixture, change_point, indicators, few_groups)
+}
