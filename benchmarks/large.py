@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,14 +41,33 @@ def real(name: str, group: str, share: float) -> Columns:
     return {column: table[column].to_numpy() for column in table.column_names}
 
 
-def stores(share: float, slope_sd: float = 0.2, seed: int = 1) -> Columns:
+def stores(share: float, slope_sd: float = 0.2, seed: int = 1, is_price: bool = False) -> Columns:
+    """`x` is standard normal or, as a price, lies around 2."""
     rng, count = np.random.default_rng(seed), round(1000 * share)
     store = np.repeat(np.arange(count), 52)
     x, promo = rng.normal(size=len(store)), rng.integers(2, size=len(store))
+    x = 2 + 0.3 * x if is_price else x
     covariance = [[0.25, 0.15 * slope_sd], [0.15 * slope_sd, slope_sd**2]]
     level, slope = rng.multivariate_normal([2, 0.3], covariance, count)[store].T
     mean = np.exp(level + slope * x + 0.2 * promo)
     return {"y": rng.negative_binomial(5, 5 / (5 + mean)), "x": x, "promo": promo, "store": store}
+
+
+def pupils(share: float) -> Columns:
+    """Counts of pupils in schools, both of unequal sizes."""
+    rng, schools = np.random.default_rng(4), round(80 * share)
+    school = np.repeat(np.arange(schools), rng.integers(5, 55, schools))
+    pupil = np.repeat(np.arange(len(school)), rng.integers(1, 20, len(school)))
+    x, level = (
+        rng.normal(size=len(pupil)),
+        rng.normal(0, 0.8, len(school)) + rng.normal(0, 0.4, schools)[school],
+    )
+    return {
+        "y": rng.poisson(np.exp(1 + 0.3 * x + level[pupil])),
+        "x": x,
+        "pupil": pupil,
+        "school": school[pupil],
+    }
 
 
 def tall(share: float) -> Columns:
@@ -81,6 +100,8 @@ MODELS = {
     "InstEval": Large("y ~ service + (1|s) + (1|d) + (1|dept)", "gaussian", partial(real, "InstEval", "s")),
     "stores": Large("y ~ x + promo + (x|store)", "negative_binomial", stores),
     "stores_alike": Large("y ~ x + promo + (x|store)", "negative_binomial", partial(stores, slope_sd=0)),
+    "stores_priced": Large("y ~ x + promo + (x|store)", "negative_binomial", partial(stores, is_price=True)),
+    "pupils": Large("y ~ x + (1|pupil) + (1|school)", "poisson", pupils),
     "tall": Large("y ~ " + " + ".join(f"x{j}" for j in range(20)), "bernoulli", tall),
     "cells": Large("y ~ arm + C(device) + (1|region)", "bernoulli", cells),
 }
@@ -105,27 +126,26 @@ def measure(name: str, share: float, seed: int) -> dict[str, Any]:
     }
 
 
-def lmer_seconds(model: Large, share: float) -> float:
+def peers(model: Large, share: float, options: argparse.Namespace) -> Iterator[tuple[str, str]]:
+    """Each one that was asked for, with its seconds."""
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
         pyarrow.csv.write_csv(pyarrow.table(model.data(share)), file.name)
-        return float(_output(["Rscript", "-e", _LMER, file.name, model.formula]))
+        if options.lmer and model.family == "gaussian":
+            yield "lmer", _output(["Rscript", "-e", _LMER, file.name, model.formula], options.cap)
+        if options.bambi:
+            family = model.family.replace("_", "")
+            case = {"formula": [model.formula.replace("||", "|")], "family": family, "file": file.name}
+            yield "nutpie", _output([options.bambi, "-P", str(_BAMBI)], options.cap, json.dumps([case]))
 
 
-def nutpie_seconds(model: Large, share: float, python: str, cap: float) -> str:
-    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
-        pyarrow.csv.write_csv(pyarrow.table(model.data(share)), file.name)
-        family = model.family.replace("_", "")
-        case = {"formula": [model.formula.replace("||", "|")], "family": family, "file": file.name}
-        try:
-            lines = _output([python, "-P", str(_BAMBI)], input=json.dumps([case]), timeout=cap).splitlines()
-        except subprocess.TimeoutExpired:
-            return f"over {cap:.0f}"
-        return str(json.loads(lines[-1])[0] or "fails")
-
-
-def _output(command: list[str], **options: Any) -> str:
-    options |= {"stdout": subprocess.PIPE, "text": True, "env": os.environ | {"OPENBLAS_NUM_THREADS": "1"}}
-    return subprocess.run(command, check=True, **options).stdout.strip()
+def _output(command: list[str], cap: float, given: str = "") -> str:
+    """Its last line."""
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    try:
+        printed = subprocess.check_output(command, input=given, text=True, env=environment, timeout=cap)
+    except subprocess.TimeoutExpired:
+        return f"over {cap:.0f} s"
+    return printed.splitlines()[-1]
 
 
 def main() -> None:
@@ -136,7 +156,7 @@ def main() -> None:
     parser.add_argument("--other", type=Path)
     parser.add_argument("--lmer", action="store_true")
     parser.add_argument("--bambi", metavar="PYTHON")
-    parser.add_argument("--cap", type=float, default=120, help="seconds for Bambi, with starting up")
+    parser.add_argument("--cap", type=float, default=150, help="seconds for each run, with starting up")
     parser.add_argument("--here", action="store_true", help="one model and share, in this process")
     options = parser.parse_args()
     if options.here:
@@ -154,17 +174,11 @@ def main() -> None:
             for label, python in pythons.items():
                 # -P keeps this folder's modules from hiding others of the same name.
                 arguments = [name, "--here", f"--seed={options.seed}", f"--shares={share}"]
-                print(name, share, label, _output([python, "-P", __file__, *arguments]), flush=True)
-            if options.lmer and model.family == "gaussian":
-                print(name, share, "lmer", lmer_seconds(model, share), flush=True)
-            if options.bambi:
                 print(
-                    name,
-                    share,
-                    "nutpie",
-                    nutpie_seconds(model, share, options.bambi, options.cap),
-                    flush=True,
+                    name, share, label, _output([python, "-P", __file__, *arguments], options.cap), flush=True
                 )
+            for label, seconds in peers(model, share, options) if options.lmer or options.bambi else ():
+                print(name, share, label, seconds, flush=True)
 
 
 if __name__ == "__main__":

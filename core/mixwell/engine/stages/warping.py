@@ -11,8 +11,8 @@ from mixwell.engine.stages.search.found import Found
 from mixwell.engine.stages.search.optimiser_starts import to_probe
 from mixwell.engine.streams import Streams
 from mixwell.inference.modes.laplace import Mode, laplace_mode
-from mixwell.inference.modes.profiles import Profile
-from mixwell.inference.modes.tails import probe_tails, scales_and_bounded
+from mixwell.inference.modes.profiles import Profile, with_straight_tails
+from mixwell.inference.modes.tails import probe_tails
 from mixwell.inference.warp import Warp
 from mixwell.model.form import Shape
 from mixwell.numerics.arrays import Ints
@@ -20,9 +20,10 @@ from mixwell.numerics.density import Density
 
 # Beside steps that cost so much, the work around the profiles' gradients is nothing.
 _COSTLY_STEP = 2e5
-_MOST_CANDIDATES = 24
-# In sds.
-_NORMAL_ENOUGH = 0.7
+# With more than this, profiles cost more than `nuts` would.
+_MOST_LEADERS = 16
+# Misfits, in sds. A follower's is of a mixture over its leader, which is seldom worth a layer.
+_NORMAL_ENOUGH, _NORMAL_ENOUGH_FOR_A_FOLLOWER = 0.7, 2.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,12 @@ class WarpTask(Task):
         warped = warp.density(density)
         mode = laplace_mode(warped, self.mode.preconditioner, rng, shaped=True)
         if mode.is_typical:
-            self.leaders = [each for each in self.leaders if each not in warp.coordinates]
+            self.leaders = [
+                each
+                for each in self.leaders
+                if each not in warp.coordinates
+                or Profile(warped, mode, each).misfit() > _NORMAL_ENOUGH_FOR_A_FOLLOWER
+            ]
             self.mode, self.found = (
                 mode,
                 _under(warp, mode, self.found, probe_tails(warped, mode, probed).is_heavy),
@@ -67,11 +73,10 @@ class WarpTask(Task):
 
 
 def _leaders(density: Density, mode: Mode, probed: Ints) -> list[int]:
-    candidates = np.concatenate(scales_and_bounded(density, mode.preconditioner.centre, probed)).tolist()
-    if len(candidates) > _MOST_CANDIDATES:
-        return []
+    candidates = with_straight_tails(density, mode.preconditioner.centre, probed).tolist()
     misfits = {each: Profile(density, mode, each).misfit() for each in candidates}
-    return sorted((each for each in misfits if misfits[each] > _NORMAL_ENOUGH), key=misfits.__getitem__)
+    leaders = sorted((each for each in misfits if misfits[each] > _NORMAL_ENOUGH), key=misfits.__getitem__)
+    return leaders if len(leaders) <= _MOST_LEADERS else []
 
 
 def _under(warp: Warp, mode: Mode, found: Found, is_heavy: bool) -> Found:

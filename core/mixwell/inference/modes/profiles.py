@@ -12,11 +12,13 @@ import numpy as np
 from mixwell.inference.modes.laplace import Mode
 from mixwell.inference.modes.lbfgs import optimise
 from mixwell.inference.preconditioner import Preconditioner
-from mixwell.inference.target import evaluate_rows, target_of
+from mixwell.inference.target import evaluate_rows, target_of, values_at
 from mixwell.inference.warp import KNOTS, Warp, layer_of
 from mixwell.numerics.arrays import Floats, Ints
 from mixwell.numerics.density import Density
 
+# Between these distances, a straight tail falls by amounts that differ by less than this share.
+_TAIL, _STRAIGHT = (8, 12, 16), 0.1
 _SCREENING_SDS = 4.0
 _ROOT_STEP, _LAST_ROOT = 0.7, 5.5
 _MOST_POINTS, _MOST_GROWTH, _EVALUATIONS = 20, 2.0, 12
@@ -24,6 +26,14 @@ _MOST_POINTS, _MOST_GROWTH, _EVALUATIONS = 20, 2.0, 12
 _FOLLOWING, _MOST_FOLLOWERS = 0.3, 12
 _DIFFERENCE_SDS = 0.1
 _GRID = 2000
+
+
+def with_straight_tails(density: Density, centre: Floats, coordinates: Ints) -> Ints:
+    """Those along which the log density falls in a straight line on one side, as for a log or a logit."""
+    points = np.tile(centre, (2, len(_TAIL), len(coordinates), 1))
+    points[..., np.arange(len(coordinates)), coordinates] += np.outer([-1, 1], _TAIL)[..., None]
+    near, far = np.diff(values_at(density, points), axis=1).swapaxes(0, 1)
+    return np.asarray(coordinates[(np.abs(far / near - 1) < _STRAIGHT).any(axis=0)])
 
 
 class Profile:
