@@ -23,7 +23,7 @@ from mixwell.schema.spec import MethodName
 from mixwell.storage.states import Array
 
 # A model may report far more values than it has parameters, and a block's are all in memory at once.
-_MAX_BLOCK_VALUES = 2**22
+_MAX_BLOCK_VALUES = 2**20
 # Scouts get about so many positions, from among the first so many draws of each chain.
 _SAMPLE_SIZE, _SAMPLED_DRAWS = 250, 1000
 
