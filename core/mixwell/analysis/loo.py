@@ -96,7 +96,7 @@ def psis_scores(model: Model, draws: Draws) -> RowScores:
     moved = np.concatenate([[True], (values[1:] != values[:-1]).any(axis=1)])
     distinct, origins = values if moved.mean() > _MAX_SHARE_DISTINCT else values[moved], moved.cumsum() - 1
     stop = 0
-    for block in pointwise.by_row(distinct, rows_per_block(pointwise.rows, len(values), _BLOCK_VALUES)):
+    for block in pointwise.by_row(distinct, rows_per_block(len(values), _BLOCK_VALUES)):
         start, stop = stop, stop + len(block)
         if len(distinct) < len(values):
             block = block.take(origins, axis=1)
@@ -116,7 +116,7 @@ def _rows_at_an_edge(model: Model, pointwise: Pointwise, values: Floats) -> Ints
     reals = np.repeat([v.dtype == "float" for v in model.variables], [v.size for v in model.variables])
     probes = np.where(reals, probes + _EDGE_STRETCH * (probes - probes.mean(axis=0)), probes)
     objectors, last, start = np.zeros(len(probes), np.int64), np.zeros(len(probes), np.int64), 0
-    for block in pointwise.by_row(probes, rows_per_block(pointwise.rows, len(probes), _BLOCK_VALUES)):
+    for block in pointwise.by_row(probes, rows_per_block(len(probes), _BLOCK_VALUES)):
         rows, draws = np.nonzero(block == -np.inf)
         objectors += np.bincount(draws, minlength=len(probes))
         last[draws], start = start + rows, start + len(block)

@@ -8,18 +8,14 @@ from mixwell.model.interface import Model
 from mixwell.numerics.arrays import Ints
 
 _BLOCK_VALUES = 2**17  # A megabyte, so that a model's temporaries stay in the cache.
-_TEMPORARIES = 4
 
 
-def rows_per_block(rows: int, draws: int, block_values: int = _BLOCK_VALUES) -> int:
-    # Once glibc has freed a large array, it keeps smaller ones for reuse. Until then it returns each block's
-    # temporaries to the system, and faulting them in again takes longer than the arithmetic.
-    np.empty(_TEMPORARIES * min(block_values, rows * draws))
+def rows_per_block(draws: int, block_values: int = _BLOCK_VALUES) -> int:
     return max(8, block_values // draws)
 
 
 def row_ranges(rows: int, draws: int, block_values: int = _BLOCK_VALUES) -> Iterator[tuple[int, int]]:
-    step = rows_per_block(rows, draws, block_values)
+    step = rows_per_block(draws, block_values)
     return ((start, min(start + step, rows)) for start in range(0, rows, step))
 
 

@@ -172,10 +172,8 @@ class Column:
     def _labels(self) -> Labels:
         self._check_usable()
         if self.texts is None:
-            present = ~self.missing
-            values, inverse = distinct(self.cells[present])
-            codes = np.full(self.shape, -1, np.int64)
-            codes[present] = inverse
+            present, codes = ~self.missing, np.full(self.shape, -1, np.int64)
+            values, codes[present] = distinct(self.cells[present])
             return Labels(codes, tuple(map(spelling.label_of, values.tolist())))
         renumbered = np.full(len(self.texts.numbers) + 1, -1, np.int64)
         renumbered[self._used] = np.arange(len(self._used))

@@ -191,7 +191,7 @@ def _exact_floats(cells: NDArray[Any]) -> NDArray[np.float64] | None:
         numbers = cells.astype(np.float64, order="C")
     except OverflowError:
         return None
-    large = cells[np.abs(numbers) >= spelling.EXACT_INTEGERS]
+    large = cells[(numbers >= spelling.EXACT_INTEGERS) | (numbers <= -spelling.EXACT_INTEGERS)]
     return None if any(isinstance(cell, int | np.integer) for cell in large) else numbers
 
 

@@ -14,6 +14,7 @@ from mixwell.frontends.text.text_model import TextModel
 from mixwell.inference.kernels.statistics import STORED_NAMES
 from mixwell.inference.methods import METHODS
 from mixwell.model.interface import Model
+from mixwell.numerics.allocator import keep_freed_memory
 from mixwell.schema.limits import Limits
 from mixwell.schema.result import LANGUAGE_VERSION
 from mixwell.schema.spec import BAG_DRAWS, LEAST_DRAWS, FitSpec, Formula, StanProgram
@@ -65,6 +66,7 @@ def load_model(
     spec: FitSpec, data: Data, limits: Limits, language_version: int, model_text: str | None = None
 ) -> Model:
     """The model of a finished job, as it was read when the job was fitted: the last two are its result's."""
+    keep_freed_memory()
     model: Model
     if isinstance(spec.model, str):
         model = TextModel(spec.model, data, spec.missing, limits, language_version=language_version)

@@ -56,7 +56,7 @@ def _log_mean_likelihoods(pointwise: Pointwise, values: Floats) -> tuple[Floats,
     """Each row's; for each draw, its likelihoods over their means, summed; and each row's effective draws."""
     scores, effective, shares = np.empty(pointwise.rows), np.empty(pointwise.rows), np.zeros(len(values))
     stop = 0
-    for terms in pointwise.by_row(values, rows_per_block(pointwise.rows, len(values))):
+    for terms in pointwise.by_row(values, rows_per_block(len(values))):
         start, stop = stop, stop + len(terms)
         highest = np.fmax(terms, -np.inf, out=terms).max(axis=1)
         terms -= np.where(np.isfinite(highest), highest, 0)[:, None]

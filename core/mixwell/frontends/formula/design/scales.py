@@ -27,10 +27,13 @@ class Scale:
     @classmethod
     def of(cls, values: Floats) -> "Scale":
         """The mean and sd. A constant counts its own size as its sd, or 1 if it is 0."""
-        size = float(np.abs(values).max()) or 1.0
+        size = float(max(values.max(), -values.min())) or 1.0
         scaled = values / size  # Squares of large values would overflow.
-        mean, sd = size * float(scaled.mean()), float(scaled.std())
-        return cls(mean, size * sd) if sd > _ROUNDING else cls(float(values[0]), size, is_constant=True)
+        scaled -= (mean := float(scaled.mean()))
+        sd = math.sqrt(np.vdot(scaled, scaled) / scaled.size)
+        return (
+            cls(size * mean, size * sd) if sd > _ROUNDING else cls(float(values[0]), size, is_constant=True)
+        )
 
     @classmethod
     def of_bulk(cls, values: Floats) -> "Scale":
