@@ -7,6 +7,7 @@ from scipy import stats
 import mixwell
 from benchmarks.large import MODELS, stores
 from mixwell.analysis.diagnostics import summarise
+from mixwell.inference.kernels import statistics as stat
 from mixwell.inference.modes.laplace import laplace_mode
 from mixwell.inference.modes.profiles import Profile
 from mixwell.inference.preconditioner import Preconditioner
@@ -72,4 +73,6 @@ def test_lp_is_the_density_of_the_position_and_not_of_the_warped_point():
     fit = mixwell.sample("param s ~ half_normal(1)", seed=1)
     lp, s = fit.draws.array("sample_stats")[..., 0], fit["s"]
     assert fit.result.method == "rotation_hmc"
+    energy = fit.draws.array("sample_stats")[..., stat.ENERGY]
+    assert (energy + lp > -1e-9).all()
     assert lp == pytest.approx(stats.halfnorm.logpdf(s) + np.log(s))

@@ -45,6 +45,14 @@ def test_a_small_new_job_passes_large_ones_and_those_that_have_had_a_slice(store
     assert (second.job.id, second.is_crowded) == (small.id, False)
 
 
+def test_new_jobs_do_not_pass_one_that_has_waited_for_long(store):
+    begun, leases = accept(store), Leases(store, "a")
+    lease = leases.claim().unit.lease
+    time.sleep(2.05)
+    accept(store)
+    assert leases.commit(lease, round_of(1)).lease.job == begun.id
+
+
 def test_a_repeated_commit_is_stored_once_and_leaves_no_lease_behind(store):
     job, leases = accept(store), Leases(store, "a")
     unit = leases.commit(leases.claim().unit.lease, round_of(1))

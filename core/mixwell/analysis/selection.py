@@ -165,7 +165,7 @@ class Selection:
             raise EOFError(f"chain {chain} of {self.group} ended early, as it does when its job is deleted")
 
     def _stored_blocks(self, chain: int, columns: Ints) -> Iterator[Floats]:
-        is_stored = self.draws.layout.groups[self.group].stored_columns[columns]
+        is_stored = self.draws.layout.groups[self.group].kept_columns[columns]
         for block in self.draws.blocks(self.group, chain, columns[is_stored]):
             if is_stored.all():
                 yield block

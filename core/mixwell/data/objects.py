@@ -71,7 +71,7 @@ def _column(name: str, value: Any) -> Column:
     if isinstance(value, Column):
         return replace(value, name=name)
     if isinstance(value, Mapping) and "base64" in value:
-        return _unpacked(name, **{field: value.get(field) for field in ("dtype", "shape", "base64")})
+        return _unpacked(name, value)
     if declared := _declared(name, value):
         return declared
     cells = _array(value)
@@ -92,17 +92,23 @@ def _column(name: str, value: Any) -> Column:
     return _text_column(name, cells)
 
 
-def _unpacked(name: str, dtype: Any, shape: Any, base64: Any) -> Column:
-    """From an array's bytes, little-endian and row by row."""
+def _unpacked(name: str, packed: Mapping[str, Any]) -> Column:
+    """From an array's bytes, little-endian and row by row. With an axis of 0, no limit would see the rest."""
+    dtype, shape = packed.get("dtype"), packed.get("shape")
     try:
-        if dtype not in _PACKED_TYPES or not isinstance(shape, list) or min(shape, default=0) < 0:
+        if (
+            set(packed) != {"dtype", "shape", "base64"}
+            or dtype not in _PACKED_TYPES
+            or not isinstance(shape, list)
+            or min(shape, default=1) < 1
+        ):
             raise ValueError
-        content = binascii.a2b_base64(base64, strict_mode=True)
+        content = binascii.a2b_base64(packed["base64"], strict_mode=True)
         cells = np.frombuffer(content, np.dtype(dtype).newbyteorder("<")).reshape(shape)
     except (TypeError, ValueError):
         form = '{"dtype": "int8", "shape": [3], "base64": "AQID"}'
         return Column.unusable(
-            name, 0, f"must be packed like {form}, with as many numbers as its shape says."
+            name, 0, f"must be packed like {form}, with as many numbers as its shape says, and not 0."
         )
     if (gaps := np.isnan(cells)).any():  # NaN has many bit patterns, and equal data must have one digest.
         cells = np.where(gaps, np.nan, cells)

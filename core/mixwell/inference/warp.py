@@ -33,7 +33,8 @@ _FUNCTION, _DATA, _DIMENSION, _ROWS, _HEADER = range(5)
 def layer_of(coordinates: Ints, centres: Floats, sd: float, values: Floats, log_slopes: Floats) -> Floats:
     """The leader comes first, and has its knots at so many `sd`. Of its values only the middle one counts."""
     spacing = sd * (KNOTS[1] - KNOTS[0])
-    layer = np.column_stack([coordinates, centres, np.full(len(centres), spacing), values, log_slopes])
+    columns = [coordinates, centres, np.full(len(centres), spacing), values, log_slopes]
+    layer = np.ascontiguousarray(np.column_stack(columns))
     leader, own = layer[0], layer[0, _VALUES:_LOG_SLOPES]
     for k in range(_COUNT - 1):
         own[k + 1] = _led(leader, k, spacing)

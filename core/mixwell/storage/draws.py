@@ -73,7 +73,7 @@ class Group(BaseModel):
         return sum(variable.size for variable in self.variables)
 
     @property
-    def stored_columns(self) -> Flags:
+    def kept_columns(self) -> Flags:
         dropped = set(self.dropped)
         is_stored = np.array([variable.name not in dropped for variable in self.variables], bool)
         return is_stored.repeat([variable.size for variable in self.variables])
@@ -90,7 +90,7 @@ class Group(BaseModel):
         """Where the columns are in a stream's rows. Raises `InputError` if any was dropped."""
         if isinstance(places := self.packing.places, slice):
             return columns
-        wanted, is_stored = np.arange(self.width)[columns], self.stored_columns
+        wanted, is_stored = np.arange(self.width)[columns], self.kept_columns
         if len(absent := wanted[~is_stored[wanted]]):
             ends = np.cumsum([variable.size for variable in self.variables])
             raise self.refusal(

@@ -84,6 +84,8 @@ def _packed(column: Any) -> Any:
     array = numpy.asarray(column)
     if array.dtype.kind not in ("f" if kind["real"] else "biu"):  # Gaps made floats of ids, or objects.
         return column
+    if not array.size:
+        return column
     content = array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
     return {"dtype": array.dtype.name, "shape": array.shape, "base64": base64.b64encode(content)}
 

@@ -103,7 +103,7 @@ def begin(posterior: Posterior, ordinary: Fitted) -> Work:
         step_size = ordinary.result.diagnostics.chains[0].step_size
         inherited = Found(
             found.centring,
-            attempt.preconditioner,
+            found.modes[0].preconditioner if found.warp.layers else attempt.preconditioner,
             found.starts[:1],
             lesser_optima=others + found.lesser_optima,
             tuned_by=attempt.method_name,

@@ -125,6 +125,7 @@ class DrawTask(ChainTask):
             points = window.mixture.positions(kept[:, stat.COUNT :], kept[:, stat.MODE])
             positions, log_jacobians = window.warp.apply(points)
             kept[:, stat.LP] -= log_jacobians
+            kept[:, stat.ENERGY] += log_jacobians
             drawn = model.values(positions, self.centring, seed, first_draw)
             streams.append("posterior", self.number, posterior.packing.pack(drawn))
             self.warnings += [warning for warning in model.value_warnings() if warning not in self.warnings]

@@ -51,7 +51,9 @@ def result_of(posterior: Posterior, attempt: Attempt, review: Review, timing: Ti
         thin=posterior.thin(attempt.method),
         restarts=attempt.restarts,
         modes=len(attempt.found.modes) if posterior.is_smooth else None,
-        centring=model.centredness(attempt.preconditioner.centre, attempt.found.centring),
+        centring=model.centredness(
+            attempt.found.warp.position(attempt.preconditioner.centre), attempt.found.centring
+        ),
         decisions=attempt.decisions,
     )
     return Result(

@@ -101,7 +101,9 @@ def begin(posterior: Posterior, found: Found) -> Work | None:
     sampler, form = posterior.sampler, posterior.model.form
     if posterior.method or sampler.init or sampler.keep_proposals or form.has_solver:
         return None
-    is_simple = len(found.modes) == 1 and found.flat_towards is None and not found.has_shoulder
+    is_simple = (
+        len(found.modes) == 1 and found.flat_towards is None and not (found.has_shoulder or found.to_cover)
+    )
     if (
         not (is_simple and found.at_modes and found.suits_gradients(posterior))
         or form.shape is Shape.LOG_CONCAVE

@@ -11,7 +11,7 @@ from mixwell.compiler import ops
 from mixwell.compiler.graph import Node
 from mixwell.compiler.squares import parents
 from mixwell.distributions.vectors import elements
-from mixwell.model.centring.grouping import Found, by_groups
+from mixwell.model.centring.grouping import BySite, by_groups
 from mixwell.model.centring.partial import Hierarchy
 from mixwell.model.centring.uses import Uses, inputs_of, is_linear
 from mixwell.model.sites import Site
@@ -23,12 +23,12 @@ _MOST_FIXED_EFFECTS, _MOST_OUTER_COLUMNS = 12, 8
 _MOST_PAIRS = 1000
 
 
-def with_added_effects(found: Found, fixed: list[Site], uses: Uses) -> Found:
+def with_added_effects(found: BySite, fixed: list[Site], uses: Uses) -> BySite:
     """Keeps the order of the sites, except that those which are joined or chained come last."""
     grouped = by_groups(found, uses)
     chains = [chain for chain in _chains(grouped) if len(chain) > 1 or len(chain[0].sites) > 1]
     moved = {site for chain in chains for each in chain for site in each.sites}
-    result: Found = {site: [] for site in found if site not in moved}
+    result: BySite = {site: [] for site in found if site not in moved}
     chains += [[each] for site in result for each in found[site]]
     for chain, effects in zip(chains, _fixed_effects(chains, fixed, uses), strict=True):
         linked = [replace(chain[0], added=effects)]

@@ -18,10 +18,10 @@ _MOST_SITES = 32
 # The code for a row grows as the cube of its width.
 _WIDEST_JOINED_ROW = 5
 
-Found = dict[Site, list[Hierarchy]]
+BySite = dict[Site, list[Hierarchy]]
 
 
-def by_groups(found: Found, uses: Uses) -> dict[Hierarchy, Ints]:
+def by_groups(found: BySite, uses: Uses) -> dict[Hierarchy, Ints]:
     """With the group of each row of the data. No other site's map from the position needs any of them."""
     candidates = [each[0] for site, each in found.items() if len(each) == 1 and _is_by_row(each[0], site)]
     if not 1 < len(candidates) <= _MOST_SITES:

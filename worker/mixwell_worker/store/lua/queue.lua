@@ -2,20 +2,27 @@
 -- owner's own jobs are in a multilevel feedback queue: those that have used little CPU go first, so small jobs
 -- never wait for long ones. Within a level the oldest goes first, except in the last, which is round-robin.
 
--- Only running a job shows whether it is short. So level 0 holds the small ones that have yet to run, and each leaves
--- it after one slice. A large request or table takes longer than that to build into a model.
+-- Only running a job shows whether it is short. So in level 0, a small one that has yet to run passes the others,
+-- unless they are so much older, which keeps a flood from holding them up. A large request or table takes
+-- longer than a slice to build into a model.
+local HEAD_START = 2000
 local SMALL_RECORD_BYTES, SMALL_DATA_BYTES = 2^15, 2^18
-local LEVEL_ENDS = {0, 300, 1500, 8000}
-local SHORT_LEVELS = 2
+local LEVEL_ENDS = {300, 1500, 8000}
 local LEVEL_WIDTH = 1e13
 local LOOK_AHEAD = 100 -- The owners, and the jobs of each, that a search of the queue considers.
 
 local function level_of(job)
-  if job.spent == 0 and job.fixed_bytes <= SMALL_RECORD_BYTES and job.data_bytes <= SMALL_DATA_BYTES then return 0 end
   for index, level_end in ipairs(LEVEL_ENDS) do
     if job.spent < level_end then return index - 1 end
   end
   return #LEVEL_ENDS
+end
+
+local function score_of(job)
+  local level = level_of(job)
+  if level == #LEVEL_ENDS then return level * LEVEL_WIDTH + job.served end
+  local is_small = job.fixed_bytes <= SMALL_RECORD_BYTES and job.data_bytes <= SMALL_DATA_BYTES
+  return level * LEVEL_WIDTH + job.created + (is_small and job.spent == 0 and 0 or HEAD_START)
 end
 
 local function cpu_of(owner)
@@ -35,9 +42,7 @@ end
 
 local function update_queue(job)
   if exists('job', job.id, 'ready') then
-    local level = level_of(job)
-    local since = level == #LEVEL_ENDS and job.served or job.created
-    redis.call('ZADD', key('ready', job.owner), level * LEVEL_WIDTH + since, job.id)
+    redis.call('ZADD', key('ready', job.owner), score_of(job), job.id)
   else
     redis.call('ZREM', key('ready', job.owner), job.id)
   end
@@ -67,21 +72,22 @@ local function wakeups_needed()
   return math.max(0, math.min(units, processes) - redis.call('LLEN', key('celery', 'wakeups')))
 end
 
--- Whether an owner has so many jobs in level 0 that some must wait for others' first slices.
+-- Whether an owner has so many new jobs that some must wait for others' first slices.
 local function is_crowded(owner)
-  return redis.call('ZCOUNT', key('ready', owner), '-inf', LEVEL_WIDTH) >= math.max(1, redis.call('ZCARD', key('processes')))
+  return redis.call('ZCOUNT', key('ready', owner), '-inf', now) >= math.max(1, redis.call('ZCARD', key('processes')))
 end
 
 -- Whether a process should leave its job for another. Changing jobs may mean compiling, so it does so at once
--- only for a job of a lower level, and otherwise when its quantum is spent.
+-- only for a job of a lower level or one ahead in level 0, and otherwise when its quantum is spent.
 local function should_yield(job)
   local level = level_of(job)
   local behind = redis.call('ZRANGE', key('ready'), '-inf', '(' .. cpu_of(job.owner), 'BYSCORE', 'LIMIT', 0, LOOK_AHEAD)
   for _, owner in ipairs(behind) do
-    local shorter = redis.call('ZCOUNT', key('ready', owner), '-inf', math.max(SHORT_LEVELS, level) * LEVEL_WIDTH)
+    local shorter = redis.call('ZCOUNT', key('ready', owner), '-inf', math.max(1, level) * LEVEL_WIDTH)
     if args.quantum_spent or shorter > 0 then return true end
   end
   if level == #LEVEL_ENDS and args.quantum_spent then level = level + 1 end
-  local ahead = redis.call('ZRANGE', key('ready', job.owner), '-inf', level * LEVEL_WIDTH, 'BYSCORE', 'LIMIT', 0, 2)
+  local bound = level == 0 and score_of(job) - 1 or level * LEVEL_WIDTH
+  local ahead = redis.call('ZRANGE', key('ready', job.owner), '-inf', bound, 'BYSCORE', 'LIMIT', 0, 2)
   return #ahead > 1 or (#ahead == 1 and ahead[1] ~= job.id)
 end
