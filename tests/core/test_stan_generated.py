@@ -103,3 +103,13 @@ def test_a_program_without_parameters_is_simulated(parameters):
     assert not fit.result.diagnostics.warnings
     assert [row.name for row in fit.result.summary] == ["y", "c"]
     assert stats.kstest(fit["y"].ravel(), "norm", (3, 2)).pvalue > 1e-3
+
+
+def test_random_numbers_are_uniform_and_independent_within_and_between_draws():
+    # More than the generator holds at once, so that it has to step on from the state that it was given.
+    model = build(HEAD + "array[40] real u = uniform_rng(rep_array(0, 40), 1); }")
+    u = draws(model, np.zeros(5000))["u"]
+    assert len(np.unique(u)) == u.size
+    assert min(stats.kstest(column, "uniform").pvalue for column in u.T) > 1e-4
+    correlations = np.corrcoef(np.hstack([u[:-1], u[1:]]).T) - np.eye(80)
+    assert np.abs(correlations).max() < 5 / np.sqrt(len(u))

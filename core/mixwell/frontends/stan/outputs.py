@@ -44,9 +44,7 @@ class Outputs:
         )
 
     def values(self, positions: Floats, seed: int, first_draw: int) -> Floats:
-        program, stream = self._bound.program, None
-        if self._bound.source.generates_at_random:
-            stream = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        program, stream = self._bound.program, seed if self._bound.source.generates_at_random else None
         if self._bound.has_columns:
             with self._output.capturing():
                 rows, failed = trampolines.write_rows(

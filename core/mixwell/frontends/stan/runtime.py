@@ -45,6 +45,7 @@ _SIGNATURES: dict[str, tuple[Any, ...]] = {
     "stanli_wa_n_columns": (c_int64, c_void_p),
     "stanli_wa_n_generated_start": (c_int64, c_void_p),
     "stanli_wa_column_name": (c_char_p, c_void_p, c_int64),
+    "stanli_wa_seed": (None, c_void_p, c_uint32),
     "stanli_grad": (c_int, c_void_p, c_void_p, c_void_p, c_void_p),
     "stanli_constrain": (c_int, c_void_p, c_void_p, c_void_p),
     "stanli_unconstrain_inits": (c_int, c_void_p, c_char_p, c_void_p, *_ERROR),

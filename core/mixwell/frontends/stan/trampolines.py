@@ -9,12 +9,13 @@ import ctypes
 import functools
 import sys
 from collections.abc import Iterator
-from ctypes import c_char, c_int64, c_uint32, c_void_p
+from ctypes import c_char, c_int64, c_void_p
 from string import Template
 from typing import Any
 
 import numpy as np
 
+from mixwell.frontends.stan.generator import STATE_BYTES, state_offset, states
 from mixwell.frontends.stan.runtime import library
 from mixwell.numerics.arrays import Flags, Floats
 
@@ -87,9 +88,9 @@ define double @without_gradient(ptr %data, ptr %position, ptr %gradient) {
   ret double %result
 }
 
-; Seeding costs more than most rows, so it is skipped where %random is 0.
+; Unless %states is null, each row starts with its own of those in the model's %generator.
 define void @rows(ptr %model, ptr %positions, i64 %dimension, ptr %values, i64 %width, ptr %failed,
-                  i64 %count, i64 %random, i32 %seed, i64 %first) {
+                  i64 %count, ptr %states, ptr %generator) {
 entry:
   br label %test
 test:
@@ -97,15 +98,11 @@ test:
   %more = icmp slt i64 %row, %count
   br i1 %more, label %choose, label %done
 choose:
-  %fixed = icmp eq i64 %random, 0
+  %fixed = icmp eq ptr %states, null
   br i1 %fixed, label %write, label %reseed
 reseed:
-  %draw = add i64 %first, %row
-  %low = trunc i64 %draw to i32
-  %shifted = lshr i64 %draw, 32
-  %high = trunc i64 %shifted to i32
-  %stream = add i32 %seed, %high
-  call void $stanli_wa_seed_chain(ptr %model, i32 %stream, i32 %low)
+  %state = getelementptr [$state_bytes x i8], ptr %states, i64 %row
+  call void @llvm.memcpy.p0.p0.i64(ptr %generator, ptr %state, i64 $state_bytes, i1 false)
   br label %write
 write:
   %position.at = mul i64 %row, %dimension
@@ -133,14 +130,14 @@ class _Trampolines:
         key = ctypes.c_ulong()
         if libc.pthread_key_create(ctypes.byref(key), None):
             raise OSError("No thread-local key is left for Stan's output.")
-        functions = [stan.stanli_grad, stan.stanli_wa_seed_chain, stan.stanli_wa_row]
+        functions = [stan.stanli_grad, stan.stanli_wa_row]
         functions += [libc.pthread_getspecific, libc.pthread_setspecific]
         addresses = {f.__name__: f"inttoptr (i64 {ctypes.cast(f, c_void_p).value} to ptr)" for f in functions}
-        sizes = {"capacity": OUTPUT_BYTES, "signal_capacity": _SIGNAL_BYTES}
+        sizes = {"capacity": OUTPUT_BYTES, "signal_capacity": _SIGNAL_BYTES, "state_bytes": STATE_BYTES}
         signal = int.from_bytes(SIGNAL.encode(), sys.byteorder)
         self.machine = MachineCode(_IR.substitute(addresses | sizes, key=f"i64 {key.value}", signal=signal))
         self.redirect_output = self._function("redirect_output", c_void_p)
-        self.rows = self._function("rows", c_void_p, *[c_void_p, c_int64] * 3, c_int64, c_uint32, c_int64)
+        self.rows = self._function("rows", c_void_p, *[c_void_p, c_int64] * 3, c_void_p, c_void_p)
         stan.bs_set_print_callback(self.machine.address("print"), None)
 
     def _function(self, name: str, *arguments: Any) -> Any:
@@ -200,5 +197,6 @@ def write_rows(
     count, dimension = positions.shape
     values, failed = np.empty((count, width)), np.empty(count, np.bool_)
     arrays = positions.ctypes.data, dimension, values.ctypes.data, width, failed.ctypes.data, count
-    _trampolines().rows(model, *arrays, seed is not None, seed or 0, first_draw)
+    seeded = None if seed is None else states(seed, first_draw, count)
+    _trampolines().rows(model, *arrays, None if seeded is None else seeded.ctypes.data, model + state_offset())
     return values, failed
