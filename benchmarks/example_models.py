@@ -5,10 +5,12 @@ Mixwell has no settings. stanli's own sampler has its defaults, and converges by
 
 import argparse
 import collections
+import gc
 import json
 import multiprocessing
 import signal
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -29,11 +31,15 @@ from mixwell.schema.spec import SamplerSpec
 Sampler = Callable[[str, dict[str, Any]], bool]
 """From a program and its data to whether the draws converged."""
 OUTCOMES = ("converged", "unconverged", "out of time", "refused")
+_WARM_UP = "parameters { real x; } model { x ~ std_normal(); }"
 
 
 class Outcome(NamedTuple):
     name: str
     seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.name}, {self.seconds:.3f} s"
 
 
 def by_mixwell(program: str, data: dict[str, Any]) -> bool:
@@ -72,6 +78,41 @@ def attempt(sampler: Sampler, path: Path, cap: float) -> Outcome:
     return Outcome("out of time" if process.exitcode == -signal.SIGPROF else "refused", cap)
 
 
+def side_by_side(outcomes: dict[str, list[Outcome]]) -> str:
+    """Where stanli converged: how often Mixwell did so sooner, and the other programs, the worst first."""
+    rivalled = {name: row for name, row in outcomes.items() if row[1].name == "converged"}
+    ratios = {name: b.seconds / a.seconds for name, (a, b) in rivalled.items() if a.name == "converged"}
+    behind = sorted((ratio, name) for name in rivalled if (ratio := ratios.get(name, 0)) <= 1)
+    mean = (
+        f": {statistics.geometric_mean(ratios.values()):.1f} times sooner as a geometric mean"
+        if ratios
+        else ""
+    )
+    rows = [[f"`{name}`", *map(str, rivalled[name])] for _, name in behind]
+    return (
+        f"Of the {len(rivalled)} on which stanli converged, Mixwell converged on {len(ratios)}, and "
+        f"sooner on {len(rivalled) - len(behind)}{mean}.\n\n{table(['Not sooner', 'Mixwell', 'stanli'], rows)}"
+    )
+
+
+def run(checkout: Path, paths: list[Path], samplers: dict[str, Sampler], cap: float) -> None:
+    warm_up()
+    for sampler in samplers.values():
+        sampler(_WARM_UP, {})
+    gc.freeze()  # As a worker does. A collection in a forked process would copy all its objects.
+    print(table(["Program", *samplers], []))
+    outcomes = {}
+    for path in paths:
+        name = str(path.relative_to(checkout))
+        outcomes[name] = [attempt(sampler, path, cap) for sampler in samplers.values()]
+        print(f"| `{name}` | {' | '.join(map(str, outcomes[name]))} |", flush=True)
+    columns = zip(*outcomes.values(), strict=True)
+    counts = [collections.Counter(outcome.name for outcome in column) for column in columns]
+    print("", table(["Outcome", *samplers], [[n, *(str(c[n]) for c in counts)] for n in OUTCOMES]), sep="\n")
+    if len(samplers) > 1:
+        print("", side_by_side(outcomes), sep="\n")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkout", type=Path)
@@ -86,24 +127,13 @@ def main() -> None:
     ]
     samplers = {"Mixwell": by_mixwell} | ({} if arguments.without_stanli else {"stanli": by_stanli})
     use_one_core()
-    warm_up()
-    for sampler in samplers.values():
-        sampler("parameters { real x; } model { x ~ std_normal(); }", {})
-    print(table(["Program", *samplers], []))
-    rows = []
-    for path in paths:
-        rows.append([attempt(sampler, path, arguments.seconds) for sampler in samplers.values()])
-        cells = (f"{outcome.name}, {outcome.seconds:.2f} s" for outcome in rows[-1])
-        print(f"| `{path.relative_to(arguments.checkout)}` | {' | '.join(cells)} |", flush=True)
-    counts = [collections.Counter(outcome.name for outcome in column) for column in zip(*rows, strict=True)]
-    print("", table(["Outcome", *samplers], [[n, *(str(c[n]) for c in counts)] for n in OUTCOMES]), sep="\n")
-    if rivalled := [row for row in rows if len(row) > 1 and row[1].name == "converged"]:
-        ratios = [theirs.seconds / ours.seconds for ours, theirs in rivalled if ours.name == "converged"]
-        print(
-            f"\nOf the {len(rivalled)} on which stanli converged, Mixwell converged on {len(ratios)}, and "
-            f"sooner on {sum(ratio > 1 for ratio in ratios)}: {statistics.geometric_mean(ratios):.1f} times "
-            "sooner as a geometric mean."
-        )
+    # A new process starts BLAS with one thread. Here, each fork would start more, which spin for 30 ms.
+    process = multiprocessing.get_context("spawn").Process(
+        target=run, args=(arguments.checkout, paths, samplers, arguments.seconds)
+    )
+    process.start()
+    process.join()
+    sys.exit(process.exitcode)
 
 
 if __name__ == "__main__":
