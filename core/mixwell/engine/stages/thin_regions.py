@@ -98,33 +98,42 @@ def scout(
     columns &= ~posterior.circular_columns  # Across the cut, a near angle would look far.
     if not columns.any():
         return nothing
-    sd = np.maximum(statistics.sd, least_sd)[columns]
+    sd = np.maximum(statistics.sd, least_sd)
 
-    def squares(distances: Floats, far: bool) -> Floats:
-        """In variances, of the distances that are far, or of the others."""
-        chosen = distances[..., columns]
-        return np.where((chosen > radius[columns]) == far, np.nan_to_num(chosen / sd, posinf=0) ** 2, 0)
+    def far_squares(positions: Floats) -> Floats:
+        """In variances; 0 for a value that is not far."""
+        chosen = distances(positions)[:, columns]
+        return np.where(chosen > radius[columns], np.nan_to_num(chosen / sd[columns], posinf=0) ** 2, 0)
 
     def importance(positions: Floats) -> Floats:
-        return np.asarray(squares(distances(positions), far=True).max(axis=1))
+        return np.asarray(far_squares(positions).max(axis=1))
 
     if not (is_far := importance(heated) > 0).any():
         return nothing
     around, weights = party.weigh(heated[is_far], importance)
-    far = squares(distances(around), far=True)
-    seen = squares(np.abs(draws.whole - statistics.q50).reshape(-1, posterior.width), far=True)
-    near = np.maximum(1 - seen.mean(axis=0), (least_sd[columns] / sd) ** 2)
+    far = far_squares(around)
+    seen, seen_fourth = _far_moments(draws, statistics.q50, np.where(columns, radius, np.inf), sd)[:, columns]
+    near = np.maximum(1 - seen, (least_sd / sd)[columns] ** 2)
     # Scouts may miss a narrow mode that the chains did reach, so the larger of the two figures counts.
-    far_variance = np.maximum(weights @ far, seen.mean(axis=0))
+    far_variance = np.maximum(weights @ far, seen)
     variance = near + far_variance
     # Leaving the regions out errs by their share. Visiting them errs by the noise in the visits.
     share = far_variance / variance
-    kurtosis = np.maximum(weights @ far**2, (seen**2).mean(axis=0)) / variance**2
+    kurtosis = np.maximum(weights @ far**2, seen_fourth) / variance**2
     growth = (_STANDARD_ERRORS / _DOUBT) ** 2 * kurtosis / _ess(statistics)[columns]
     # Draws that still fall short of the scouts' variance have not seen the regions enough.
-    growth = np.maximum(growth, np.where(variance > _AGREEMENT, variance, 0))
+    fall_short = variance > _AGREEMENT
+    growth = np.maximum(growth, np.where(fall_short, variance, 0))
     columns[columns] = in_doubt = (share > _DOUBT) & (growth > 1)
-    return ThinRegions(columns, float(growth[in_doubt].max(initial=0)), bool(variance.max() > _AGREEMENT))
+    return ThinRegions(columns, float(growth[in_doubt].max(initial=0)), bool(fall_short.any()))
+
+
+def _far_moments(draws: KeptDraws, centre: Floats, radius: Floats, unit: Floats) -> Floats:
+    """What the few draws beyond the radius add to each column's second and fourth moment, as two rows."""
+    values = draws.whole.reshape(-1, len(centre))
+    rows, columns = np.nonzero((values < centre - radius) | (values > centre + radius))
+    squares = ((values[rows, columns] - centre[columns]) / unit[columns]) ** 2
+    return np.array([np.bincount(columns, each, len(centre)) for each in (squares, squares**2)]) / len(values)
 
 
 def _ess(statistics: Statistics) -> Floats:
