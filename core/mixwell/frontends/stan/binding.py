@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from mixwell.frontends.stan import trampolines
 from mixwell.frontends.stan.check import MAX_DETAIL_CHARACTERS, reading
 from mixwell.frontends.stan.language.parser import ParseError, parse
 from mixwell.frontends.stan.language.source import POINTER, Source
+from mixwell.frontends.stan.language.syntax import Scope
+from mixwell.frontends.stan.language.terms import declarations
 from mixwell.frontends.stan.language.unavailable import lacks, refuse_unavailable
 from mixwell.frontends.stan.rewrite.expressions import Mode
 from mixwell.frontends.stan.rewrite.program import Translator
@@ -43,7 +46,7 @@ class Bound:
         with reading(source):
             self.blocks = parse(source) if rewrite else {}
             refuse_unavailable(source, self.blocks)
-            _check_shapes(source, values, document)
+            _check_shapes(source, self.blocks, values, document)
             try:
                 if rewrite:
                     self._build_in_any_mode(document)
@@ -113,12 +116,20 @@ def _explained(message: str) -> str:
     return lacks(user_message(message)) if _LACKING.search(message) else user_message(message)
 
 
-def _check_shapes(source: Source, values: dict[str, Any], document: bytes) -> None:
+def _check_shapes(
+    source: Source, blocks: Mapping[str, Scope], values: dict[str, Any], document: bytes
+) -> None:
     """stanli compares only the number of elements, and would scramble a transposed matrix.
 
     Declared shapes depend on the data. To learn them, run the data block and a `reject` that prints them.
+    That takes a compilation, which a plain list for a vector does not need.
     """
-    given = {name: shape for name, value in values.items() if math.prod(shape := _shape(value)) > 1}
+    flat = {name for name, declared in declarations(blocks, "data").items() if declared.type.axes == 1}
+    given = {
+        name: shape
+        for name, value in values.items()
+        if math.prod(shape := _shape(value)) > 1 and not (name in flat and len(shape) == 1)
+    }
     if not given:
         return
     shapes = ', ";", '.join(f"dims({name})" for name in given)
