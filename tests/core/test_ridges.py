@@ -3,6 +3,8 @@ import pytest
 from scipy import special
 
 import mixwell
+from mixwell.engine.stages.search.mode_set import ModeSet
+from mixwell.inference.modes import ridges
 from mixwell.inference.modes.laplace import Mode
 from mixwell.inference.modes.ridges import lie_on_one_ridge
 from mixwell.inference.preconditioner import Preconditioner
@@ -43,3 +45,15 @@ def test_the_tip_of_a_non_centred_funnel_is_not_taken_for_modes():
     row = fit.result.summary[0]
     assert fit.converged and not fit.result.modes
     assert abs(row.mean - weights @ v) < 4 * row.mcse_mean
+
+
+def test_the_path_to_each_mode_is_walked_once(monkeypatch):
+    model, walked, walk = build(f"param x[2]; {RINGS}"), [], ridges._can_walk
+    density, known = model.density(model.first_centring, gradient=True), ModeSet()
+    monkeypatch.setattr(ridges, "_can_walk", lambda *given: walked.append(len(given[-1])) or walk(*given))
+    verdicts = []
+    for x in np.array([[3, 0], [0, 3], [-1.8, -2.4], [0.6, 0.8], [0, -3]]):
+        known.add(Mode(Preconditioner.diagonal(x, 0.1), values_at(density, x), True))
+        verdicts.append((known.is_one_ridge(density), known.is_one_ridge(density)))
+    assert verdicts == [(is_ridge, is_ridge) for is_ridge in (False, True, True, False, False)]
+    assert walked == [1, 1, 1]

@@ -1,7 +1,7 @@
 """Gives each draw its own state of Stan's random number generator, MIXMAX (Savvidy, 2015).
 
-Stan seeds it by skipping ahead, which takes 15 µs: more than a draw of a small program. Its period is about
-10²⁹⁴, so states that are chosen at random do not overlap either, and they are written straight into the model.
+Stan seeds it by skipping ahead, which takes 15 µs: more than a draw of a small program. Its period is
+about 10²⁹⁴, so streams from random states do not overlap either. Those are written straight into the model.
 """
 
 import ctypes

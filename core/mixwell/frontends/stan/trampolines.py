@@ -198,5 +198,7 @@ def write_rows(
     values, failed = np.empty((count, width)), np.empty(count, np.bool_)
     arrays = positions.ctypes.data, dimension, values.ctypes.data, width, failed.ctypes.data, count
     seeded = None if seed is None else states(seed, first_draw, count)
-    _trampolines().rows(model, *arrays, None if seeded is None else seeded.ctypes.data, model + state_offset())
+    _trampolines().rows(
+        model, *arrays, None if seeded is None else seeded.ctypes.data, model + state_offset()
+    )
     return values, failed

@@ -16,11 +16,11 @@ _STEPS, _PATHS_AT_ONCE = 24, 4
 _ALONG_A_STEP = np.array([0.25, 0.5, 0.75])[:, None, None]
 
 
-def lie_on_one_ridge(density: Density, modes: Sequence[Mode]) -> bool:
-    """Whether a level path leads from the first to each of the others."""
-    if len(modes) < 2 or np.ptp([mode.value for mode in modes]) > _LEVEL:
+def lie_on_one_ridge(density: Density, modes: Sequence[Mode], known: int = 1) -> bool:
+    """Whether a level path leads from the first to each of the others. The first `known` are not tried."""
+    if np.ptp([mode.value for mode in modes]) > _LEVEL:
         return False
-    goals = modes[0].preconditioner.whiten(np.array([mode.preconditioner.centre for mode in modes[1:]]))
+    goals = modes[0].preconditioner.whiten(np.array([mode.preconditioner.centre for mode in modes[known:]]))
     return all(
         _can_walk(density, modes[0], goals[start : start + _PATHS_AT_ONCE])
         for start in range(0, len(goals), _PATHS_AT_ONCE)

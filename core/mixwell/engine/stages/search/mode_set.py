@@ -11,6 +11,7 @@ from mixwell.engine.stages.search.found import Found, Point
 from mixwell.inference.modes import lbfgs
 from mixwell.inference.modes.laplace import Mode, laplace_mode, rough_log_volumes
 from mixwell.inference.modes.optima import group_by_value
+from mixwell.inference.modes.ridges import lie_on_one_ridge
 from mixwell.inference.modes.tails import has_overflowed
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.inference.target import values_at
@@ -47,6 +48,8 @@ class ModeSet:
     is_full: bool = False
     probed: tuple[int, int] = (0, 0)
     """How many of the unsettled and of the modes have had their tails probed."""
+    on_ridge: int | None = 1
+    """How many of the modes are known to lie on one ridge with the first; None once one does not."""
 
     @property
     def best(self) -> Mode | None:
@@ -69,6 +72,13 @@ class ModeSet:
             return self.unsettled[unsettled]
         self.probed = unsettled, min(modes + 1, len(self.modes))
         return self.modes[modes] if modes < len(self.modes) else None
+
+    def is_one_ridge(self, density: Density) -> bool:
+        """The path to each mode is walked only once."""
+        if self.on_ridge is not None and self.on_ridge < len(self.modes):
+            joined = lie_on_one_ridge(density, self.modes, self.on_ridge)
+            self.on_ridge = len(self.modes) if joined else None
+        return len(self.modes) > 1 and self.on_ridge is not None
 
     def conclude(self, posterior: Posterior, found: Found) -> tuple[Found, int]:
         """With the modes that matter; and the fewest hits that one of them had."""

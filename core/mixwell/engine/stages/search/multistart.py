@@ -21,7 +21,6 @@ from mixwell.engine.streams import Streams
 from mixwell.inference.modes import lbfgs, scouts
 from mixwell.inference.modes.laplace import OPTIMISER_EVALUATIONS, Mode, laplace_mode
 from mixwell.inference.modes.optima import SAME_VALUE
-from mixwell.inference.modes.ridges import lie_on_one_ridge
 from mixwell.inference.modes.tails import endless_ridge, probe_tails, scales_and_bounded
 from mixwell.inference.preconditioner import Preconditioner
 from mixwell.inference.target import target_of, values_at
@@ -123,17 +122,17 @@ class Multistart(SearchTask):
             held = rng.permutation(scales)[
                 : round(optimiser_starts.MOST_HELD_SCALES * max(self.effort.multiplier, 1))
             ]
-            self._optimise_from(
-                posterior, optimiser_starts.with_scales_held(density, best.preconditioner, held), rng
-            )
+            moves = optimiser_starts.far_moves(held, density.dimension)
+            starts = optimiser_starts.with_scales_held(density, best.preconditioner, moves)
+            self._optimise_from(posterior, starts, rng)
             if self._shape(posterior) is Shape.REGRESSION and density.dimension <= scouts.MOST_DIMENSIONS:
                 self.found = replace(self.found, has_shoulder=self._has_shoulder(density, best, held))
 
     def _has_shoulder(self, density: Density, best: Mode, scales: Ints) -> bool:
         """Where priors and data conflict too little for a second mode, one is about to form."""
-        near = best.preconditioner
-        held = (optimiser_starts.with_scales_held(density, near, scales, far) for far in _SHOULDER_DISTANCES)
-        wider = np.vstack([positions[len(scales) : 2 * len(scales)] for positions in held])
+        near, units = best.preconditioner, optimiser_starts.unit_moves(scales, density.dimension)
+        widenings = np.vstack([distance * units for distance in _SHOULDER_DISTANCES])
+        wider = optimiser_starts.with_scales_held(density, near, widenings)
         moves = np.delete(np.abs(wider - near.centre) / np.sqrt(near.variances()), scales, axis=1)
         log_masses = values_at(density, wider) + near.log_volume + _SHOULDER_LOG_WIDENING
         return bool((self.known.could_matter(log_masses, wider) & (moves > _SHOULDER_SDS).any(axis=1)).any())
@@ -156,7 +155,7 @@ class Multistart(SearchTask):
 
     def _next_batch(self, posterior: Posterior) -> int:
         density, self.effort.lone_twins = self._density(posterior), self.known.lone_twins
-        if self.effort.lone_twins and lie_on_one_ridge(density, self.known.modes):
+        if self.effort.lone_twins and self.known.is_one_ridge(density):
             self.effort.lone_twins = 0  # Every run would find another.
         shape = max(self._shape(posterior), Shape.LOG_CONCAVE if self.known.modes else Shape.REGRESSION)
         return self.effort.next_batch(
@@ -219,7 +218,7 @@ class Multistart(SearchTask):
         return ends
 
     def _finish(self, posterior: Posterior, rng: np.random.Generator) -> None:
-        if self.found.flat_towards is None and lie_on_one_ridge(self._density(posterior), self.known.modes):
+        if self.found.flat_towards is None and self.known.is_one_ridge(self._density(posterior)):
             # No normal describes a ridge, and one at a funnel's tip has no mass. So the chains are dispersed.
             self.known = replace(self.known, modes=[], hits=[], is_full=False)
         found, fewest_hits = self.known.conclude(posterior, self.found)

@@ -131,7 +131,7 @@ def best_of_many(
     if follows:
         ends = optimise(target, points, evaluations)
         best = identity.moved_to(ends.points[np.argmax(np.fmax(ends.values, -np.inf))])
-        held = with_scales_held(density, best, scales[:MOST_HELD_SCALES])
+        held = with_scales_held(density, best, far_moves(scales[:MOST_HELD_SCALES], model.dimension))
         points = np.vstack([ends.points, optimise(target, held, evaluations).points])
     if above_necks:
         sds = [sd for cells in model.form.data_values if (sd := cells.std())]
@@ -141,21 +141,27 @@ def best_of_many(
     return points[highest], values[highest]
 
 
-def with_scales_held(
-    density: Density, around: Preconditioner, scales: Ints, distance: float = _HELD_DISTANCE
-) -> Floats:
-    """The best positions with each scale held far below its value, each far above, and all far below.
+def far_moves(scales: Ints, dimension: int) -> Floats:
+    """Each scale far below its value, each far above, and all far below.
 
     Where priors and data conflict, a wide scale excuses the data in one mode and the prior in another. With
     the scales held small, the other parameters go to the likelihood's optimum, however far away that is.
     """
-    units = np.zeros((len(scales), density.dimension))
-    units[np.arange(len(scales)), scales] = 1
-    along, count = around.whitened_gradients(units), len(scales)
-    moves = np.vstack([-units, units, -units.sum(axis=0)])[: 2 * count + (count > 1)]
-    held = np.zeros((len(moves), count, density.dimension))
-    if count:
-        held[: 2 * count, 0] = np.tile(along / np.linalg.norm(along, axis=1, keepdims=True), (2, 1))
-        held[2 * count :] = np.linalg.qr(along.T)[0].T
-    starts = around.whiten(around.centre + distance * moves)
+    units = unit_moves(scales, dimension)
+    return (
+        _HELD_DISTANCE * np.vstack([-units, units, -units.sum(axis=0)])[: 2 * len(units) + (len(units) > 1)]
+    )
+
+
+def unit_moves(scales: Ints, dimension: int) -> Floats:
+    return np.equal.outer(scales, np.arange(dimension)).astype(float)
+
+
+def with_scales_held(density: Density, around: Preconditioner, moves: Floats) -> Floats:
+    """The best position after each move from the centre, with the scales that it changed held there."""
+    held = np.zeros((len(moves), np.count_nonzero(moves, axis=1).max(initial=0), density.dimension))
+    for move, vectors in zip(moves, held, strict=True):
+        along = around.whitened_gradients(unit_moves(np.flatnonzero(move), density.dimension))
+        vectors[: len(along)] = np.linalg.qr(along.T)[0].T
+    starts = around.whiten(around.centre + moves)
     return around.positions(optimise(target_of(density, around), starts, _HELD_EVALUATIONS, held=held).points)
