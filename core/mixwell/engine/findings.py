@@ -38,7 +38,7 @@ class Findings:
     r_hat: float
     """The largest; infinite if one is undefined."""
     operations: float = 0
-    """Spent on the kept draws."""
+    """Spent on the kept draws: on their steps, and on their values."""
     divergences: int = 0
     blocked: int = 0
     """Steps whose path met a density of zero or NaN."""

@@ -22,6 +22,8 @@ from mixwell.schema.result import ChainDiagnostics, Notice
 from mixwell.schema.variables import column_names
 
 _FEWEST_DRAWS = 8
+# To compute, store and summarise one value of a draw.
+_OPERATIONS_PER_VALUE = 300
 _MAX_DEPTH_SHARE = 0.05
 _LOW_E_BFMI = 0.3  # Betancourt (2016).
 # A whole number must have left its commonest value about this often.
@@ -82,6 +84,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
     needs_trips = tempers and (found.ended != "finished" or not found.suits_gradients(posterior))
     e_bfmi = min((chain.e_bfmi for chain in chains if chain.e_bfmi is not None), default=math.inf)
     at_max_depth = totals[stat.AT_MAX_DEPTH] / steps
+    step_cost = attempt.preconditioner.step_cost(tasks[0].density(posterior))
 
     def among(columns: Flags) -> Names:
         return _names(posterior, columns) if enough and columns.any() else None
@@ -92,7 +95,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         ess=_finite_or(ess[moving].min(initial=np.inf), 0),
         bulk_ess=_finite_or(statistics.ess_bulk[moving].min(initial=np.inf), 0),
         r_hat=_finite_or(statistics.r_hat[moving].max(initial=-np.inf), math.inf),
-        operations=totals[stat.EVALUATIONS] * attempt.preconditioner.step_cost(tasks[0].density(posterior)),
+        operations=totals[stat.EVALUATIONS] * step_cost + values.size * _OPERATIONS_PER_VALUE,
         divergences=int(totals[stat.DIVERGING]),
         blocked=int(totals[stat.BLOCKED]),
         too_few_draws=not enough,
