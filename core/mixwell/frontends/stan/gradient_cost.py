@@ -47,8 +47,8 @@ def _nested_cost(node: Any) -> float:
         return 0.0
     own = _operation_cost(node) if "input_elements" in node else _INSTRUCTION * node.get("instructions", 0)
     inner = sum(_nested_cost(value) for key, value in node.items() if key != "input_elements")
-    # The report does not say how often a loop runs. Its largest input is the best guess.
-    passes = max(node["input_elements"], default=1) if node.get("operation") in _LOOPS else 1
+    # The report does not say how often a loop runs. Its largest operand is the best guess.
+    passes = max([node["output_elements"], *node["input_elements"]]) if node.get("operation") in _LOOPS else 1
     return own + passes * inner
 
 
@@ -70,7 +70,8 @@ def _operation_cost(operation: dict[str, Any]) -> float:
         work = _NORMAL_ELEMENT * largest
     elif "GLM" in name:
         # The largest input is the matrix, and another has one coefficient for each of its columns.
-        rows = largest / max([1, *(size for size in inputs if size < largest)])
+        # An intercept for each row is longer than that.
+        rows = largest / min((size for size in inputs if 1 < size < largest), default=1)
         work = _PLAIN_ELEMENT * largest + _TRANSCENDENTAL_ELEMENT * rows
     elif is_one_of(_TRANSCENDENTAL):
         work = _TRANSCENDENTAL_ELEMENT * largest

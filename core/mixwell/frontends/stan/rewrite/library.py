@@ -50,7 +50,9 @@ class Library:
         term = "log_sum_exp(log(to_vector(x0)) + to_vector({}))"
         body = f"return {term.format('x1')};"
         if types[1].axes > 1:
-            body = f"real total = 0; for (i in 1:size(x1)) total += {term.format('x1[i]')}; return total;"
+            # With a running total, stanli's gradient takes time in the square of the length.
+            loop = f"for (i in 1:size(x1)) terms[i] = {term.format('x1[i]')};"
+            body = f"vector[size(x1)] terms; {loop} return sum(terms);"
         return self.define(REAL, declare(types), body)
 
     def text(self, program: str, taken: Collection[str]) -> str:
