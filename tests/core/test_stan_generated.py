@@ -113,3 +113,28 @@ def test_random_numbers_are_uniform_and_independent_within_and_between_draws():
     assert min(stats.kstest(column, "uniform").pvalue for column in u.T) > 1e-4
     correlations = np.corrcoef(np.hstack([u[:-1], u[1:]]).T) - np.eye(80)
     assert np.abs(correlations).max() < 5 / np.sqrt(len(u))
+
+
+def test_reductions_of_generated_integers_and_generated_indices_are_not_interpreted():
+    program = """data { array[3] int sizes; } parameters { vector[5] a; } generated quantities {
+        array[5] int k = poisson_log_rng(a); array[5] int place; vector[sum(sizes)] ones = rep_vector(1, 6);
+        int total = sum(k); int least = min(k); int most = max(k[2:]);
+        { array[5] int order = sort_indices_asc(a); for (n in 1:5) place[order[n]] = n; } }"""
+    model, a = build(program, {"sizes": [1, 2, 3]}), np.random.default_rng(0).normal(2, 1, (50, 5))
+    values = draws(model, a)
+    assert not model._program.interprets_columns
+    assert (values["total"] == values["k"].sum(axis=1)).all()
+    assert (values["least"] == values["k"].min(axis=1)).all()
+    assert (values["most"] == values["k"][:, 1:].max(axis=1)).all()
+    assert (values["place"] == stats.rankdata(a, axis=1)).all()
+    # A failure is still traced to its statement.
+    values = draws(model, [50, 4, 3, 2, 1])
+    assert np.isnan(values["total"]).all() and values["place"].tolist() == [[5, 4, 3, 2, 1]]
+
+
+def test_a_generated_index_out_of_range_is_an_error():
+    body = "vector[3] v = rep_vector(0, 3); int k = 2 + 5 * (a > 9) + bernoulli_rng(0.5); v[k] = 1; }"
+    model = build(HEAD + body)
+    values = draws(model, [1, 50])["v"]
+    assert not model._program.interprets_columns
+    assert values[0].sum() == 1 and np.isnan(values[1]).all()

@@ -1,5 +1,6 @@
 """Binds a program to its data, and turns what Stan says about either into problems for the user."""
 
+import contextlib
 import math
 import re
 from collections.abc import Mapping
@@ -18,7 +19,8 @@ from mixwell.frontends.stan.language.syntax import Scope
 from mixwell.frontends.stan.language.terms import declarations
 from mixwell.frontends.stan.language.unavailable import lacks, refuse_unavailable
 from mixwell.frontends.stan.rewrite.expressions import Mode
-from mixwell.frontends.stan.rewrite.program import Translator
+from mixwell.frontends.stan.rewrite.lowering import LoweringTranslator
+from mixwell.frontends.stan.rewrite.program import GENERATED, Translator
 from mixwell.frontends.stan.runtime import Program, StanError
 
 _INTERNALS = re.compile(r"^stanli[\w ]*: | \| in: .*", re.DOTALL)
@@ -59,6 +61,19 @@ class Bound:
         # Random numbers can fail at stanli's trial points and still be sound at the posterior's.
         if not self.has_columns and "_rng: " not in self._columns_failure:
             raise self.columns_error()
+        if self.has_columns and self.program.interprets_columns and GENERATED in self.blocks:
+            self._lower_generated()
+
+    def _lower_generated(self) -> None:
+        """Takes the other version of the program only if stanli does lower that one."""
+        text = LoweringTranslator(self.source, self.blocks, self.mode).text
+        if text != self.text_without():
+            with contextlib.suppress(StanError):
+                if (
+                    not (lowered := self.build(text)).interprets_columns
+                    and lowered.width == self.program.width
+                ):
+                    self.program = lowered
 
     def _build_in_any_mode(self, document: bytes) -> None:
         for self.mode in Mode:

@@ -29,6 +29,7 @@ _MESSAGE_BYTES = 2**16
 _KEPT_PROGRAMS = 16
 _REPORT_SWITCH = "STANLI_EXECUTION_REPORT"
 _REPORT_START = b'{"schema_version"'
+_INTERPRETED_COLUMNS = b'"write_array":{"value_engine":"mir_interpreter"'
 _STDERR_LOCK = threading.Lock()
 _ERROR = (c_char_p, c_size_t)
 _SIGNATURES: dict[str, tuple[Any, ...]] = {
@@ -134,7 +135,9 @@ class Program:
                 raise StanError(_text(error.value))
             weakref.finalize(self, stan.stanli_model_free, self.handle)
             report.seek(0)
-            self.cost = cost_of(next(line for line in report if line.startswith(_REPORT_START)))
+            description = next(line for line in report if line.startswith(_REPORT_START))
+        self.cost = cost_of(description)
+        self.interprets_columns = _INTERPRETED_COLUMNS in description
         self.dimension: int = stan.stanli_n_unconstrained(self.handle)
         self.parameter_columns: int = stan.stanli_n_constrained(self.handle)
         self.first_generated: int = stan.stanli_wa_n_generated_start(self.handle)

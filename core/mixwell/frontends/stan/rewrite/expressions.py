@@ -7,6 +7,7 @@ from enum import Enum, auto
 from mixwell.frontends.stan.language.parser import ParseError, distribution_of
 from mixwell.frontends.stan.language.source import Source
 from mixwell.frontends.stan.language.syntax import INT, MATRIX, REAL, Expression, Function, Type
+from mixwell.frontends.stan.language.terms import names_in
 from mixwell.frontends.stan.rewrite import values
 from mixwell.frontends.stan.rewrite.library import Library
 from mixwell.frontends.stan.rewrite.probit import ordered_probit_lpmf, probit_lpmf, without_phi
@@ -17,6 +18,7 @@ from mixwell.frontends.stan.rewrite.values import FUNCTION, Value, call_text, un
 _SIZE_FUNCTIONS = {"size", "rows", "cols", "num_elements"}
 # stanli has these in some blocks, or for some types, and its own are faster.
 _PARTLY_MISSING = {("log_mix", 3), ("prod", 1)}
+_REDUCTIONS = {"sum", "min", "max"}
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
 
 
@@ -37,6 +39,8 @@ class ExpressionTranslator:
         self.variables: ChainMap[str, Value] = ChainMap()
         self.functions = functions
         self.cautious = mode != Mode.PLAIN
+        self.reduced_as_reals: set[str] = set()
+        """Sums and extremes of integers that come from these variables are taken of a vector."""
 
     def is_users(self, name: str) -> bool:
         """Whether the program defines this function, or one for this distribution."""
@@ -122,7 +126,7 @@ class ExpressionTranslator:
         if node.kind == "call":
             is_mass = node.text.endswith(("_lpmf", "_lupmf"))
             mended = self.probit(distribution_of(node.text), node) if is_mass else self._log_of_cdf(node)
-            return mended or self.call(node.text, list(map(self, node.operands)), node.offset)
+            return mended or self._plain_call(node)
         translate = self.perhaps if node.kind == "ternary" else self
         first, *rest = parts = list(map(translate, node.operands)) or [Value("", REAL, ())]
         match node.kind:
@@ -148,6 +152,15 @@ class ExpressionTranslator:
                 )
                 return Value(f"{first.text} ? {rest[0].text} : {rest[1].text}", kind, shape)
         return self._container(node, parts)
+
+    def _plain_call(self, node: Expression) -> Value:
+        names, arguments = [node.text], list(map(self, node.operands))
+        reduces_integers = node.text in _REDUCTIONS and [a.type for a in arguments] == [Type("int", 1)]
+        if reduces_integers and self.reduced_as_reals & names_in(node):
+            names = ["to_vector", node.text, "to_int"]
+        for name in names:
+            arguments = [self.call(name, arguments, node.offset)]
+        return arguments[0]
 
     def _container(self, node: Expression, parts: list[Value]) -> Value:
         """`{a, b}` or `[a, b]`."""
