@@ -89,9 +89,10 @@ def side_by_side(outcomes: dict[str, list[Outcome]]) -> str:
         else ""
     )
     rows = [[f"`{name}`", *map(str, rivalled[name])] for _, name in behind]
+    listed = table(["Not sooner", "Mixwell", "stanli"], rows)
     return (
         f"Of the {len(rivalled)} on which stanli converged, Mixwell converged on {len(ratios)}, and "
-        f"sooner on {len(rivalled) - len(behind)}{mean}.\n\n{table(['Not sooner', 'Mixwell', 'stanli'], rows)}"
+        f"sooner on {len(rivalled) - len(behind)}{mean}.\n\n{listed}"
     )
 
 

@@ -8,6 +8,7 @@ import mixwell
 from benchmarks.agreement import disagreements
 from mixwell.data import from_python
 from mixwell.errors import LimitError, MixwellError
+from mixwell.frontends.stan import runtime
 from mixwell.frontends.stan.trampolines import OUTPUT_BYTES
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.schema.limits import Limits
@@ -47,6 +48,27 @@ def test_cost_follows_the_graph_and_not_the_data(capfd):
 
     assert cost("student_t(3, mu, 1)") > 50 * cost("normal(mu, 1)") > 0
     assert capfd.readouterr() == ("", "")
+
+
+def test_cost_counts_the_rows_of_a_glm_with_an_offset():
+    def cost(intercept):
+        program = f"""data {{ matrix[500, 3] x; vector[500] u; array[500] int y; }}
+            parameters {{ real a; vector[3] b; }} model {{ y ~ poisson_log_glm(x, {intercept}, b); }}"""
+        x = np.random.default_rng(0).normal(size=(500, 3))
+        return build(program, {"x": x, "u": x[:, 0] ** 2, "y": [1] * 500}).density(NONE, gradient=True).cost
+
+    assert cost("a + u") > cost("a")
+
+
+def test_a_mixture_over_many_rows_is_not_left_to_a_loop_with_a_quadratic_gradient(monkeypatch):
+    program = """data { vector[1000] y; } parameters { simplex[3] p; vector[3] mu; } model {
+        array[1000] vector[3] terms;
+        for (n in 1:1000) for (k in 1:3) terms[n][k] = normal_lpdf(y[n] | mu[k], 1);
+        target += log_mix(p, terms); }"""
+    reports = []
+    monkeypatch.setattr(runtime, "cost_of", lambda report: reports.append(report) or 1.0)
+    build(program, {"y": np.linspace(0, 1, 1000)})
+    assert reports and not any(b"OP_INDEX_DYNAMIC" in report for report in reports)
 
 
 def test_elements_run_last_index_fastest_with_stans_numbering():
