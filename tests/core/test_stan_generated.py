@@ -122,7 +122,7 @@ def test_reductions_of_generated_integers_and_generated_indices_are_not_interpre
         { array[5] int order = sort_indices_asc(a); for (n in 1:5) place[order[n]] = n; } }"""
     model, a = build(program, {"sizes": [1, 2, 3]}), np.random.default_rng(0).normal(2, 1, (50, 5))
     values = draws(model, a)
-    assert not model._program.interprets_columns
+    assert not model._bound.column_program.interprets_columns
     assert (values["total"] == values["k"].sum(axis=1)).all()
     assert (values["least"] == values["k"].min(axis=1)).all()
     assert (values["most"] == values["k"][:, 1:].max(axis=1)).all()
@@ -136,5 +136,5 @@ def test_a_generated_index_out_of_range_is_an_error():
     body = "vector[3] v = rep_vector(0, 3); int k = 2 + 5 * (a > 9) + bernoulli_rng(0.5); v[k] = 1; }"
     model = build(HEAD + body)
     values = draws(model, [1, 50])["v"]
-    assert not model._program.interprets_columns
+    assert not model._bound.column_program.interprets_columns
     assert values[0].sum() == 1 and np.isnan(values[1]).all()

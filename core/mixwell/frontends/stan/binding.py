@@ -4,6 +4,7 @@ import contextlib
 import math
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -61,19 +62,19 @@ class Bound:
         # Random numbers can fail at stanli's trial points and still be sound at the posterior's.
         if not self.has_columns and "_rng: " not in self._columns_failure:
             raise self.columns_error()
-        if self.has_columns and self.program.interprets_columns and GENERATED in self.blocks:
-            self._lower_generated()
 
-    def _lower_generated(self) -> None:
-        """Takes the other version of the program only if stanli does lower that one."""
-        text = LoweringTranslator(self.source, self.blocks, self.mode).text
-        if text != self.text_without():
+    @cached_property
+    def column_program(self) -> Program:
+        """The one that computes each draw's values: a rewritten one, if that spares stanli's interpreter."""
+        if not (self._translator and self.program.interprets_columns and GENERATED in self.blocks):
+            return self.program
+        text = LoweringTranslator(self.source, self.blocks, self.mode).text_without("model")
+        if text != self.text_without("model"):
             with contextlib.suppress(StanError):
-                if (
-                    not (lowered := self.build(text)).interprets_columns
-                    and lowered.width == self.program.width
-                ):
-                    self.program = lowered
+                lowered = self.build(text)
+                if not lowered.interprets_columns and lowered.width == self.program.width:
+                    return lowered
+        return self.program
 
     def _build_in_any_mode(self, document: bytes) -> None:
         for self.mode in Mode:

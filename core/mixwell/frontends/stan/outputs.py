@@ -44,8 +44,9 @@ class Outputs:
         )
 
     def values(self, positions: Floats, seed: int, first_draw: int) -> Floats:
-        program, stream = self._bound.program, seed if self._bound.source.generates_at_random else None
+        stream = seed if self._bound.source.generates_at_random else None
         if self._bound.has_columns:
+            program = self._bound.column_program
             with self._output.capturing():
                 rows, failed = trampolines.write_rows(
                     program.handle, positions, self.width, stream, first_draw
