@@ -8,7 +8,7 @@ import mixwell
 from benchmarks.agreement import disagreements
 from mixwell.data import from_python
 from mixwell.errors import LimitError, MixwellError
-from mixwell.frontends.stan import runtime
+from mixwell.frontends.stan import gradient_cost, runtime
 from mixwell.frontends.stan.trampolines import OUTPUT_BYTES
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.schema.limits import Limits
@@ -48,6 +48,14 @@ def test_cost_follows_the_graph_and_not_the_data(capfd):
 
     assert cost("student_t(3, mu, 1)") > 50 * cost("normal(mu, 1)") > 0
     assert capfd.readouterr() == ("", "")
+
+
+def test_a_long_report_on_generated_quantities_does_not_count_towards_the_cost(monkeypatch):
+    program = "parameters { real mu; } model { mu ~ std_normal(); }"
+    generated = "generated quantities { real x = mu; for (n in 1:30) x = sin(x) + n; }"
+    monkeypatch.setattr(gradient_cost, "_MAX_PARSED_REPORT_BYTES", 2000)
+    alone, both = (build(text).density(NONE, gradient=True).cost for text in (program, program + generated))
+    assert alone == both
 
 
 def test_cost_counts_the_rows_of_a_glm_with_an_offset():

@@ -33,6 +33,8 @@ _TRANSCENDENTAL = ("LPDF", "LPMF", "CDF", "LOG", "EXP", "LSE", "POW", "GAMMA", "
 
 
 def cost_of(report: bytes) -> float:
+    # The part on a draw's values comes later, and can be a thousand times as long.
+    report = report[: report.index(b',"write_array":')] + b"}"
     if len(report) > _MAX_PARSED_REPORT_BYTES:
         # Only an unrolled loop of scalar operations is this long, and each takes about `_OPERATION` bytes.
         return float(len(report))
