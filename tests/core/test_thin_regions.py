@@ -6,6 +6,8 @@ import pytest
 import mixwell
 from benchmarks.agreement import disagreements
 from benchmarks.generated_cases import KINDS
+from mixwell.engine import policy
+from mixwell.engine.stages import thin_regions
 from mixwell.engine.stages.stays import Stays
 from mixwell.inference.mixture import Mixture
 from mixwell.inference.preconditioner import Preconditioner
@@ -85,3 +87,14 @@ def test_far_mass_that_is_easily_overlooked_is_not(kind, seed):
     model, data, reference = KINDS[kind](np.random.default_rng([seed, *kind.encode()]))
     for fit in (mixwell.sample(model, data, seed=each) for each in (seed, 1)):
         assert not (fit.converged and disagreements(fit.result.summary, reference))
+
+
+def test_rare_draws_are_not_followed_where_each_draw_has_many_values(monkeypatch):
+    def draws(values):
+        program = f"""parameters {{ real x; }} model {{ x ~ std_normal(); }}
+            generated quantities {{ vector[{values}] y = rep_vector(x, {values}); }}"""
+        return mixwell.sample({"stan": program}, seed=1).result.draws
+
+    monkeypatch.setattr(thin_regions, "rests_on_rare_draws", lambda *_: True)
+    monkeypatch.setattr(policy, "RARE_OPERATIONS", 1e9)
+    assert draws(500) < draws(1)

@@ -63,6 +63,7 @@ class Findings:
 
     # These do not.
     rests_on_rare_draws: bool = False
+    """Looked for only in draws that have converged."""
     undefined_proposals: int = 0
     often_at_max_depth: float | None = None
     """The share of steps."""

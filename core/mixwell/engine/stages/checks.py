@@ -107,8 +107,6 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         draws_for_far_mass=weighing.draws_needed / len(tasks),
         unfinished_search=found.ended == "out_of_budget" or (found.ended == "too_many_modes" and not tempers),
         few_round_trips=int(trips) if needs_trips and trips < criteria.round_trips else None,
-        rests_on_rare_draws=posterior.sampler.draws is None
-        and thin_regions.rests_on_rare_draws(values, statistics, moving & ~posterior.circular_columns),
         stuck=among(_stuck(posterior, attempt, float(log_densities.mean()), values, statistics)),
         not_finite=among(not_finite),
         # Written so that NaN fails.
@@ -118,6 +116,9 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
         often_at_max_depth=at_max_depth if at_max_depth > _MAX_DEPTH_SHARE else None,
         low_e_bfmi=e_bfmi if e_bfmi < _LOW_E_BFMI else None,
     )
+    if findings.converged and posterior.sampler.draws is None:
+        rare = thin_regions.rests_on_rare_draws(values, statistics, moving & ~posterior.circular_columns)
+        findings = replace(findings, rests_on_rare_draws=rare)
     if findings.converged and len(sample := np.vstack([task.sample for task in tasks])):
         thin = thin_regions.scout(posterior, found.centring, sample, values, statistics)
         posterior.model.take_output()  # What a program prints out there says nothing of its draws.
