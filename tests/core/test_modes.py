@@ -227,3 +227,10 @@ def test_a_variance_that_rests_on_a_faint_plateau_is_not_trusted(seed):
 def test_slow_mixing_near_zero_is_not_called_improper(seed):
     case = load_case(EXACT_CASES / "vague_gamma")
     assert "improper_posterior" not in codes(mixwell.sample(case.model, case.data, seed=seed))
+
+
+def test_chains_start_inside_the_wall_at_which_the_mode_lies():
+    """With this seed, every start is first drawn beyond it."""
+    case = load_case(EXACT_CASES / "shifted_exponential")
+    fit = mixwell.sample(case.model, case.data, seed=120_008)
+    assert fit.converged and not disagreements(fit.result.summary, case.reference)

@@ -116,10 +116,11 @@ def around_modes(posterior: Posterior, found: Found, rng: np.random.Generator) -
         z, target = _OVERDISPERSION * rng.standard_normal(own.shape), target_of(density, mode.preconditioner)
         lowest = mode.value - _START_FALL - _START_FALL_PER_DIMENSION * dimension
         for _ in range(_MOST_PULLS):
-            too_low = ~(evaluate_rows(target, z)[0] > lowest)
-            if not too_low.any():
+            values = evaluate_rows(target, z)[0]
+            if not (too_low := ~(values > lowest)).any():
                 break
-            z[too_low] *= _PULL
+            # A mode may lie at a wall. From beyond that, no pull comes inside, but the other side is.
+            z[too_low] *= np.where(np.isfinite(values), _PULL, -_PULL)[too_low, None]
         own[:] = mode.preconditioner.positions(z)
     if posterior.sampler.init:
         starts = with_init(posterior, starts, found.centring)
