@@ -54,7 +54,7 @@ def test_a_certain_change_point_passes_beside_a_mode_of_no_weight(seed):
     assert fit.converged and not faults and len(fit.result.modes) == 1
 
 
-@pytest.mark.parametrize("seed", [40_018, 40_063])
+@pytest.mark.parametrize("seed", [40_018, 40_063, 120_050])
 def test_a_change_point_that_may_lie_far_off_is_right_or_not_trusted(seed):
     fit, faults = generated(seed)
     assert "thin_region" in codes(fit) or not faults

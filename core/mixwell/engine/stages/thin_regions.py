@@ -16,7 +16,7 @@ from mixwell.numerics.arrays import Flags, Floats
 # at most so many values.
 _RARE_VARIANCE_ERROR, _MOST_VALUES = 0.15, 4_000_000
 # A check cannot be interrupted.
-_MOST_OPERATIONS, _MOST_COLUMNS = 5e9, 256
+_MOST_OPERATIONS, _MOST_COLUMNS = 7e9, 256
 _FEWEST_POSITIONS = 100
 # A value is far beyond this many widths of the 90% interval from the median: five sds of a normal.
 _FAR = 1.5

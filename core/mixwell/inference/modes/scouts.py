@@ -17,7 +17,7 @@ SCOUTS = 128
 MOST_DIMENSIONS = 12
 """Importance sampling fails in more."""
 # The powers of the density in each sweep over the coordinates, on the way out and on the way back.
-_HEATING, _COOLING = np.geomspace(1, 0.02, 13)[1:], (0.05, 0.1, 0.2, 0.4, 0.7, 1.0)
+_HEATING, _COOLING = np.geomspace(1, 0.02, 13)[1:], np.repeat([0.05, 0.1, 0.2, 0.4, 0.7, 1.0], 2)
 # Steps are of three kinds: local; up to e⁶ times as long; and stretching the distance from the centre.
 _LONG_SHARE, _LOG_LONGEST, _STRETCH_SHARE, _LOG_STRETCH_SD = 0.25, 6.0, 0.25, 2.0
 _ROUNDS, _PROPOSALS, _KERNELS = 3, 768, 32
@@ -56,13 +56,17 @@ class Scouts:
 
     def weigh(self, positions: Floats, importance: Importance) -> tuple[Floats, Floats]:
         """Positions around those of some far scouts, and the posterior probability that each stands for."""
-        positions = np.resize(positions, (SCOUTS, positions.shape[1]))
-        values = values_at(self._density, positions)
+        # Few get very far, where a small island can hold the variance. So more set out from those.
+        distances = np.sqrt(np.nan_to_num(importance(positions)))
+        positions = np.vstack([positions, self._rng.choice(positions, SCOUTS, p=distances / distances.sum())])
+        values, importances = values_at(self._density, positions), importance(positions)
         for power in _COOLING:
             moved, moved_values = self._sweep(positions, values, power)
-            is_far = importance(moved) > 0
-            positions[is_far], values[is_far] = moved[is_far], moved_values[is_far]
-        log_masses = values + np.log(importance(positions))
+            # They cool towards density times importance, or they would all drift back to the bulk's edge.
+            reached = importance(moved)
+            kept = reached > importances * self._rng.random(len(moved))
+            positions[kept], values[kept], importances[kept] = moved[kept], moved_values[kept], reached[kept]
+        log_masses = values + np.log(importances)
         rounds = []
         for _ in range(_ROUNDS):
             chosen = np.argsort(-log_masses - self._rng.gumbel(size=len(log_masses)))[:_KERNELS]
