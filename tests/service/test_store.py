@@ -47,9 +47,10 @@ def test_a_small_new_job_passes_large_ones_and_those_that_have_had_a_slice(store
 
 def test_new_jobs_do_not_pass_one_that_has_waited_for_long(store):
     begun, leases = accept(store), Leases(store, "a")
-    lease = leases.claim().unit.lease
     time.sleep(2.05)
+    lease = leases.claim().unit.lease
     accept(store)
+    time.sleep(0.002)
     assert leases.commit(lease, round_of(1)).lease.job == begun.id
 
 
