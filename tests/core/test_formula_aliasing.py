@@ -10,6 +10,8 @@ import mixwell
 from mixwell.data import from_python
 from mixwell.errors import InputError
 from mixwell.frontends.formula import FormulaModel
+from mixwell.frontends.formula.design.aliasing import find_aliasing
+from mixwell.frontends.formula.design.matrix import Matrix
 from mixwell.frontends.text.text_model import TextModel
 from mixwell.schema.limits import Limits
 from mixwell.schema.spec import Formula
@@ -142,3 +144,13 @@ def test_quine_has_no_slow_learners_in_the_oldest_form():
 def test_require_in_model_text(call, message):
     with pytest.raises(InputError, match=message):
         TextModel(f"param m ~ normal(0, 1); y ~ normal(m + {call}, 1)", from_python(TABLE))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_rounding_neither_hides_a_relation_among_powers_of_a_year_nor_makes_one(seed):
+    rng = np.random.default_rng(seed)
+    year = rng.integers(1990, 2021, rng.choice([50, 5000])).astype(float)
+    for last, aliased in [((year - 2000) ** 2, [3]), (year**3, [])]:
+        columns = np.array([year, year**2, last])
+        standard = (columns - columns.mean(axis=1, keepdims=True)) / columns.std(axis=1, keepdims=True)
+        assert list(find_aliasing(Matrix(np.vstack([np.ones(len(year)), standard]))).relations) == aliased

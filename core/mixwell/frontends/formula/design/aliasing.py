@@ -12,6 +12,8 @@ TOLERANCE = 1e-6
 """A column is aliased if the others leave less than this share of its length."""
 # A smaller share of a column's length is rounding error, and no part of its relation to the others.
 _NEGLIGIBLE = 1e-9
+# The relative error of a cross product; and the share of a column's squares that such errors cannot reach.
+_ROUNDING, _SMALL_PIVOT = 1e-15, 1e-2
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,12 @@ def find_aliasing(matrix: Matrix) -> Aliasing:
     for index in range(size):
         rank = len(kept)
         rest = gram.reduced[index:, index] - factor[index:, :rank] @ factor[index, :rank]
-        if rank < most and rest[0] > TOLERANCE**2 * squares[index] > 0:
+        least = TOLERANCE**2 * squares[index]
+        if rank and least < rest[0] < _SMALL_PIVOT * squares[index]:
+            # Earlier columns that nearly cancel take large coefficients, which magnify the rounding.
+            coefficients = solve_triangular(factor[kept, :rank].T, factor[index, :rank])
+            least += _ROUNDING * (np.abs(coefficients) @ np.sqrt(squares[kept])) ** 2
+        if rank < most and rest[0] > least > 0:
             factor[index:, rank] = rest / np.sqrt(rest[0])
             kept.append(index)
         else:
