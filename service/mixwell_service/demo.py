@@ -133,8 +133,9 @@ def run_studies(client: Client, output: Path) -> None:
     def save_report(name: str) -> Path:
         return client.save_report(studies.fits[name].id, output / f"{name}.html")
 
-    with ThreadPool(
-        len(_REPORTED)
-    ) as pool:  # Unlike an executor, it does not wait for its threads on Ctrl-C.
-        for path in pool.imap(save_report, _REPORTED):
-            say(str(path))
+    # Unlike an executor, this pool does not wait for its threads on Ctrl-C.
+    with ThreadPool(len(_REPORTED)) as pool:
+        saving = pool.map_async(save_report, _REPORTED)
+        while not saving.ready():
+            saving.wait(0.1)  # An endless wait would miss a Ctrl-C that came just before it.
+        say(*map(str, saving.get()))

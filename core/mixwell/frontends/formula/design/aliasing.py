@@ -13,7 +13,7 @@ TOLERANCE = 1e-6
 # A smaller share of a column's length is rounding error, and no part of its relation to the others.
 _NEGLIGIBLE = 1e-9
 # The relative error of a cross product; and the share of a column's squares that such errors cannot reach.
-_ROUNDING, _SMALL_PIVOT = 1e-15, 1e-2
+_ROUNDING, _SMALL_PIVOT = 1e-14, 1e-2
 
 
 @dataclass(frozen=True)
