@@ -63,7 +63,8 @@ class Findings:
 
     # These do not.
     rests_on_rare_draws: bool = False
-    """Looked for only in draws that have converged."""
+    falls_short_of_scouts: bool = False
+    """In a variance. Both are looked for only in draws that have converged."""
     undefined_proposals: int = 0
     often_at_max_depth: float | None = None
     """The share of steps."""

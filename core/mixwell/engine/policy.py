@@ -206,12 +206,21 @@ def after_draws(situation: Situation, findings: Findings) -> Accept | Extend | R
     )
 
 
-def _see_more_rare_draws(situation: Situation, findings: Findings) -> Extend | None:
+def _see_more_rare_draws(situation: Situation, findings: Findings) -> Extend | Restart | None:
+    if findings.falls_short_of_scouts and situation.automatic and situation.method.fallback:
+        return _for_thin_regions(situation.method)
     more = min(MOST_GROWTH * findings.draws, MOST_RARE_DRAWS * situation.first_draws, situation.most_draws)
     growth = more / findings.draws
-    if findings.rests_on_rare_draws and growth > 1 and growth * findings.operations < RARE_OPERATIONS:
+    is_rare = findings.rests_on_rare_draws or findings.falls_short_of_scouts
+    if is_rare and growth > 1 and growth * findings.operations < RARE_OPERATIONS:
         return Extend(f"An sd rests on a few far draws, so each chain goes on to {more:,}.", more)
     return None
+
+
+def _for_thin_regions(method: Method) -> Restart:
+    """More of its draws would only shrink the reported errors around a biased answer."""
+    reason = f"`{method.name}` seldom enters a thin region, so `{method.fallback}` takes over."
+    return Restart(reason, _steadiest(method))
 
 
 def _temper(situation: Situation, findings: Findings) -> Restart | None:
@@ -248,8 +257,7 @@ def _restart(situation: Situation, findings: Findings) -> Restart | None:
     if findings.too_divergent:
         return _after_divergences(situation, findings)
     if method.fallback and findings.thin_regions is not None:
-        reason = f"`{method.name}` seldom enters a thin region, so `{method.fallback}` takes over."
-        return Restart(reason, METHODS[method.fallback])
+        return _for_thin_regions(method)
     if steps < STEPS_TO_JUDGE:
         return None
     efficiency = findings.bulk_ess / (situation.chains * findings.draws)

@@ -126,7 +126,7 @@ def check_draws(posterior: Posterior, attempt: Attempt, tasks: list[DrawTask], s
             findings,
             thin_regions=among(thin.doubtful_columns),
             draws_for_far_mass=draws * thin.growth_needed,
-            rests_on_rare_draws=findings.rests_on_rare_draws or thin.exceed_the_draws,
+            falls_short_of_scouts=thin.exceed_the_draws,
         )
     positions = np.array([task.chain.position for task in tasks])
     warnings = list({warning.message: warning for task in tasks for warning in task.warnings}.values())

@@ -1,5 +1,6 @@
 """Whether a variance rests on thin regions far from the bulk, which the chains have seldom or never seen."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,8 @@ _MOST_OPERATIONS, _MOST_COLUMNS = 7e9, 256
 _FEWEST_POSITIONS = 100
 # A value is far beyond this many widths of the 90% interval from the median: five sds of a normal.
 _FAR = 1.5
+# A value is in a thin region unless this share of so many draws lies within this many sds of it.
+_CROWD, _CROWD_DRAWS, _REACH = 0.01, 1000, 2
 # Far values may put this share of a variance in doubt, which is 15% of an sd, at so many standard errors.
 _DOUBT, _STANDARD_ERRORS = 0.3, 2
 # A tail is heavy if the farthest scout is this many times as far as the one of this rank.
@@ -31,6 +34,8 @@ _BOUNDED_GROWTH = 3
 _LENGTHS = (40, 300)
 # The scouts' variance is good to about this factor.
 _AGREEMENT = 1.3
+# They more often find too little than too much, so this multiple of the draws' variance is worth more draws.
+_SHORTFALL = 1.1
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,27 @@ class ThinRegions:
     growth_needed: float = 0.0
     """The multiple of the draws that would end the doubt."""
     exceed_the_draws: bool = False
+
+
+class _Crowds:
+    """Where each column's draws are many: the bulk, and any lesser mode that the chains often visit.
+
+    Values are in sds from the median.
+    """
+
+    def __init__(self, values: Floats) -> None:
+        ranked = np.sort(values[:: max(len(values) // _CROWD_DRAWS, 1)].T)
+        crowd = math.ceil(_CROWD * ranked.shape[1])
+        # Each run of so many ranks covers an interval, and both ends of those rise with the rank.
+        self._starts = ranked[:, crowd:] - _REACH
+        self._ends = np.insert(ranked[:, :-crowd] + _REACH, 0, -np.inf, axis=1)
+
+    def miss(self, values: Floats) -> Flags:
+        missed = np.abs(values) > _REACH
+        for each, flags, starts, ends in zip(values.T, missed.T, self._starts, self._ends, strict=True):
+            outer = each[flags]
+            flags[flags] = outer > ends[starts.searchsorted(outer)]
+        return missed
 
 
 def rests_on_rare_draws(draws: KeptDraws, statistics: Statistics, columns: Flags) -> bool:
@@ -94,46 +120,49 @@ def scout(
     near_end, far_end = (np.fmax.reduce(distances(party.along_axes(length))) for length in _LENGTHS)
     is_bounded = (far_end < _BOUNDED_GROWTH * near_end) & (reached[-1] < _BOUNDED_GROWTH * far_end)
     has_heavy_tail = ~(is_bounded | (ratios < _HEAVY_RATIO))
-    columns = posterior.checked_columns & ~has_heavy_tail & (reached[-1] > radius) & (radius > 0)
+    sd = np.maximum(statistics.sd, least_sd)
+    columns = posterior.checked_columns & ~has_heavy_tail & (reached[-1] > _REACH * sd) & (radius > 0)
     columns &= ~posterior.circular_columns  # Across the cut, a near angle would look far.
     if not columns.any():
         return nothing
-    sd = np.maximum(statistics.sd, least_sd)
+    centre, unit = statistics.q50[columns], sd[columns]
+    drawn = (draws.whole.reshape(-1, posterior.width)[:, columns] - centre) / unit
+    crowds = _Crowds(drawn)
 
-    def far_squares(positions: Floats) -> Floats:
-        """In variances; 0 for a value that is not far."""
-        chosen = distances(positions)[:, columns]
-        return np.where(chosen > radius[columns], np.nan_to_num(chosen / sd[columns], posinf=0) ** 2, 0)
+    def thin_squares(positions: Floats) -> Floats:
+        """In variances. Crowds count for 0, or a far mode would draw all the scouts to itself."""
+        values = (model.values(positions, centring, posterior.seed, 0)[:, columns] - centre) / unit
+        return np.where(crowds.miss(values) & np.isfinite(values), values**2, 0)
 
     def importance(positions: Floats) -> Floats:
-        return np.asarray(far_squares(positions).max(axis=1))
+        return np.asarray(thin_squares(positions).max(axis=1))
 
-    if not (is_far := importance(heated) > 0).any():
+    if not (is_thin := importance(heated) > 0).any():
         return nothing
-    around, weights = party.weigh(heated[is_far], importance)
-    far = far_squares(around)
-    seen, seen_fourth = _far_moments(draws, statistics.q50, np.where(columns, radius, np.inf), sd)[:, columns]
-    near = np.maximum(1 - seen, (least_sd / sd)[columns] ** 2)
+    around, weights = party.weigh(heated[is_thin], importance)
+    thin = thin_squares(around)
+    in_thin = crowds.miss(drawn)
+    seen = _moments(drawn, in_thin)
+    crowded = _moments(drawn, ~in_thin & (np.abs(drawn) > radius[columns] / unit))
+    near = np.maximum(1 - seen[0] - crowded[0], (least_sd / sd)[columns] ** 2)
     # Scouts may miss a narrow mode that the chains did reach, so the larger of the two figures counts.
-    far_variance = np.maximum(weights @ far, seen)
+    far_variance, far_fourth = crowded + np.maximum([weights @ thin, weights @ thin**2], seen)
     variance = near + far_variance
     # Leaving the regions out errs by their share. Visiting them errs by the noise in the visits.
     share = far_variance / variance
-    kurtosis = np.maximum(weights @ far**2, seen_fourth) / variance**2
+    kurtosis = far_fourth / variance**2
     growth = (_STANDARD_ERRORS / _DOUBT) ** 2 * kurtosis / _ess(statistics)[columns]
     # Draws that still fall short of the scouts' variance have not seen the regions enough.
-    fall_short = variance > _AGREEMENT
-    growth = np.maximum(growth, np.where(fall_short, variance, 0))
+    growth = np.maximum(growth, np.where(variance > _AGREEMENT, variance, 0))
     columns[columns] = in_doubt = (share > _DOUBT) & (growth > 1)
-    return ThinRegions(columns, float(growth[in_doubt].max(initial=0)), bool(fall_short.any()))
+    return ThinRegions(columns, float(growth[in_doubt].max(initial=0)), bool((variance > _SHORTFALL).any()))
 
 
-def _far_moments(draws: KeptDraws, centre: Floats, radius: Floats, unit: Floats) -> Floats:
-    """What the few draws beyond the radius add to each column's second and fourth moment, as two rows."""
-    values = draws.whole.reshape(-1, len(centre))
-    rows, columns = np.nonzero((values < centre - radius) | (values > centre + radius))
-    squares = ((values[rows, columns] - centre[columns]) / unit[columns]) ** 2
-    return np.array([np.bincount(columns, each, len(centre)) for each in (squares, squares**2)]) / len(values)
+def _moments(values: Floats, chosen: Flags) -> Floats:
+    """What a few chosen draws add to each column's second and fourth moment, as two rows."""
+    columns, squares = np.nonzero(chosen)[1], values[chosen] ** 2
+    sums = [np.bincount(columns, each, values.shape[1]) for each in (squares, squares**2)]
+    return np.array(sums) / len(values)
 
 
 def _ess(statistics: Statistics) -> Floats:
