@@ -38,6 +38,14 @@ def test_the_curve_from_few_rows_is_that_of_all(counts):
         assert abs(middle - row.q50) < 0.5 * row.sd
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_so_it_is_where_the_groups_have_their_own_slopes(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.poisson(DATA["t"] * np.exp(rng.normal(0.5, 0.3, 12)[G] * X + Z))
+    fit = fitted("y ~ x + z + arm + offset(log(t)) + (1 + x | g)", y, family="poisson")
+    test_the_curve_from_few_rows_is_that_of_all(fit)
+
+
 def test_a_formulas_report_and_table_open_with_coefficients_and_end_with_groups(counts, capsys):
     page = counts.report()
     names = re.findall(r'<th scope="row">([^<]*)', page)

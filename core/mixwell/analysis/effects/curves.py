@@ -15,9 +15,11 @@ from mixwell.numerics.arrays import Floats, Ints
 from mixwell.storage.draws import Draws
 
 MAX_GROUPS = 8
-_DRAWS, _PROBED_DRAWS = 500, 4
+_DRAWS, _PROBED_DRAWS = 500, 8
 _ROWS, _LEAST_ROWS_IN_GROUP, _SAMPLED_ROWS = 100, 25, 20_000
 _POINTS, _MOST_POINTS, _FEW_NUMBERS, _MOST_LABELS = 41, 120, 8, 40
+# Weights are calibrated at so many values, but not for differences between rows below this share.
+_ANCHORS, _RIDGE = 5, 1e-3
 _BAND = (0.05, 0.5, 0.95)
 
 
@@ -116,25 +118,51 @@ def _for_one_trial(predictor: Predictor) -> Floats | float:
 
 
 def _stratified(averager: Averager, values: Column) -> Population:
-    """Rows evenly spaced in the order of their expected outcomes, whose average is nearly that of all."""
+    """A few rows of each group, with weights under which their average is nearly that of all."""
     population = averager.population
     most = max(_LEAST_ROWS_IN_GROUP, _ROWS // len(population.labels))
     if np.bincount(population.groups).max() <= most:
         return population
-    probe = replace(averager, values=averager.values[:: len(averager.values) // _PROBED_DRAWS + 1])
-    predictor = probe.predictor(values.take(np.full(population.rows, values.shape[0] // 2)))
-    scores = predictor.expected(0, population.rows).mean(axis=0) * _for_one_trial(predictor)
+    anchors = np.unique(np.linspace(0, values.shape[0] - 1, _ANCHORS).round().astype(int))
+    scores = np.array([_scores(averager, values.take(np.full(population.rows, at))) for at in anchors])
     weights = np.zeros(population.rows)
     for group in range(len(population.labels)):
         rows = np.flatnonzero(population.groups == group)
-        rows = rows[np.argsort(scores[rows], kind="stable")]
-        own, score = population.weights[rows], scores[rows]
-        # Strata are narrow where the outcome changes fast, or a few large rows would be missed.
-        reach = np.nan_to_num((score - score[0]) / (score[-1] - score[0])) + np.cumsum(own) - own / 2
-        strata = np.unique((reach * most / 2).astype(np.int64), return_inverse=True)[1]
-        totals = np.bincount(strata, own)
-        distances = np.abs(score - (np.bincount(strata, own * score) / totals)[strata])
-        nearest = np.lexsort((distances, strata))[np.unique(strata, return_index=True)[1]]
-        weights[rows[nearest]] = totals
+        own = population.weights[rows]
+        chosen, totals = _strata(scores[len(anchors) // 2, rows], own, most)
+        weights[rows[chosen]] = _calibrated(totals, scores[:, rows[chosen]], scores[:, rows] @ own)
     kept = np.flatnonzero(weights)
     return population.taken(kept, weights[kept])
+
+
+def _scores(averager: Averager, column: Column) -> Floats:
+    """Each row's expected outcome, over a few draws."""
+    probe = replace(averager, values=averager.values[:: len(averager.values) // _PROBED_DRAWS + 1])
+    predictor = probe.predictor(column)
+    return np.asarray(predictor.expected(0, predictor.rows).mean(axis=0) * _for_one_trial(predictor))
+
+
+def _strata(scores: Floats, weights: Floats, most: int) -> tuple[Ints, Floats]:
+    """Rows evenly spaced in the order of their scores, and the weight that each stands for."""
+    rows = np.argsort(scores, kind="stable")
+    own, score = weights[rows], scores[rows]
+    # Strata are narrow where the outcome changes fast, or a few large rows would be missed.
+    reach = np.nan_to_num((score - score[0]) / (score[-1] - score[0])) + np.cumsum(own) - own / 2
+    strata = np.unique((reach * most / 2).astype(np.int64), return_inverse=True)[1]
+    totals = np.bincount(strata, own)
+    distances = np.abs(score - (np.bincount(strata, own * score) / totals)[strata])
+    return rows[np.lexsort((distances, strata))[np.unique(strata, return_index=True)[1]]], totals
+
+
+def _calibrated(weights: Floats, scores: Floats, averages: Floats) -> Floats:
+    """The nearest weights that give these averages (Deville and Särndal, 1992).
+
+    Rows that are alike in the middle of a curve part towards its ends, if their slopes differ.
+    """
+    known = np.isfinite(averages)
+    gaps = scores[known] - (scores[known] @ weights)[:, None]
+    sizes = np.abs(scores[known]) @ weights + np.finfo(float).tiny
+    shortfall = (averages[known] - scores[known] @ weights) / sizes
+    roots = np.sqrt(weights)
+    left, spreads, right = np.linalg.svd(gaps / sizes[:, None] * roots, full_matrices=False)
+    return np.asarray(weights + roots * ((shortfall @ left * spreads / (spreads**2 + _RIDGE**2)) @ right))
