@@ -81,6 +81,7 @@ def test_stays_are_the_same_however_the_draws_are_cut():
     [
         pytest.param("far_data", 90127, id="a regression's shoulder"),
         pytest.param("peak", 90055, id="one lucky scout is no heavy tail"),
+        pytest.param("peak", 121114, id="a plateau beside a far mode"),
     ],
 )
 def test_far_mass_that_is_easily_overlooked_is_not(kind, seed):

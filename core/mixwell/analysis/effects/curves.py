@@ -151,7 +151,9 @@ def _strata(scores: Floats, weights: Floats, most: int) -> tuple[Ints, Floats]:
     strata = np.unique((reach * most / 2).astype(np.int64), return_inverse=True)[1]
     totals = np.bincount(strata, own)
     distances = np.abs(score - (np.bincount(strata, own * score) / totals)[strata])
-    return rows[np.lexsort((distances, strata))[np.unique(strata, return_index=True)[1]]], totals
+    return rows[np.lexsort((distances, strata))[np.unique(strata, return_index=True)[1]]], totals.astype(
+        float
+    )
 
 
 def _calibrated(weights: Floats, scores: Floats, averages: Floats) -> Floats:
