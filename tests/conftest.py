@@ -36,3 +36,9 @@ def cases():
     folder = Path(os.environ.get("MIXWELL_CASES", ""))
     assert (folder / "eight_schools").is_dir(), "set MIXWELL_CASES to the folder of reference cases"
     return folder.resolve()
+
+
+@pytest.fixture
+def untranslated(monkeypatch):
+    """Stan programs stay with stanli, as those do that cannot become model text."""
+    monkeypatch.setattr("mixwell.frontends.stan.model.translation_of", lambda *_: None)

@@ -31,7 +31,7 @@ def test_optima_share_a_ridge_only_if_a_level_path_joins_them(text, optima, is_r
     assert lie_on_one_ridge(density, modes) == is_ridge
 
 
-def test_the_tip_of_a_non_centred_funnel_is_not_taken_for_modes():
+def test_the_tip_of_a_non_centred_funnel_is_not_taken_for_modes(untranslated):
     program = """data { vector[100] y; vector[100] w; }
     parameters { real<lower=0> v; vector[100] z; vector[100] m; }
     model {

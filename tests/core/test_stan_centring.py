@@ -10,6 +10,8 @@ from mixwell.frontends.stan.model import StanModel
 from mixwell.numerics.density import log_density
 from mixwell.schema.limits import Limits
 
+pytestmark = pytest.mark.usefixtures("untranslated")
+
 DATA = {"y": [0.3, -1.2, 2.0, 0.7], "g": [1, 2, 2, 1]}
 HEAD = "data { vector[4] y; array[4] int g; }"
 # The parameters before `a`, their part of the model, and the names that are recentred.

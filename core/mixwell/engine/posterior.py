@@ -8,6 +8,7 @@ from mixwell.engine.findings import Criteria
 from mixwell.engine.groups import per_column
 from mixwell.engine.policy import TEMPER_FIRST, Survey
 from mixwell.inference.methods import METHODS, Method
+from mixwell.model.graph_model import GraphModel
 from mixwell.model.interface import Model, Resampler
 from mixwell.model.normal.model import integrated
 from mixwell.model.summed_model import summed
@@ -41,12 +42,23 @@ def spawn_seed(seed: int, *key: int) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 11
 
 
-def as_sampled(model: Model, sampler: SamplerSpec) -> Model:
+def as_sampled(model: Model, sampler: SamplerSpec, *, may_subsample: bool = False) -> Model:
     """With whole numbers summed out and normal effects integrated out, unless the method is to move them."""
     model = model.prior() if model.prior_only else model
     method = METHODS.get(sampler.method)
     moves_them = method is not None and (method.kernel.moves_whole_numbers or method.kernel.is_random_walk)
-    return model if moves_them or sampler.keep_proposals else summed(integrated(model))
+    if moves_them or sampler.keep_proposals:
+        return model
+
+    def reduced(text: Model) -> Model:
+        text = summed(integrated(text))
+        return subsampled(text) if may_subsample and not method and sampler.warmup is None else text
+
+    if isinstance(model, GraphModel):
+        return reduced(model)
+    from mixwell.frontends.stan.translated import translated
+
+    return translated(model, reduced)
 
 
 class Posterior:
@@ -61,9 +73,7 @@ class Posterior:
         assert sampler.seed is not None
         self.warnings = model.warnings
         """Of how the model was built."""
-        model = as_sampled(model, sampler)
-        if sampler.method == "auto" and sampler.warmup is None and not sampler.keep_proposals:
-            model = subsampled(model)
+        model = as_sampled(model, sampler, may_subsample=True)
         self.model, self.sampler, self.limits, self.seed = model, sampler, limits, sampler.seed
         self.bagging, self.criteria = bagging, criteria or Criteria()
         self.width = sum(variable.size for variable in model.variables)

@@ -209,6 +209,7 @@ def warm_up() -> None:
     diagnostics.warm_up()
     native_terms.warm_up()
     importlib.import_module("mixwell.frontends.stan.centring.native")
+    importlib.import_module("mixwell.frontends.stan.translated")
     profiles.warm_up()
     # `gibbs` and the walk move the whole number, and the other methods sum it out.
     model = "param mu ~ normal(0, 1); param k ~ bernoulli(0.5); y ~ skew_normal(mu, 1, k)"

@@ -26,7 +26,8 @@ from mixwell.frontends.stan.prior import prior_program
 from mixwell.frontends.stan.replicates import Generated, replicated
 from mixwell.frontends.stan.runtime import BridgeStanProgram, Program, StanError
 from mixwell.frontends.stan.scoring import scoring_of
-from mixwell.model.form import Form, sample_of
+from mixwell.frontends.stan.translation.text import Translation, translation_of
+from mixwell.model.form import Form, Shape, sample_of
 from mixwell.model.graph_model import gradients_at
 from mixwell.model.init_values import init_array, init_refusal
 from mixwell.model.interface import Joint, Pointwise, Predictor, WholeNumbers
@@ -42,6 +43,8 @@ from mixwell.storage.draws import not_kept
 # What the samplers are given for a program without parameters. No variable shows its coordinate.
 _STAND_IN = "parameters { real z; } model { z ~ std_normal(); }"
 _BATCH_VALUES = 2**20
+# Below both, a regression with no hierarchy takes stanli less than the 30 ms that translating it would.
+_FEW_DIMENSIONS, _CHEAP_GRADIENT = 16, 8e4
 
 
 class StanModel:
@@ -107,6 +110,16 @@ class StanModel:
         return list(self._replicated)
 
     @cached_property
+    def translation(self) -> Translation | None:
+        """None if there is none, or if stanli would be done before it was compiled."""
+        if not self._program.dimension or self.form.has_solver:
+            return None
+        is_small = self.dimension < _FEW_DIMENSIONS and self._program.cost < _CHEAP_GRADIENT
+        if is_small and self.form.shape is not Shape.GENERAL and not len(self._coordinates.non_centred):
+            return None
+        return translation_of(self._bound, self._limits)
+
+    @cached_property
     def _coordinates(self) -> Coordinates:
         found = find_rows(self._bound.blocks, self.variables, self._program.dimension, self._gradients)
         return Coordinates(found, self._gradients)
@@ -163,8 +176,13 @@ class StanModel:
     def place(self, init: Mapping[str, Any], position: Floats, centring: Floats) -> Floats:
         if not init:
             return position
+        return self._coordinates.from_program(
+            self._placed(init, self._coordinates.to_program(position, centring)), centring
+        )
+
+    def _placed(self, init: Mapping[str, Any], own: Floats) -> Floats:
         parameters = {v.name: v for v in self.variables if v.kind == "parameter"}
-        row = self._program.constrain(self._coordinates.to_program(position, centring))
+        row = self._program.constrain(own)
         # Flat lists, in Stan's order.
         values = {name: row[self._spans[name]] for name in parameters}
         for name, value in init.items():
@@ -177,15 +195,18 @@ class StanModel:
             name: flat.tolist() if parameters[name].axes else flat.item() for name, flat in values.items()
         }
         try:
-            return self._coordinates.from_program(self._program.unconstrain(document), centring)
+            return self._program.unconstrain(document)
         except StanError as error:
             detail = f"{user_message(str(error))}. Give that parameter a starting value within its bounds."
             raise refusal(detail, "/sampler/init") from None
 
     def explain(self, positions: Floats, centring: Floats) -> Problem:
+        return self._explain_at(self._coordinates.to_program(positions[0], centring))
+
+    def _explain_at(self, own: Floats) -> Problem:
         self._bound.raise_size_fault(self._output.signal)
         try:
-            value = self._bridgestan.log_density(self._coordinates.to_program(positions[0], centring))
+            value = self._bridgestan.log_density(own)
         except StanError as error:
             return Problem(detail=user_message(str(error)), pointer=POINTER)
         detail = (

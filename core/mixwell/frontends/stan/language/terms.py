@@ -132,9 +132,15 @@ def _only_adds(node: Node) -> bool:
 
 def variate_of(call: Expression) -> tuple[str, list[Expression]]:
     """The variable that a density describes, and its indices. No name if it describes another expression."""
-    node, indices = call.operands[0], list[Expression]()
+    node = call.operands[0]
     while node.kind in ("group", "transpose") or (node.kind == "call" and node.text in _RESHAPES):
         node = node.operands[0]
+    return indexing_of(node)
+
+
+def indexing_of(node: Expression) -> tuple[str, list[Expression]]:
+    """The variable that it is or indexes, if any, and its indices."""
+    indices = list[Expression]()
     while node.kind == "index":
         node, indices = node.operands[0], [*node.operands[1:], *indices]
     return node.text if node.kind == "name" else "", indices
