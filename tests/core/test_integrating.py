@@ -11,6 +11,7 @@ from mixwell.model.graph_model import gradients_at
 from mixwell.model.normal.model import IntegratedModel, integrated
 from mixwell.numerics.density import log_density
 from mixwell.schema.limits import Limits
+from mixwell.schema.variables import spans
 
 rng = np.random.default_rng(0)
 SCHOOL_OF = np.r_[np.arange(5), rng.integers(5, size=15)]
@@ -193,3 +194,15 @@ def test_init_is_checked_and_bags_run():
     assert fit.converged and fit.result.bagging.bags == 4
     with pytest.raises(InputError, match="shape"):
         mixwell.sample(text, DATA, seed=1, init={"a": [1, 2]})
+
+
+def test_a_start_may_have_a_bound_that_moves():
+    text = "param low ~ normal(0, 5); param high: lower(low) ~ normal(0, 5)\n"
+    text += MODELS["intercepts"][0]
+    model = integrated(plain(text))
+    assert isinstance(model, IntegratedModel)
+    centring = model.first_centring
+    position = model.place({"low": -5, "high": -4}, np.zeros(model.dimension), centring)
+    assert model.values(position[None], centring, 0, 0)[0, spans(model.variables)["high"]] == pytest.approx(
+        -4
+    )

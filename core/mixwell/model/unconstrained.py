@@ -212,7 +212,9 @@ class UnconstrainedSpace:
         if not entry.partials:
             given: dict[Node, Floats] = {}
             if any(bound.varies for bound in site.constraint.bounds):
-                given = self._model.given(self.values(positions, centring))
+                # Not from `values`, whose outputs may need effects that have been integrated out.
+                for other in self.layout:
+                    given |= other.site.given(self.value_of(other, positions, centring))
             position[entry.coordinates] = site.constraint.unconstrain(value[None], *site.bounds(given))[0]
             return
         joined = (other for other in self.layout if other.site in entry.sites)
