@@ -8,6 +8,7 @@ from mixwell.errors import InputError
 from mixwell.frontends.stan import model as stan_model
 from mixwell.frontends.stan.translation import functions, text
 from mixwell.model.form import Shape
+from mixwell.numerics.density import log_density
 from mixwell.schema.limits import Limits
 from tests.core.stan_programs import build
 
@@ -154,6 +155,13 @@ TRANSLATED = {
         "real<lower=-1, upper=1> r;",
         "for (j in 1:J) U[j] ~ multi_normal([0, 0], [[1, r], [r, 1]] + diag_matrix([r^2, 1]'));",
     ),
+    "an absolute whole number": regression("a + sum(w) * (abs(-K) / 2)"),
+    "priors on parts of structures": program(
+        "ordered[3] o; simplex[3] p; cholesky_factor_corr[2] L;",
+        "o[1] ~ normal(0, 1); o[2:] ~ normal(1, 1); p[1] ~ beta(2, 2); L[2, 1] ~ normal(0, 1);",
+    ),
+    "a large outcome": program("real a, w; real<lower=0> s;", "1e6 * y ~ normal(a + w * x, s);"),
+    "a large predictor": program("real a, w;", "n ~ poisson_log(a + w * (200 + 50 * x));"),
     "empty variables": program(
         "real a; vector[0] none;", "y ~ normal(a + X[, 1:0] * none, 1); none ~ std_normal();"
     ),
@@ -174,6 +182,25 @@ LEFT = {
         "real a;",
         "for (i in 1:N) target += log_mix(0.5, normal_lupdf(y[i] | a, 1), cauchy_lupdf(y[i] | 0, 3));",
     ),
+    "a flat correlation matrix beside a large outcome": program(
+        "corr_matrix[3] R; real a; real<lower=0> s;", "1e6 * y ~ normal(a, s);"
+    ),
+    "a flat correlation matrix beside a large predictor": program(
+        "corr_matrix[3] R; real w;", "n ~ poisson_log(w * (50 + 10 * x));"
+    ),
+    "a NaN that Stan ignores": program("real a;", "y ~ normal(fmax(log(a + 9), -1), 1);"),
+    "a negative argument of lgamma": program("real a;", "y ~ normal(lgamma(a + 9), 1);"),
+    "a component that can leave its support": program(
+        "real a;", "target += log_mix(0.5, exponential_lpdf(a + 9 | 1), normal_lpdf(a | -9, 1));"
+    ),
+    "a bound on a NaN": program("real a;", "a ~ std_normal();", "real<lower=0> s = sqrt(a + 1);"),
+    "a rejection that no term reads": program(
+        "real a;", "a ~ std_normal();", "real unread = normal_lpdf(1 | 0, a + 1);"
+    ),
+    "a simplex that is not declared": program("vector[3] p;", "p ~ dirichlet([2, 2, 2]');"),
+    "a cdf beyond its bounds": program("real a;", "target += uniform_lcdf(0 | -99, 9 + a);"),
+    "a single threshold": program("ordered[1] o;", "o ~ std_normal(); 2 ~ ordered_logistic(0, o);"),
+    "a sum that doubles": program("real a;", "real m = -a^2; for (k in 1:30) m += m; target += m;"),
 }
 
 
@@ -184,8 +211,8 @@ def test_the_text_has_the_programs_density(name):
 
 @pytest.mark.parametrize(("name", "count"), functions._TEMPLATES)
 def test_each_elementwise_function_is_stans(name, count):
-    arguments = ", ".join(["p", "q / 3", "2"][:count]) if name != "lchoose" else "3 + p, q"
-    source = program("real<lower=0, upper=1> p, q;", f"y ~ normal({name}({arguments}), 1);")
+    arguments = ", ".join(["p", "q / 3", "2"][:count]) if name != "lchoose" else "7, 2"
+    source = program("real<lower=0, upper=1> p, q;", f"y ~ normal(q * {name}({arguments}), 1);")
     assert translation(source).model.dimension == 2
 
 
@@ -239,6 +266,32 @@ def test_the_bounds_of_a_transformed_parameter_still_cut_the_posterior():
     assert mixwell.sample({"stan": source}, DATA, seed=1, draws=300)["m"].min() >= 0
 
 
+def test_a_multiplier_must_be_positive():
+    source = program("real a; vector<multiplier=a + 1>[J] z;", "a ~ std_normal(); z ~ std_normal();")
+    assert build(source, DATA).translation
+    assert mixwell.sample({"stan": source}, DATA, seed=1, draws=300)["a"].min() > -1
+
+
+def test_a_draw_at_the_edge_of_a_structure_is_finite():
+    source = program(
+        "cholesky_factor_corr[3] L; simplex[5] p; vector[J] z;",
+        "L ~ lkj_corr_cholesky(1); p ~ dirichlet(rep_vector(1, 5)); z ~ std_normal();",
+    )
+    model = build(source, DATA)
+    text_model, positions = model.translation.model, model.translation.positions
+    far = np.random.default_rng(0).normal(0, 400, (50, text_model.dimension))
+    with np.errstate(all="ignore"):
+        own = positions(text_model.values(far, text_model.first_centring, 0, 0))
+    assert np.isfinite([model._program.constrain(position) for position in own]).all()
+
+
+def test_a_covariance_may_come_from_a_factor_with_a_negative_diagonal():
+    covariance = "multiply_lower_tri_self_transpose([[9 + a, 0], [a, 1]])"
+    model = translation(program("real a;", f"U[1] ~ multi_normal([0, 0], {covariance});")).model
+    value, _ = log_density(model.density(model.first_centring, gradient=False), np.array([-11.0]))
+    assert np.isfinite(value)
+
+
 def test_a_bound_that_always_holds_costs_nothing():
     source = program(
         "vector<lower=0, upper=9>[J] q;", "y ~ normal(0, s);", "vector<lower=0, upper=9>[N] s = q[g];"
@@ -257,3 +310,16 @@ def test_chains_start_at_init_and_a_bad_one_is_refused_by_its_name():
     for init, words in [({"s": 5}, "`s` must be"), ({"s": -1}, "bounds"), ({"aa": 1}, "no parameter `aa`")]:
         with pytest.raises(InputError, match=words):
             mixwell.sample({"stan": source}, DATA, init=init, seed=1)
+
+
+def test_starts_may_depend_on_each_other_and_a_correlation_matrix_is_given_whole():
+    source = program(
+        "corr_matrix[2] R; real low; real<lower=low> high; vector[J] z;",
+        "R ~ lkj_corr(2); low ~ normal(0, 5); high ~ normal(0, 5); z ~ std_normal();",
+    )
+    assert build(source, DATA).translation
+    init = {"R": [[1, 0.3], [0.3, 1]], "low": -5, "high": -4}
+    settings = {"seed": 1, "method": "nuts", "warmup": 0, "draws": 1, "step_size": 1e-9}
+    fit = mixwell.sample({"stan": source}, DATA, init=init, **settings)
+    for name, start in init.items():
+        np.testing.assert_allclose(fit[name][0, 0], start, atol=1e-3)

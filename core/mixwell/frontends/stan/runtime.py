@@ -150,9 +150,10 @@ class Program:
         return [name(self.handle, column) for column in range(self.width)]
 
     def log_density(self, position: Floats) -> float:
+        """NaN where the program rejects the point."""
         position, value = np.ascontiguousarray(position), c_double()
-        library().stanli_grad(self.handle, position.ctypes.data, ctypes.byref(value), None)
-        return value.value
+        failed = library().stanli_grad(self.handle, position.ctypes.data, ctypes.byref(value), None)
+        return np.nan if failed else value.value
 
     def constrain(self, position: Floats) -> Floats:
         """The parameters' columns."""

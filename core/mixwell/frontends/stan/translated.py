@@ -60,16 +60,16 @@ class TranslatedModel(StanModel):
             return position
         # The program checks the names, the shapes and its own bounds.
         self._placed(init, self._programs(position[None], centring)[0])
-        for site in self._translation.sites:
-            if (name := site.parameter.name) in init:
-                start = site.part_of(np.broadcast_to(init[name], site.parameter.cells.shape))
-                try:
-                    position = self._text.place(
-                        {site.name: start.squeeze() if start.size == 1 else start}, position, centring
-                    )
-                except InputError as error:
+        sites = [site for site in self._translation.sites if site.parameter.name in init]
+        starts = {site.name: site.start(init[site.parameter.name]) for site in sites}
+        try:
+            return self._text.place(starts, position, centring)
+        except InputError as error:
+            for site in sites:
+                if f"`{site.name}`" in str(error):
+                    name = site.parameter.name
                     raise init_refusal(name, str(error).replace(site.name, name)) from None
-        return position
+            raise
 
     def explain(self, positions: Floats, centring: Floats) -> Problem:
         return self._explain_at(self._programs(positions[:1], centring)[0])

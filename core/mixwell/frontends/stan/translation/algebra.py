@@ -8,6 +8,7 @@ import numpy as np
 
 from mixwell.frontends.stan.language.syntax import INT, MATRIX, REAL, VECTOR, Type
 from mixwell.frontends.stan.translation.tape import Step, Tape, Untranslatable, Value, common_type
+from mixwell.numerics.arrays import Ints
 
 ADD, SUBTRACT = "{0} + {1}", "{0} - {1}"
 ROW_VECTOR = Type("row_vector")
@@ -45,6 +46,9 @@ _PRODUCTS = {
     (VECTOR, ROW_VECTOR): MATRIX,
 }
 _MOST_FACTORED = 4
+_KEEP_POSITIVE = (ADD, _REAL["*"][1], _REAL["/"][1], "1 / {0}", "sum")
+_ALWAYS_POSITIVE = ("exp({0})", "sqrt({0})", "1 / sqrt({0})", "{0}^2", "abs({0})", "inv_logit({0})")
+_SIGN_DEPTH = 5
 
 
 def operate(tape: Tape, operator: str, left: Value, right: Value) -> Value:
@@ -110,10 +114,26 @@ def reduced(tape: Tape, name: str, value: Value) -> Value:
     return Value(tape.apply("reduction", name, [tape.cells(flat)], [1]), REAL, False)
 
 
+def is_never_negative(tape: Tape, cells: Ints, depth: int = _SIGN_DEPTH) -> bool:
+    """As far as the last `depth` steps show."""
+    for step, rows, among in tape.pieces(flat := cells.ravel()):
+        if step.kind == "constant":
+            holds = bool((step.operands[0][rows] >= 0).all())
+        elif step.kind == "parameter":
+            holds = bool(np.isin(flat[among], tape.positive).all())
+        elif depth and step.text in _KEEP_POSITIVE:
+            holds = all(is_never_negative(tape, operand[rows], depth - 1) for operand in step.operands)
+        else:
+            holds = step.text in _ALWAYS_POSITIVE
+        if not holds:
+            return False
+    return True
+
+
 def of_factor(tape: Tape, factor: Value) -> Value:
-    """The matrix that has this Cholesky factor."""
+    """Its product with its transpose, of which it is the Cholesky factor unless its diagonal is negative."""
     matrix = _product(tape, factor, transposed(factor))
-    if not matrix.is_known:
+    if not matrix.is_known and is_never_negative(tape, factor.array.diagonal(0, -2, -1)):
         tape.factors[matrix.array.tobytes()] = factor
     return matrix
 

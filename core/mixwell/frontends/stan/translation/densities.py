@@ -41,14 +41,21 @@ _OTHERS: dict[str, Callable[..., tuple[str, Sequence[Value]]]] = {
 }
 
 
-def log_density(tape: Tape, family: str, values: Sequence[Value], keywords: Mapping[str, Value]) -> Value:
-    """With every constant. `values` begins with the variate. `keywords` truncate or censor it."""
+def log_density(
+    tape: Tape, family: str, values: Sequence[Value], keywords: Mapping[str, Value], *, is_whole: bool = True
+) -> Value:
+    """With every constant, which Stan's has only if it `is_whole`.
+
+    `values` begins with the variate. `keywords` truncate or censor it.
+    """
     variate, *arguments = values
     if family in _OTHERS:
         family, arguments = _OTHERS[family](tape, *arguments)  # type: ignore[assignment]
     if family == "lkj_corr":
         # That has the Jacobian of the factor in it, and the factor is what a `corr_matrix` is sampled as.
         family, variate = "lkj_corr_cholesky", cholesky(tape, variate)
+    if family == "uniform" and keywords:
+        raise Untranslatable("Stan's cdf goes on beyond bounds that move, and that of model text does not.")
     if family in _COUNTED_FROM_ONE:
         variate = variate.holding(variate.numbers - 1)
     elif family not in _SAME_NAME.split():
@@ -59,7 +66,13 @@ def log_density(tape: Tape, family: str, values: Sequence[Value], keywords: Mapp
     batches = {each.shape[: len(each.shape) - rank] for each, rank in zip(operands, ranks, strict=True)}
     if len(batches - {()}) > 1:
         raise Untranslatable("Sizes do not match.")
-    terms = tape.apply("density", family, [*map(tape.cells, operands)], ranks, tuple(keywords))
+    # Outside the support Stan rejects the point, where a mixture in model text would only lose a component.
+    support = DISTRIBUTIONS[family].support
+    may_leave = not variate.is_known and (support.lower, support.upper) != (-np.inf, np.inf)
+    is_term = bool(keywords) or may_leave or not is_whole
+    terms = tape.apply(
+        "density", family, [*map(tape.cells, operands)], ranks, keywords=tuple(keywords), is_term=is_term
+    )
     return (
         reduced(tape, "sum", Value(terms, VECTOR, False)) if np.ndim(terms) > 1 else Value(terms, REAL, False)
     )

@@ -13,6 +13,7 @@ from mixwell.frontends.stan.translation.algebra import (
     as_matrix,
     cholesky,
     dot,
+    is_never_negative,
     of_factor,
     operate,
     reduced,
@@ -21,6 +22,7 @@ from mixwell.frontends.stan.translation.algebra import (
 from mixwell.frontends.stan.translation.indexing import indexed, span
 from mixwell.frontends.stan.translation.tape import Tape, Untranslatable, Value, check_size
 
+# `fmin` and `fmax` are left out, since they pass over a NaN.
 _SAME_NAME = "exp log log2 log10 log1p expm1 sqrt abs sin cos atan tanh logit inv_logit lgamma Phi"
 _TEMPLATES = {(name, 1): name + "({0})" for name in _SAME_NAME.split()} | {
     ("log1m", 1): "log1p(-{0})",
@@ -33,16 +35,20 @@ _TEMPLATES = {(name, 1): name + "({0})" for name in _SAME_NAME.split()} | {
     ("inv_sqrt", 1): "1 / sqrt({0})",
     ("inv_square", 1): "1 / {0}^2",
     ("pow", 2): "{0}^{1}",
-    ("fmin", 2): "minimum({0}, {1})",
-    ("fmax", 2): "maximum({0}, {1})",
     ("lchoose", 2): "lgamma({0} + 1) - lgamma({1} + 1) - lgamma({0} - {1} + 1)",
     ("fma", 3): "{0} * {1} + {2}",
 }
+_OF_GAMMA = ("lgamma", "lchoose")
 _ONE = Value.of(1)
 
 
 def call(tape: Tape, name: str, *values: Value) -> Value:
     key = name, len(values)
+    if key == ("abs", 1) and values[0].is_known:  # A whole number stays one, which matters to a division.
+        return values[0].holding(np.abs(values[0].array))
+    needs_sign = name in _OF_GAMMA and not all(value.is_known for value in values)
+    if needs_sign and not (name == "lgamma" and is_never_negative(tape, values[0].array)):
+        raise Untranslatable("Stan has `lgamma` of negative numbers, and model text does not.")
     if key in _TEMPLATES:
         return tape.elementwise(_TEMPLATES[key], *values)
     if key in _FUNCTIONS:

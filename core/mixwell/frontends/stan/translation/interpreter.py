@@ -16,7 +16,14 @@ from mixwell.frontends.stan.language.parser import distribution_of
 from mixwell.frontends.stan.language.syntax import INT, MATRIX, Declaration, Expression, Node, Scope, Type
 from mixwell.frontends.stan.language.terms import declarations, indexing_of
 from mixwell.frontends.stan.translation import functions
-from mixwell.frontends.stan.translation.algebra import ROW_VECTOR, SUBTRACT, of_factor, operate, transposed
+from mixwell.frontends.stan.translation.algebra import (
+    ROW_VECTOR,
+    SUBTRACT,
+    is_never_negative,
+    of_factor,
+    operate,
+    transposed,
+)
 from mixwell.frontends.stan.translation.densities import log_density
 from mixwell.frontends.stan.translation.indexing import indexed, span
 from mixwell.frontends.stan.translation.tape import Step, Tape, Untranslatable, Value, check_size
@@ -96,6 +103,7 @@ class Interpreter:
         transformed = declarations(blocks, "transformed parameters").values()
         self.margins = [margin for each in transformed for margin in self._margins(each, frame)]
         """Cells that Stan requires to be 0 or more."""
+        self.margins += [each.bounds["multiplier"] for each in self.parameters if "multiplier" in each.bounds]
         if "model" in blocks:
             self._run(blocks["model"], frame)
 
@@ -107,6 +115,12 @@ class Interpreter:
             for side, bound in self._bounds(declaration, frame).items()
         }
         value = Value(cells, declaration.type, False)
+        if declaration.keyword in ("corr_matrix", "cholesky_factor_corr"):
+            self.tape.positive = np.append(self.tape.positive, cells.diagonal(0, -2, -1))
+        elif declaration.keyword == "simplex" or (
+            "lower" in bounds and is_never_negative(self.tape, bounds["lower"])
+        ):
+            self.tape.positive = np.append(self.tape.positive, cells)
         if declaration.keyword == "corr_matrix":
             value = of_factor(self.tape, value)
         frame.names[declaration.name] = _Seen(_Variable(value))
@@ -273,7 +287,8 @@ class Interpreter:
                 raise Untranslatable(f"`{node.text}` is overloaded or truncated.")
             return self._inlined(defined[0], values, frame)
         if is_density:
-            return log_density(self.tape, family, values, truncation or {})
+            is_whole = not node.text.endswith(("_lupdf", "_lupmf"))
+            return log_density(self.tape, family, values, truncation or {}, is_whole=is_whole)
         if side := _CDFS.get(node.text.removeprefix(family)):
             return log_density(self.tape, family, values, {side: Value.of(1)})
         return functions.call(self.tape, node.text, *values)

@@ -12,6 +12,10 @@ from mixwell.schema.variables import Variable, spans
 
 Unconstrained = tuple[Floats, list[Floats]]
 """With terms that add up to the log Jacobian of the way back, but for a constant."""
+# Stands in for a share that has underflowed to 0.
+_TINY = np.finfo(float).tiny
+# Stan subtracts a row's squares from 1, and rounding must not make that negative.
+_LEAST_SQUARE = 1e-14
 
 
 class Positions:
@@ -54,7 +58,7 @@ def _unconstrained(declaration: Declaration, x: Floats, bounds: Mapping[str, Flo
             steps = np.log(np.diff(x))
             return np.concatenate([x[..., :1], steps], axis=-1), [steps]
         case "simplex":
-            logs, before = np.log(x), np.arange(1, x.shape[-1])
+            logs, before = np.log(np.maximum(x, _TINY)), np.arange(1, x.shape[-1])
             return (logs.cumsum(axis=-1)[..., :-1] - before * logs[..., 1:]) / np.sqrt(
                 before * (before + 1)
             ), [logs]
@@ -65,7 +69,7 @@ def _unconstrained(declaration: Declaration, x: Floats, bounds: Mapping[str, Flo
                 np.triu_indices(size, 1)[::-1] if keyword == "corr_matrix" else np.tril_indices(size, -1)
             )
             # What a row has left of its length, summed from the right so that nothing cancels.
-            left = np.sqrt((x[..., ::-1] ** 2).cumsum(axis=-1)[..., ::-1])
+            left = np.sqrt((x[..., ::-1] ** 2).cumsum(axis=-1)[..., ::-1] + _LEAST_SQUARE)
             below, after = x[..., rows, columns], left[..., rows, columns + 1]
             return np.arcsinh(below / after), [2 * np.log(after) - np.log(left[..., rows, columns])]
     free, terms = _within(x, bounds)

@@ -173,8 +173,8 @@ class Printer:
             return _Term(self._defined(product if len(rows) > 1 else f"({product})[0]"), len(rows) == 1)
         operands = [operand[rows] for operand in step.operands]
         if step.kind == "density":
-            if step.keywords:
-                raise Untranslatable("Model text has no expression for a cdf.")
+            if step.is_term:
+                raise Untranslatable("Model text has no expression for this density.")
             arguments = [self._variate(step, operands[0]), *self._arguments(step, operands[1:])]
             return _Term(self._defined(f"{step.text}_lpdf({', '.join(arguments)})"), len(rows) == 1)
         template = step.text

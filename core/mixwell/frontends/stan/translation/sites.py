@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ STRUCTURES = {
 }
 # A parameter with no more columns than this keeps them, since each is likely an effect of the same groups.
 _MOST_COLUMNS = 8
+# A sum that is added to itself again and again has more terms than steps.
+_MOST_STATEMENTS = 400
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +55,13 @@ class Site:
         """Of an array of the parameter's shape."""
         return np.take(whole, self.cells - self.parameter.cells.flat[0])
 
+    def start(self, given: Any) -> NDArray[Any]:
+        """As model text takes it, from the parameter's."""
+        start = self.part_of(np.broadcast_to(given, self.parameter.cells.shape))
+        if start.size == 1:
+            return start.squeeze()
+        return np.linalg.cholesky(start) if self.parameter.declaration.keyword == "corr_matrix" else start
+
 
 class Layout:
     def __init__(self, run: Interpreter) -> None:
@@ -62,12 +72,10 @@ class Layout:
         }
         self._unclaimed = {name: each.cells.ravel() for name, each in self._parameters.items()}
         self.sites: list[Site] = []
-        self.statements = [
-            statement
-            for cells in run.target
-            for statement in _statements(run.tape, cells)
-            if not self._takes(statement)
-        ]
+        found = (statement for cells in run.target for statement in _statements(run.tape, cells))
+        if len(statements := list(islice(found, _MOST_STATEMENTS + 1))) > _MOST_STATEMENTS:
+            raise Untranslatable("The target has too many terms.")
+        self.statements = [statement for statement in statements if not self._takes(statement)]
         for name, cells in self._unclaimed.items():
             if cells.size:
                 self._add(self._parameters[name], _arranged(self._parameters[name], cells), None)
@@ -81,6 +89,8 @@ class Layout:
         parameter, needs = self._parameters[name := sources[0].text], self._tape.parameters_of(*arguments)
         left = np.setdiff1d(self._unclaimed[name], variate)
         if len(left) + variate.size != len(self._unclaimed[name]) or name in self._reach(needs):
+            return False
+        if _structure(parameter) and variate.size < parameter.cells.size:
             return False
         # Model text would divide a prior by the share that a constraint leaves of it. Stan does not.
         if (needs or self._needs[name]) and not self._cuts_nothing_off(parameter, step):
@@ -140,7 +150,7 @@ def _arranged(parameter: Parameter, cells: Ints) -> Ints:
             whole.ndim > 2 and _structure(parameter) == "cholesky_corr" and len(whole) > 1
         ):
             raise Untranslatable("An array of structured values has too many axes.")
-        return whole.squeeze()
+        return np.atleast_1d(whole.squeeze())
     rows = max(whole.shape, default=1)
     if cells.size < whole.size or not 1 < whole.size // rows <= _MOST_COLUMNS:
         return cells

@@ -74,6 +74,8 @@ class Step:
     """Those that it depends on."""
     keywords: tuple[str, ...] = ()
     """Of a density that is truncated or censored: the names of its last operands."""
+    is_term: bool = False
+    """Of a density: whether it stands for Stan's only as a term of the target, and not in an expression."""
 
 
 class Piece(NamedTuple):
@@ -90,6 +92,8 @@ class Tape:
         self._starts = [0]
         self.factors: dict[bytes, Value] = {}
         """By a matrix's cells, the Cholesky factor that it was made from."""
+        self.positive = np.empty(0, np.int64)
+        """The cells of parameters that are declared so."""
 
     def record(self, step: Step, shape: Sequence[int]) -> Ints:
         check_size(*shape)
@@ -139,7 +143,7 @@ class Tape:
         text: str,
         operands: Sequence[Ints],
         ranks: Sequence[int] = (),
-        keywords: tuple[str, ...] = (),
+        **of_step: Any,
     ) -> Ints:
         """Each new cell takes so many last axes of each operand. The others broadcast from the left."""
         ranks = [*ranks, *[0] * len(operands)][: len(operands)]
@@ -152,7 +156,7 @@ class Tape:
             check_size(*shape, *last)
             stretched = np.broadcast_to(each.reshape(own + last), shape + last)
             flat.append(stretched.reshape(math.prod(shape), *last))
-        return self.record(Step(kind, text, tuple(flat), self.parameters_of(*operands), keywords), shape)
+        return self.record(Step(kind, text, tuple(flat), self.parameters_of(*operands), **of_step), shape)
 
     def elementwise(self, template: str, *values: Value) -> Value:
         return Value(

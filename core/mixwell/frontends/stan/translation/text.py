@@ -6,13 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mixwell.compiler import ops
-from mixwell.compiler.evaluate import evaluate
 from mixwell.compiler.ranges import evident_range
 from mixwell.data import Column
 from mixwell.errors import InputError
-from mixwell.frontends.stan import trampolines
 from mixwell.frontends.stan.binding import Bound
-from mixwell.frontends.stan.runtime import Program, StanError
+from mixwell.frontends.stan.runtime import StanError
+from mixwell.frontends.stan.translation.agreement import Comparison
 from mixwell.frontends.stan.translation.inputs import inputs_of
 from mixwell.frontends.stan.translation.interpreter import Interpreter
 from mixwell.frontends.stan.translation.positions import Positions
@@ -25,10 +24,6 @@ from mixwell.model.graph_model import CompiledDensity, GraphModel
 from mixwell.model.tensors.tensor import elementwise
 from mixwell.schema.limits import Limits
 
-# The two densities are compared at so many points, of which at least so many must be inside Stan's support.
-_POINTS, _FEWEST_POINTS, _RADIUS = 8, 4, 0.5
-# As a share of the sizes of all terms.
-_TOLERANCE = 1e-10
 _RANGE_DEPTH = 10
 
 
@@ -43,7 +38,8 @@ class Translation:
 def translation_of(bound: Bound, limits: Limits) -> Translation | None:
     try:
         return translate(bound, limits)
-    except (ValueError, InputError, StanError, RecursionError):
+    # Odd shapes trip NumPy in many ways, and stanli can sample the program whatever went wrong.
+    except (ValueError, LookupError, TypeError, InputError, StanError, RecursionError):
         return None
 
 
@@ -62,7 +58,7 @@ def translate(bound: Bound, limits: Limits) -> Translation:
     compiled = _guarded(TextModel(printer.text, columns, limits=limits).checked, margins)
     model = GraphModel(compiled, (), lambda problem: problem)
     positions = Positions(run.parameters, layout.sites, bounds, model.variables)
-    if not _agree(model, positions, bound.program):
+    if not Comparison(model, positions, bound.program).agrees():
         raise Untranslatable("The densities differ.")
     return Translation(printer.text, model, layout.sites, positions)
 
@@ -80,24 +76,3 @@ def _guarded(checked: CheckedModel, margins: Collection[str]) -> CompiledDensity
                 Factor(report.place, "target", Role.POTENTIAL, report.value._replace(numbers=guard))
             )
     return CompiledDensity(replace(checked, parts=(*parts, *guards))) if guards else unguarded
-
-
-def _agree(model: GraphModel, positions: Positions, program: Program) -> bool:
-    """But for a constant. Smooth functions that agree at random points are the same."""
-    checked, rng = model.checked, np.random.default_rng(0)
-    points = rng.uniform(-_RADIUS, _RADIUS, (_POINTS, model.dimension))
-    values = model.values(points, model.first_centring, 0, 0)
-    if (own := positions(values)).shape[1] != program.dimension:
-        return False
-    with trampolines.Output().capturing():
-        theirs = np.array([program.log_density(position) for position in own])
-    nodes = [node for site in checked.sites for node in site.log_prior()]
-    nodes += [
-        line for each in (*checked.observations, *checked.potentials) for line in each.log_density.lines
-    ]
-    terms = [*evaluate(nodes, checked.given(values)), *positions.log_jacobian(values)]
-    ours = sum((term.sum(axis=-1) for term in terms), np.zeros(_POINTS))
-    sizes = sum((np.abs(term).sum(axis=-1) for term in terms), np.ones(_POINTS))
-    if (inside := np.isfinite(theirs)).sum() < _FEWEST_POINTS:
-        return False
-    return bool(np.ptp((ours - theirs)[inside]) < _TOLERANCE * sizes[inside].max())
