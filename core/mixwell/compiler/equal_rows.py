@@ -21,6 +21,7 @@ _FEWEST_ROWS = 1000
 _LEAST_SHRINKAGE = 1.5
 # Among n rows that shrink so much, a sample of this times √n holds about 48 equal pairs or more.
 _SAMPLED, _FEWEST_REPEATS = 12, 16
+_LEADING_BITS = 15
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -52,12 +53,22 @@ def _distinct(columns: Sequence[Bits]) -> tuple[Ints, Ints] | None:
     kinds = np.unique(hashes)
     if len(kinds) * _LEAST_SHRINKAGE > count:
         return None
-    copy_of, last = np.searchsorted(kinds, hashes), np.empty(len(kinds), np.int64)
+    copy_of, last = _places(kinds, hashes), np.empty(len(kinds), np.int64)
     last[copy_of] = np.arange(count)
     # In the data's own order, so that rows which were sorted by group stay so.
     order = np.argsort(last)
     rows, copy_of = last[order], np.argsort(order)[copy_of]
     return (rows, copy_of) if all((column[rows][copy_of] == column).all() for column in columns) else None
+
+
+def _places(kinds: Bits, hashes: Bits) -> Ints:
+    """As `searchsorted`. Hashes are spread evenly, so their leading bits settle nearly all of them."""
+    shift = np.uint64(64 - _LEADING_BITS)
+    table = np.searchsorted(kinds, np.arange(2**_LEADING_BITS, dtype=np.uint64) << shift)
+    places = table[(hashes >> shift).view(np.int64)]
+    others = np.flatnonzero(kinds[places] != hashes)
+    places[others] = np.searchsorted(kinds, hashes[others])
+    return places
 
 
 def _hashes(columns: Sequence[Bits]) -> Bits:

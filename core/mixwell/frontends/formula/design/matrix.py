@@ -26,7 +26,7 @@ class Indicators:
         sums = np.bincount(cells, products, self.size * other.size).astype(np.float64, copy=False)
         return sums.reshape(self.size, other.size)
 
-    def take(self, rows: Ints) -> "Indicators":
+    def take(self, rows: Ints | slice) -> "Indicators":
         return replace(self, codes=self.codes[rows], values=self.values[rows])
 
 
@@ -78,7 +78,7 @@ class Matrix:
         bounds = (np.full(block.size, np.abs(block.values).max()) for block in self.sparse)
         return np.concatenate([np.maximum(self.dense.max(axis=1), -self.dense.min(axis=1)), *bounds])
 
-    def take(self, rows: Ints) -> "Matrix":
+    def take(self, rows: Ints | slice) -> "Matrix":
         return replace(self, dense=self.dense[:, rows], sparse=tuple(b.take(rows) for b in self.sparse))
 
     def gram(self, weights: Floats | None = None, ridge: Floats | None = None) -> Gram:

@@ -16,6 +16,8 @@ from mixwell.frontends.formula.design.response import Response
 from mixwell.frontends.formula.design.screening import Design
 from mixwell.numerics.arrays import Floats
 
+# Rows are weighed so many at a time, which keeps the temporaries in the cache.
+_CACHED_ROWS = 2**15
 # A larger problem is fitted on a sample of its rows, or without its further factors, or not at all.
 _MOST_ROWS = 50_000
 _MOST_CELLS = 1_000_000
@@ -67,7 +69,11 @@ def run_pilot(design: Design, groups: Mapping[str, Indicators], response: Respon
         ridge[spans[name]] = np.float64(group_sd) ** -2
     with np.errstate(all="ignore"):
         shifts, estimates = _fit_splits(matrix, response, ridge, design.intercept)
-        weights = response.derivatives(shifts[:, None] + matrix.times(estimates) + response.offset)[1].sum(0)
+        weights = np.empty(len(response.offset))
+        for start in range(0, len(weights), _CACHED_ROWS):
+            part = response.take(rows := slice(start, start + _CACHED_ROWS))
+            eta = shifts[:, None] + matrix.take(rows).times(estimates) + part.offset
+            weights[rows] = part.derivatives(eta)[1].sum(0)
     if response.kind == "normal" or not 0 < weights.sum() < np.inf:
         weights = _bulk_rows(design)
     centres = _centres(design, weights)

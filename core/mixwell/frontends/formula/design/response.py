@@ -47,7 +47,7 @@ class Response:
     is_ordered: bool = False
     is_inflated: bool = False
 
-    def take(self, rows: Ints) -> "Response":
+    def take(self, rows: Ints | slice) -> "Response":
         return replace(self, y=self.y[:, rows], trials=self.trials[rows], offset=self.offset[rows])
 
     def log_likelihood(self, eta: Floats) -> float:
