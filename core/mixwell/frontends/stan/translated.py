@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mixwell.errors import InputError, Problem
+from mixwell.errors import InputError, Problem, pointer
 from mixwell.frontends.stan.model import StanModel
 from mixwell.frontends.stan.translation.text import Translation
 from mixwell.model.init_values import init_refusal
@@ -66,7 +66,7 @@ class TranslatedModel(StanModel):
             return self._text.place(starts, position, centring)
         except InputError as error:
             for site in sites:
-                if f"`{site.name}`" in str(error):
+                if error.problems[0].pointer == pointer("sampler", "init", site.name):
                     name = site.parameter.name
                     raise init_refusal(name, str(error).replace(site.name, name)) from None
             raise

@@ -35,7 +35,7 @@ class Comparison:
         if self._model.dimension != self._program.dimension:
             return False
         rng, shape = np.random.default_rng(0), (_POINTS, self._model.dimension)
-        near = self._moderated(rng.uniform(-_RADIUS, _RADIUS, shape))
+        near = self._values(self._moderated(rng.uniform(-_RADIUS, _RADIUS, shape)))
         (ours, sizes), theirs = self._ours(near), self._theirs(near)
         inside = np.isfinite(theirs)
         if inside.sum() < _FEWEST_POINTS or not _reject_alike(ours, theirs):
@@ -44,14 +44,14 @@ class Comparison:
             return False
         # In opposite pairs, so that every coordinate takes both signs.
         half = (rng.uniform(*_FAR, shape) * rng.choice([-1, 1], shape))[::2]
-        far = np.vstack([half, -half])
+        far = self._values(np.vstack([half, -half]))
         return _reject_alike(self._ours(far)[0], self._theirs(far))
 
     def _moderated(self, points: Floats) -> Floats:
         """Moved site by site, if data on a large scale make the log density huge there."""
 
         def size(at: Floats) -> float:
-            sizes = np.sort(np.abs(self._theirs(at)))
+            sizes = np.sort(np.abs(self._theirs(self._values(at))))
             return float(sizes[max(np.isfinite(sizes).sum(), _FEWEST_POINTS) - 1])
 
         least = size(points)
@@ -69,21 +69,21 @@ class Comparison:
     def _values(self, points: Floats) -> Floats:
         return self._model.values(points, self._model.first_centring, 0, 0)
 
-    def _ours(self, points: Floats) -> tuple[Floats, Floats]:
+    def _ours(self, values: Floats) -> tuple[Floats, Floats]:
         """The log density at each point, and the sum of the sizes of its terms."""
-        checked, values = self._model.checked, self._values(points)
+        checked = self._model.checked
         nodes = [node for site in checked.sites for node in site.log_prior()]
         nodes += [
             line for each in (*checked.observations, *checked.potentials) for line in each.log_density.lines
         ]
         terms = [*evaluate(nodes, checked.given(values)), *self._positions.log_jacobian(values)]
         return (
-            sum((term.sum(axis=-1) for term in terms), np.zeros(len(points))),
-            sum((np.abs(term).sum(axis=-1) for term in terms), np.ones(len(points))),
+            sum((term.sum(axis=-1) for term in terms), np.zeros(len(values))),
+            sum((np.abs(term).sum(axis=-1) for term in terms), np.ones(len(values))),
         )
 
-    def _theirs(self, points: Floats) -> Floats:
-        own = self._positions(self._values(points))
+    def _theirs(self, values: Floats) -> Floats:
+        own = self._positions(values)
         with trampolines.Output().capturing():
             return np.array([self._program.log_density(position) for position in own])
 

@@ -70,9 +70,7 @@ def log_density(
     support = DISTRIBUTIONS[family].support
     may_leave = not variate.is_known and (support.lower, support.upper) != (-np.inf, np.inf)
     is_term = bool(keywords) or may_leave or not is_whole
-    terms = tape.apply(
-        "density", family, [*map(tape.cells, operands)], ranks, keywords=tuple(keywords), is_term=is_term
-    )
+    terms = tape.apply("density", family, [*map(tape.cells, operands)], ranks, tuple(keywords), is_term)
     return (
         reduced(tape, "sum", Value(terms, VECTOR, False)) if np.ndim(terms) > 1 else Value(terms, REAL, False)
     )

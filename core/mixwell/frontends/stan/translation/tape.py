@@ -143,7 +143,8 @@ class Tape:
         text: str,
         operands: Sequence[Ints],
         ranks: Sequence[int] = (),
-        **of_step: Any,
+        keywords: tuple[str, ...] = (),
+        is_term: bool = False,
     ) -> Ints:
         """Each new cell takes so many last axes of each operand. The others broadcast from the left."""
         ranks = [*ranks, *[0] * len(operands)][: len(operands)]
@@ -156,7 +157,8 @@ class Tape:
             check_size(*shape, *last)
             stretched = np.broadcast_to(each.reshape(own + last), shape + last)
             flat.append(stretched.reshape(math.prod(shape), *last))
-        return self.record(Step(kind, text, tuple(flat), self.parameters_of(*operands), **of_step), shape)
+        step = Step(kind, text, tuple(flat), self.parameters_of(*operands), keywords, is_term)
+        return self.record(step, shape)
 
     def elementwise(self, template: str, *values: Value) -> Value:
         return Value(
